@@ -14,8 +14,13 @@ from heartbeatd.mail import html_to_text, read_mail
 from heartbeatd.net import http_client, retry_after, tls_context
 from heartbeatd.programs import Finished, Program
 from heartbeatd.threads import in_thread
+from heartbeatd.units import DAY, HOUR, MIB, MINUTE
 
 __all__ = [
+    "DAY",
+    "HOUR",
+    "MIB",
+    "MINUTE",
     "Adapter",
     "Changes",
     "ConfigPath",

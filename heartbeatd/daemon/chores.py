@@ -2,13 +2,11 @@
 
 import math
 
-import anyio
-
 from heartbeatd.daemon.agenda import AT_ONCE
 from heartbeatd.daemon.runtime import Runtime
-from heartbeatd.errors import Failure, Transient
+from heartbeatd.errors import Failure
 from heartbeatd.logs import log
-from heartbeatd.net import http_client
+from heartbeatd.notify.ping import send_ping
 from heartbeatd.reports.status import assess
 from heartbeatd.store import retention
 
@@ -41,18 +39,3 @@ async def ping(runtime: Runtime) -> float | None:
             log.warning("ping_failed", why=str(failure))
     shortest = min((source.keys.every for source in runtime.config.sources.values()), default=_PING_EVERY)
     return now + min(shortest, _PING_EVERY)
-
-
-async def send_ping(url: str) -> None:
-    import httpx
-
-    try:
-        with anyio.fail_after(20):
-            async with http_client() as client:
-                response = await client.get(url, follow_redirects=True)
-    except (httpx.HTTPError, httpx.InvalidURL, TimeoutError):
-        raise Transient("daemon.ping_url could not be reached; check it and the network") from None
-    if not response.is_success:
-        raise Transient(f"daemon.ping_url answered HTTP {response.status_code}; check it")
-    if response.text.startswith("OK ("):  # Healthchecks says "OK (not found)" with a 200
-        raise Transient("daemon.ping_url did not count the ping; check that it names a check")

@@ -20,14 +20,12 @@ from pydantic_core import CoreSchema, core_schema
 from heartbeatd.config.fields import config_folder
 from heartbeatd.config.secrets import secret_variables
 from heartbeatd.errors import NeedsOperator, Transient
+from heartbeatd.units import MIB
+from heartbeatd.words import SECRET_WORD
 
-MOST_OUTPUT = 32 * 2**20
+MOST_OUTPUT = 32 * MIB
 _DRAIN_SECONDS = 0.5
-_PRIVATE_VARIABLE = re.compile(
-    r"TOKEN|SECRET|PASSW|PASSPHRASE|APIKEY|CREDENTIAL|WEBHOOK|_(KEY|PASS|PWD|PAT|DSN)$"
-    r"|^NOTIFY_SOCKET$|^WATCHDOG_",
-    re.IGNORECASE,
-)
+_PRIVATE_VARIABLE = re.compile(rf"(?i){SECRET_WORD}|credential|webhook|^NOTIFY_SOCKET$|^WATCHDOG_")
 _URL_WITH_PASSWORD = re.compile(r"://[^/\s:]*:\S+@")
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "ftp_proxy")
 _GUARD = 'read -r group || exit; read -r never; kill -s KILL -- "-$group"'
@@ -131,17 +129,14 @@ class Program:
             finally:
                 kill_group()
         if max(len(stdout), len(stderr)) > MOST_OUTPUT:
-            raise NeedsOperator(
-                f"{self.name} printed more than {MOST_OUTPUT // 2**20} MiB; make it print less"
-            )
+            raise NeedsOperator(f"{self.name} printed more than {MOST_OUTPUT // MIB} MiB; make it print less")
         return Finished(status, stdout.decode("utf-8-sig", "replace"), stderr.decode("utf-8", "replace"))
 
     async def _start(self, env: Mapping[str, str]) -> Process:
         inherited = {name: value for name, value in os.environ.items() if not _is_private(name, value)}
         try:
-            with anyio.CancelScope(
-                shield=True
-            ):  # cancelled halfway, it would leave a group that nobody kills
+            # Cancelled halfway, it would leave a group that nobody kills.
+            with anyio.CancelScope(shield=True):
                 process = await anyio.open_process(
                     self.argv, cwd=self.folder, env=inherited | dict(env), start_new_session=True
                 )

@@ -4,7 +4,11 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from heartbeatd.units import DAY, HOUR, MINUTE
+
 HIDDEN = "[hidden]"
+SECRET_WORD = r"token|secret|passw|passphrase|apikey|authorization|[_-](?:key|pass|pwd|pat|dsn)(?![\w-])"
+"""A regex, for any case. A variable, flag or key with this in its name is taken to hold a secret."""
 _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -28,8 +32,8 @@ def counted(number: int, noun: str) -> str:
 def span(seconds: float) -> str:
     """In the config's own notation, to two units: 45s, 5m, 1h30m, 2d3h."""
     whole = max(0, round(seconds))
-    days, hours, minutes = whole // 86400, whole // 3600 % 24, whole // 60 % 60
-    if whole < 60:
+    days, hours, minutes = whole // DAY, whole % DAY // HOUR, whole % HOUR // MINUTE
+    if whole < MINUTE:
         return f"{whole}s"
     parts = ((days, "d"), (hours, "h")) if days else ((hours, "h"), (minutes, "m"))
     return "".join(f"{amount}{unit}" for amount, unit in parts if amount)

@@ -3,13 +3,14 @@
 import re
 import tomllib
 from collections.abc import Collection
+from itertools import pairwise
 from typing import Any
 
 import tomlkit
 
-from heartbeatd.words import HIDDEN
+from heartbeatd.words import HIDDEN, SECRET_WORD
 
-_SECRET_NAME = r"[\w-]*(?:token|secret|passw|api_?key|api-key|authorization)[\w-]*"
+_SECRET_NAME = rf"[\w-]*(?:{SECRET_WORD}|api[_-]key)[\w-]*"
 _EMBEDDED = re.compile(
     rf"""(?<=://) [^/\s@]+ (?=@)
        | (?<=[?&]) (\w+=) [^&\s"']+
@@ -17,30 +18,28 @@ _EMBEDDED = re.compile(
        | (\b{_SECRET_NAME} \s*[:=\s]\s* (?:bearer\s+|basic\s+|token\s+)? ["']?) [^\s"']+""",
     re.IGNORECASE | re.VERBOSE,
 )
+_SECRET_FLAG = re.compile(rf"-u|--user|(?=-){_SECRET_NAME}", re.IGNORECASE)
 _MAY_EMBED = ("url", "base_url", "command")
 
 
 def redacted(raw: bytes, secrets: Collection[str]) -> str:
     """Comments are left out, since an old secret often lives on in one."""
+    return tomlkit.dumps(_hidden("", tomllib.loads(raw.decode("utf-8-sig")), secrets))
 
-    def hide(key: str, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: hide(name, inner) for name, inner in value.items()}
-        if isinstance(value, list):
-            flags = ["", *(str(inner) for inner in value)]
-            after_flag = (
-                key == "command" and re.fullmatch(f"(?i)-u|--user|-{_SECRET_NAME}", f) for f in flags
-            )
+
+def _hidden(key: str, value: Any, secrets: Collection[str]) -> Any:
+    match value:
+        case dict():
+            return {name: _hidden(name, inner, secrets) for name, inner in value.items()}
+        case list():
             return [
-                HIDDEN if hidden else hide(key, inner)
-                for inner, hidden in zip(value, after_flag, strict=False)
+                HIDDEN
+                if key == "command" and _SECRET_FLAG.fullmatch(str(before))
+                else _hidden(key, inner, secrets)
+                for before, inner in pairwise(["", *value])
             ]
-        if not isinstance(value, str):
-            return value
-        if value.strip() in secrets or re.fullmatch(_SECRET_NAME, key, re.IGNORECASE):
+        case str() if value.strip() in secrets or re.fullmatch(_SECRET_NAME, key, re.IGNORECASE):
             return HIDDEN
-        if key in _MAY_EMBED:
+        case str() if key in _MAY_EMBED:
             return _EMBEDDED.sub(lambda found: "".join(filter(None, found.groups())) + HIDDEN, value)
-        return value
-
-    return tomlkit.dumps(hide("", tomllib.loads(raw.decode("utf-8-sig"))))
+    return value

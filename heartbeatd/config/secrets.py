@@ -11,10 +11,13 @@ from pydantic_core import CoreSchema, core_schema
 
 from heartbeatd.config.fields import resolve_path
 from heartbeatd.errors import NeedsOperator
-from heartbeatd.words import HIDDEN
+from heartbeatd.words import HIDDEN, SECRET_WORD
 
 _SHORTEST_SCRUBBED = 8  # hiding a shorter one would garble ordinary words
-_SECRET_NAME = re.compile(r"(?i)token|secret|pass|pwd|pin\b|key|auth|cookie|cred|session|sign|priv|hook|dsn")
+_MAY_BE_SECRET = re.compile(
+    rf"(?i){SECRET_WORD}|pass|pwd|pin\b|key|auth|cookie|cred|session|sign|priv|hook|dsn"
+)
+"""Wider than `SECRET_WORD`, since a wrong guess here only hides a word in the log."""
 
 secret_variables: set[str] = set()
 """Environment variables that the config names. Child processes do not get them."""
@@ -90,7 +93,7 @@ class Secret:
 
 
 def _is_ordinary(name: str, value: str) -> bool:
-    return not (_SECRET_NAME.search(name) or re.search(r"://[^/\s]*:.*@", value))
+    return not (_MAY_BE_SECRET.search(name) or re.search(r"://[^/\s]*:.*@", value))
 
 
 def _mark_ordinary(values: dict[str, Secret]) -> dict[str, Secret]:

@@ -25,10 +25,14 @@ class NeedsOperator(Failure):
     """It will not pass until the owner acts. The message says how."""
 
 
+def innermost(error: BaseException) -> BaseException:
+    """The first error in a task group's nest of them."""
+    return innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def unexpected(error: BaseException) -> str:
     """Name a bug by type and place. Its own message could quote an item or a secret."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = innermost(error)
     frames = traceback.extract_tb(error.__traceback__)
     place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
     return f"unexpected {type(error).__name__}{place}"

@@ -8,12 +8,14 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
 
+from heartbeatd.units import DAY, HOUR, MINUTE
+
 _UNIT_NAMES = {
     1: "s sec secs second seconds",
-    60: "m min mins minute minutes",
-    3600: "h hr hrs hour hours",
-    86400: "d day days",
-    604800: "w week weeks",
+    MINUTE: "m min mins minute minutes",
+    HOUR: "h hr hrs hour hours",
+    DAY: "d day days",
+    7 * DAY: "w week weeks",
 }
 _UNITS = {name: seconds for seconds, names in _UNIT_NAMES.items() for name in names.split()}
 _TERM = r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*"

@@ -11,9 +11,11 @@ from typing import Any
 
 import platformdirs
 
+from heartbeatd.units import MIB
+
 SYSTEM_CONFIG = Path("/etc/heartbeatd/config.toml")
 SYSTEM_STATE = Path("/var/lib/heartbeatd")
-_LARGEST = 16 * 2**20
+_LARGEST = 16 * MIB
 
 
 class ConfigError(Exception):
@@ -46,7 +48,7 @@ def read_text(path: Path) -> tuple[bytes, str]:
         with path.open("rb") as file:
             raw = file.read(_LARGEST + 1)
         if len(raw) > _LARGEST:
-            raise ConfigError(f"{path}: it is larger than {_LARGEST // 2**20} MiB")
+            raise ConfigError(f"{path}: it is larger than {_LARGEST // MIB} MiB")
         return raw, raw.decode("utf-8-sig")
     except OSError as error:
         raise ConfigError(f"{path}: cannot read it ({error.strerror})") from None

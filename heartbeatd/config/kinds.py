@@ -16,3 +16,8 @@ def installed_kinds() -> EntryPoints:
 def adapter_type(kind: str) -> type[Adapter[Any, Any]]:
     loaded: type[Adapter[Any, Any]] = installed_kinds()[kind].load()
     return loaded
+
+
+def is_pushed_to(kind: str) -> bool:
+    """Whether a push brings its items, and does not just trigger a poll."""
+    return adapter_type(kind).pushed is not Adapter.pushed

@@ -21,7 +21,7 @@ from heartbeatd.config.files import (
     read_config_file,
     read_text,
 )
-from heartbeatd.config.kinds import adapter_type, installed_kinds
+from heartbeatd.config.kinds import adapter_type, installed_kinds, is_pushed_to
 from heartbeatd.config.model import DEFAULT_SEAT, Config, Seat, Source
 from heartbeatd.config.problems import Problems
 from heartbeatd.config.tables import Agent, Audit, Budget, Daemon, Notify, Route, Rules, SourceKeys, Triage
@@ -218,7 +218,7 @@ class Loader:
 
     def _require_a_way_in(self, config: Config) -> None:
         for name, source in config.sources.items():
-            if self.adapters and adapter_type(source.keys.kind).pushed is not Adapter.pushed:
+            if self.adapters and is_pushed_to(source.keys.kind):
                 entry = self.groups["sources"][name]
                 if not source.keys.secret:
                     self._complain(entry, 'pushes need a secret; add secret = { env = "HOOK_SECRET" }')

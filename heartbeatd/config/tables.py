@@ -11,9 +11,9 @@ from heartbeatd.config.backends import BackendConfig
 from heartbeatd.config.fields import ConfigPath, Duration, OneOrMany, Table, WebUrl, parse_duration
 from heartbeatd.config.secrets import Secret
 from heartbeatd.config.times import Cron, DigestTime, Quiet, Seconds, ZoneName
+from heartbeatd.units import DAY, MINUTE
 
 DEFAULT_RUBRIC = "It needs a reply, a decision or an action within 24 hours, or it sets a deadline."
-DAY = 86400.0
 
 
 class Address(NamedTuple):
@@ -119,8 +119,8 @@ class Agent(_Gate):
     shared_context: Files = ()
     keep_warm: bool = False
     batch_wait: Seconds = 20
-    cooldown: Seconds = 600
-    fallback_after: Seconds = 900
+    cooldown: Seconds = 10 * MINUTE
+    fallback_after: Seconds = 15 * MINUTE
 
 
 class Audit(_Gate):
@@ -159,9 +159,9 @@ class SourceKeys(Table):
     """The keys that every source has. The rest belong to its adapter."""
 
     kind: Annotated[str, Field(min_length=1), Lowered]
-    every: Interval = 60
+    every: Interval = MINUTE
     cron: Cron | None = None
-    timeout: Interval = 120
+    timeout: Interval = 2 * MINUTE
     seat: str = ""
     backfill: Annotated[float | None, PlainValidator(_backfill)] = None
     paused: Annotated[str, BeforeValidator(_pause_reason)] = ""

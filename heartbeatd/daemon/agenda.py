@@ -45,7 +45,7 @@ class Agenda:
         self._alarm = math.inf
         self._bell = anyio.Event()
         self._stopping = False
-        self.on_set_back: Callable[[], None] = lambda: None
+        self.on_set_back: Callable[[float], None] = lambda seconds: None
 
     def nudge(self, stage: Stage, *names: str, at: float = AT_ONCE) -> None:
         """Run the job at this time, unless it is due sooner."""
@@ -64,7 +64,7 @@ class Agenda:
             while not self._stopping:
                 now = self._clock.now()
                 if now < last - 1:  # the clock was set back, so each job must work out its time anew
-                    self.on_set_back()
+                    self.on_set_back(last - now)
                     for job in [*self._due, *self._running]:
                         self.nudge(*job)
                 last = now

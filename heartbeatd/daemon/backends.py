@@ -34,12 +34,12 @@ class Backends:
 
     def obey_rate_limit(self, config: BackendConfig, model: str) -> None:
         """Raises `RetryAt` while a limit that any seat has met still holds."""
-        if (
-            self._limits
-            and (limit := self._limits.get((config.connection, model)))
-            and limit.at > self._clock.utc()
-        ):
+        limit = self._limits and self._limits.get((config.connection, model))
+        if limit and limit.at > self._clock.utc():
             raise RetryAt(str(limit), limit.at)
+
+    def forget_rate_limits(self) -> None:
+        self._limits = {}
 
     async def prepare(self, config: BackendConfig) -> None:
         with suppress(Exception):  # the first call will meet it again, and say what it is
@@ -73,7 +73,8 @@ class Backends:
 
     async def retire(self) -> None:
         """Calls in flight complete, and later ones connect anew."""
-        lines, self._lines, self._limits = self._lines, {}, {}
+        self.forget_rate_limits()
+        lines, self._lines = self._lines, {}
         for line in lines.values():
             await _close_if_idle(line)
 

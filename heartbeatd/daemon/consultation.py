@@ -20,10 +20,12 @@ from heartbeatd.models import protocol
 from heartbeatd.models.prompts import agent_prompt
 from heartbeatd.store import wakes
 from heartbeatd.store.queue import Queued
+from heartbeatd.store.troubles import AGENT, AUDIT
 from heartbeatd.store.wakes import Wake
+from heartbeatd.units import HOUR, MINUTE
 
-_SLOWEST_RETRY = 300
-_AUDIT_RETRY = 3600
+_SLOWEST_RETRY = 5 * MINUTE
+_AUDIT_RETRY = HOUR
 
 
 class Consultation:
@@ -48,7 +50,7 @@ class Consultation:
 
     async def let_outage_lapse(self, seat: Seat) -> float:
         """With nothing to send, an outage cannot be seen to end. Says when it will no longer count."""
-        trouble = self._health.trouble(seat.name, "agent")
+        trouble = self._health.trouble(seat.name, AGENT)
         if not trouble or trouble.told_at:
             return math.inf
         lapses = self._bypassed_at.get(seat.name, 0) + max(seat.agent.fallback_after, _SLOWEST_RETRY)
@@ -86,7 +88,7 @@ class Consultation:
 
     async def _ask(self, seat: Seat, backend: BackendConfig, wake: Wake, batch: list[Queued]) -> Answer:
         runtime = self._runtime
-        if wake.retry_at > runtime.clock.now():
+        if wake.created_at <= runtime.clock.now() < wake.retry_at:  # unless the clock was set back since
             raise RetryAt("its rate limit has not ended", datetime.fromtimestamp(wake.retry_at, UTC))
         sources = (runtime.source_of(seat, name) for name in sorted({queued.source for queued in batch}))
         request = protocol.request(
@@ -114,12 +116,12 @@ class Consultation:
         self._runtime.failed |= bool(unanswered)
         await self._end(seat, wake, outcomes, answer)
         if not wake.audit_only or seat.auditor is seat.agent:
-            await self._health.recovered(seat.name, "agent")
+            await self._health.recovered(seat.name, AGENT)
         audits = [outcome for outcome in outcomes if outcome.queued.sample]
         if any(outcome.decision != "unjudged" for outcome in audits):
-            await self._health.recovered(seat.name, "audit")
+            await self._health.recovered(seat.name, AUDIT)
         elif audits:
-            await self._health.failing(seat.name, "audit", Transient(audits[0].reason))
+            await self._health.failing(seat.name, AUDIT, Transient(audits[0].reason))
 
     async def _failed(self, seat: Seat, wake: Wake, batch: list[Queued], failure: Failure) -> None:
         store, woken = self._runtime.store, [queued for queued in batch if not queued.sample]
@@ -129,7 +131,7 @@ class Consultation:
             self._audits_resume[seat.name] = self._runtime.clock.now() + _AUDIT_RETRY
             await store.write(wakes.close, wake)
             if not isinstance(failure, OverBudget):
-                await self._health.failing(seat.name, "audit", failure)
+                await self._health.failing(seat.name, AUDIT, failure)
         elif not isinstance(failure, OverBudget):
             await self._retry_or_bypass(seat, wake, woken, failure)
         elif len(woken) < len(batch):  # samples must not cost a real wake its agent
@@ -147,7 +149,7 @@ class Consultation:
     async def _retry_or_bypass(self, seat: Seat, wake: Wake, woken: list[Queued], failure: Failure) -> None:
         runtime, for_the_owner = self._runtime, isinstance(failure, NeedsOperator)
         # The plain delivery itself says that the agent is down. Only what the owner must mend is told sooner.
-        trouble = await self._health.failing(seat.name, "agent", failure, tell=for_the_owner)
+        trouble = await self._health.failing(seat.name, AGENT, failure, tell=for_the_owner)
         now = runtime.clock.now()
         if now >= self._gives_up_at(seat, wake):
             self._bypassed_at[seat.name] = now
@@ -161,7 +163,7 @@ class Consultation:
         self._retries[wake.key] = failures, due
 
     def _gives_up_at(self, seat: Seat, wake: Wake) -> float:
-        trouble = self._health.trouble(seat.name, "agent")
+        trouble = self._health.trouble(seat.name, AGENT)
         return min(wake.created_at, trouble.since if trouble else wake.created_at) + seat.agent.fallback_after
 
     async def _end(

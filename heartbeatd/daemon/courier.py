@@ -18,10 +18,13 @@ from heartbeatd.notify.render import render
 from heartbeatd.notify.send import Rejected
 from heartbeatd.store import outbox
 from heartbeatd.store.outbox import Note
+from heartbeatd.store.troubles import Subject
+from heartbeatd.units import HOUR, MINUTE
 
 Send = Callable[[Secret, str, str], Awaitable[None]]
 _MOST_MERGED = 200
 _GATHER = 3
+_SLOWEST_RETRY = 5 * MINUTE
 
 
 @dataclass
@@ -49,7 +52,7 @@ class Courier:
         if destination not in destinations:
             return None
         quiet_until = runtime.quiet_until(seat, route, now)
-        since = now - max(pacing.HOUR, seat.agent.fallback_after)
+        since = now - max(HOUR, seat.agent.fallback_after)
 
         def look(db: Connection) -> tuple[list[Note], list[tuple[float, bool]]]:
             others = destinations.keys() - {destination}
@@ -79,7 +82,8 @@ class Courier:
             await self._carry(seat, batch, destination, destinations[destination])
         except Failure as failure:
             setback.failures += 1
-            setback.retry_at = runtime.clock.now() + runtime.backoff(setback.failures, first=2, longest=300)
+            pause = runtime.backoff(setback.failures, first=2, longest=_SLOWEST_RETRY)
+            setback.retry_at = runtime.clock.now() + pause
             if isinstance(failure, Rejected):
                 setback.rejected |= {note.id for note in batch}
             elif clean:
@@ -113,6 +117,6 @@ class Courier:
         )
 
 
-def subject_for(route: str, position: int) -> str:
+def subject_for(route: str, position: int) -> Subject:
     """How health names a destination, whose URL is a secret."""
-    return f"notify url {position + 1}" + (f" of {route}" if route else "")
+    return Subject("notify", f"url {position + 1}" + (f" of {route}" if route else ""))

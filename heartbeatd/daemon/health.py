@@ -6,38 +6,42 @@ from functools import partial
 from sqlite3 import Connection
 
 from heartbeatd.config.secrets import scrub
-from heartbeatd.config.tables import DAY
 from heartbeatd.daemon.runtime import Runtime
 from heartbeatd.errors import Failure, NeedsOperator, RetryAt
 from heartbeatd.logs import log
 from heartbeatd.setup.hardening import explain
 from heartbeatd.store import outbox, troubles
 from heartbeatd.store.outbox import Note
-from heartbeatd.store.troubles import Trouble
+from heartbeatd.store.troubles import Subject, Trouble
+from heartbeatd.units import DAY, HOUR, MINUTE
 from heartbeatd.words import one_line, span
 
 _BLIPS = 2
-_LONG_LIMIT = 3600
-_WORSE_AFTER = 600
-_FLAP_PATIENCE = 1800
+_LONG_LIMIT = HOUR
+_WORSE_AFTER = 10 * MINUTE
+_FLAP_PATIENCE = 30 * MINUTE
 
 
 class Health:
-    """A subject is a word, and for some a name: "agent", "source mail"."""
-
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._troubles: dict[tuple[str, str], Trouble] = {}
+        self._troubles: dict[tuple[str, Subject], Trouble] = {}
 
     async def load(self) -> None:
         self._troubles = {(t.seat, t.subject): t for t in await self._runtime.store.read(troubles.load)}
 
-    def trouble(self, seat: str, subject: str) -> Trouble | None:
+    def trouble(self, seat: str, subject: Subject) -> Trouble | None:
         trouble = self._troubles.get((seat, subject))
         return trouble if trouble and trouble.failures else None
 
     async def failing(
-        self, seat: str, subject: str, failure: Failure, *, tell: bool = True, worked_at: float | None = None
+        self,
+        seat: str,
+        subject: Subject,
+        failure: Failure,
+        *,
+        tell: bool = True,
+        worked_at: float | None = None,
     ) -> Trouble:
         """`worked_at` is given for a total failure: when some of it last worked."""
         now = self._runtime.clock.now()
@@ -52,14 +56,14 @@ class Health:
         if tell and (
             _worth_telling(trouble, failure, now) or _has_worsened(before, message, failure, worked_at, now)
         ):
-            lasted = f" for {span(now - trouble.since)}" if now - trouble.since >= 60 else ""
+            lasted = f" for {span(now - trouble.since)}" if now - trouble.since >= MINUTE else ""
             state = f"has been failing{lasted}" if lasted else "is failing"
             await self._save(replace(trouble, told_at=now), state, message)
         else:
             await self._save(trouble)
         return trouble
 
-    async def recovered(self, seat: str, subject: str) -> bool:
+    async def recovered(self, seat: str, subject: Subject) -> bool:
         """Says whether it had been failing."""
         if not (trouble := self.trouble(seat, subject)):
             return False
@@ -73,10 +77,10 @@ class Health:
             await self._save(told, "has recovered", f"It works again, after {lasted}.")
         return True
 
-    async def notice(self, seat: str, subject: str, advice: str) -> None:
+    async def notice(self, seat: str, subject: Subject, advice: str) -> None:
         """For what the owner should know, though nothing is failing."""
         advice = one_line(scrub(advice), 500)
-        log.warning("notice", about=subject, seat=seat, why=advice)
+        log.warning("notice", about=str(subject), seat=seat, why=advice)
         await self._tell(seat, subject, "needs a look", advice, lambda _: None)
 
     async def forget(self, gone: Callable[[Trouble], bool]) -> None:
@@ -93,7 +97,7 @@ class Health:
             await self._runtime.store.jot(troubles.save, trouble)
 
     async def _tell(
-        self, seat: str, subject: str, state: str, text: str, also: Callable[[Connection], None]
+        self, seat: str, subject: Subject, state: str, text: str, also: Callable[[Connection], None]
     ) -> None:
         note = Note(
             seat=seat,
@@ -112,12 +116,12 @@ class Health:
         await self._runtime.store.write(commit)
         self._runtime.nudge_couriers(seat, note.route)
 
-    def _route(self, name: str, subject: str) -> str:
+    def _route(self, name: str, subject: Subject) -> str:
         """The seat's, unless only a source's own `notify` reaches anyone."""
         runtime, seat = self._runtime, self._runtime.seats[name]
         if seat.notify.urls:
             return ""
-        routes = sorted(runtime.routes(seat), key=lambda route: not subject.endswith(f" {route}"))
+        routes = sorted(runtime.routes(seat), key=lambda route: not str(subject).endswith(f" {route}"))
         return next((route for route in routes if runtime.route(seat, route).urls), "")
 
 
@@ -135,7 +139,9 @@ def _has_worsened(
     before: Trouble, message: str, failure: Failure, worked_at: float | None, now: float
 ) -> bool:
     """Having heard of one missing channel, the owner must still hear that the whole source has stopped."""
-    if worked_at is None or before.told_at is None or worked_at < before.since - 1:
+    if worked_at is None or before.told_at is None:
+        return False
+    if worked_at < before.since - 1:  # nothing has worked since the trouble began, so it was always total
         return False
     settled = worked_at + _WORSE_AFTER
     is_news = message != before.message if isinstance(failure, NeedsOperator) else now >= settled
@@ -143,5 +149,5 @@ def _has_worsened(
 
 
 def _log(write: Callable[..., object], trouble: Trouble, state: str, **fields: str) -> None:
-    part, _, name = trouble.subject.partition(" ")
+    part, name = trouble.subject
     write(f"{part}_{state}", **{"seat": trouble.seat} | ({part: name} if name else {}), **fields)

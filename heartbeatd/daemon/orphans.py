@@ -11,6 +11,7 @@ from heartbeatd.daemon.health import Health
 from heartbeatd.daemon.runtime import Runtime
 from heartbeatd.errors import NeedsOperator
 from heartbeatd.store import configs, queue
+from heartbeatd.store.troubles import Subject
 
 
 async def adopt_orphans(runtime: Runtime, health: Health) -> None:
@@ -29,7 +30,7 @@ async def adopt_orphans(runtime: Runtime, health: Health) -> None:
             f"seat {seat} has undelivered items, but is no longer in the config; "
             f"put it back, or run `heartbeatd seat erase {seat}` and reload"
         )
-        await health.failing(DEFAULT_SEAT, f"seat {seat}", stranded)
+        await health.failing(DEFAULT_SEAT, Subject("seat", seat), stranded)
 
 
 def _last_config_with(db: Connection, group: str, name: str) -> Config | None:

@@ -1,15 +1,19 @@
 """A full disk or a locked database stops the outbox too, so this tells the owner past it."""
 
+from collections.abc import Collection
 from contextlib import suppress
 
+import anyio
+
 from heartbeatd.config.model import DEFAULT_SEAT
-from heartbeatd.config.tables import DAY
+from heartbeatd.config.secrets import Secret
 from heartbeatd.daemon.runtime import Runtime
 from heartbeatd.errors import Failure
 from heartbeatd.logs import log
 from heartbeatd.notify.send import send
+from heartbeatd.units import DAY, MINUTE
 
-_TELL_AFTER = 60
+_TELL_AFTER = MINUTE
 _OVER_AFTER = 30
 
 
@@ -27,7 +31,18 @@ class Outage:
         if now - self._since >= _TELL_AFTER and now - self._told_at >= DAY:
             self._told_at = now
             body = f"It {why}. Nothing is lost, but nothing moves until there is space and no other writer."
-            for url in self._runtime.seats[DEFAULT_SEAT].notify.urls if self._runtime.seats else ():
-                with suppress(Failure):
-                    await send(url, "heartbeatd: the database is failing", body)
+            async with anyio.create_task_group() as tasks:
+                for url in self._urls():
+                    tasks.start_soon(_tell, url, body)
         await self._runtime.clock.sleep(1)
+
+    def _urls(self) -> Collection[Secret]:
+        """The owner's. Where the top level has none, everyone's, since all of them have stopped hearing."""
+        config = self._runtime.config
+        routes = [seat.notify for seat in config.seats.values()] + [s.route for s in config.sources.values()]
+        return config.seats[DEFAULT_SEAT].notify.urls or {url for r in routes if r for url in r.urls}
+
+
+async def _tell(url: Secret, body: str) -> None:
+    with suppress(Failure):
+        await send(url, "heartbeatd: the database is failing", body)

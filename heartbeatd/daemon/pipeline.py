@@ -29,7 +29,7 @@ from heartbeatd.notify.send import send
 from heartbeatd.store import outbox, queue, wakes
 from heartbeatd.store.connection import Store
 from heartbeatd.store.files import StateError
-from heartbeatd.store.troubles import Trouble
+from heartbeatd.store.troubles import AGENT, DAEMON, Trouble
 
 _AFTER_A_BUG = 60
 
@@ -73,7 +73,7 @@ class Pipeline:
             Stage.PREPARE: caller.prepare,
         }
         self._bitten: set[Job] = set()
-        self.agenda.on_set_back = self._forget_backoff
+        self.agenda.on_set_back = self._set_back
 
     async def start(self) -> None:
         await self._health.load()
@@ -108,7 +108,7 @@ class Pipeline:
         self._forget_backoff()
         for seat in self.runtime.seats:
             self.agenda.nudge(Stage.DIGEST, seat)
-            if self._health.trouble(seat, "agent"):
+            if self._health.trouble(seat, AGENT):
                 self.agenda.nudge(Stage.WAKE, seat)
         self.agenda.nudge(Stage.PRUNE)
         self.agenda.nudge(Stage.PING)
@@ -120,6 +120,12 @@ class Pipeline:
             self.agenda.nudge(Stage.PREPARE)
         await self.resume()
 
+    def _set_back(self, seconds: float) -> None:
+        """Waits that were counted on the old clock would now last that much longer."""
+        self._forget_backoff()
+        self._backends.forget_rate_limits()
+        self.poller.shorten_rate_limits(seconds)
+
     def _forget_backoff(self) -> None:
         self._consultation.forget_backoff()
         self._courier.forget_backoff()
@@ -127,7 +133,7 @@ class Pipeline:
     def _outlived(self, before: Config | None, trouble: Trouble) -> bool:
         """Whether what was failing is gone from the config, is paused, or may have been mended unseen."""
         runtime = self.runtime
-        part, _, name = trouble.subject.partition(" ")
+        part, name = trouble.subject
         if not (seat := runtime.config.seats.get(trouble.seat)):
             return True
         if part in ("source", "expect_every"):
@@ -153,10 +159,10 @@ class Pipeline:
             log.error("internal_error", why=why, job=" ".join(job[1:]))
             self._bitten.add(job)
             with suppress(Exception):
-                await self._health.failing(DEFAULT_SEAT, "daemon", Transient(why))
+                await self._health.failing(DEFAULT_SEAT, DAEMON, Transient(why))
             return self.runtime.clock.now() + _AFTER_A_BUG
         if job in self._bitten:
             self._bitten.remove(job)
             if not self._bitten:
-                await self._health.recovered(DEFAULT_SEAT, "daemon")
+                await self._health.recovered(DEFAULT_SEAT, DAEMON)
         return due

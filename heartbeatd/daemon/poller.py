@@ -21,6 +21,8 @@ from heartbeatd.item import Item
 from heartbeatd.logs import log
 from heartbeatd.store import journal, pushes, questions, sources
 from heartbeatd.store.sources import Listing, Progress
+from heartbeatd.store.troubles import Subject
+from heartbeatd.units import MINUTE
 from heartbeatd.words import span
 
 _HURRY_GAP = 5
@@ -64,7 +66,7 @@ class Poller:
         late = 0
         for name, source in runtime.config.sources.items():
             old = before and before.sources.get(name)
-            failing = self._health.trouble(source.seat, f"source {name}")
+            failing = self._health.trouble(source.seat, Subject("source", name))
             if old and (old.keys, old.settings) == (source.keys, source.settings) and not failing:
                 continue
             self._stale.add(name)
@@ -82,6 +84,12 @@ class Poller:
         """Poll now, or after the poll in flight, a short gap since the last hurried one, and any backoff."""
         self._hurried.add(name)
         self._runtime.agenda.nudge(Stage.POLL, name)
+
+    def shorten_rate_limits(self, seconds: float) -> None:
+        for progress in self._progress.values():
+            if progress.retry_at:
+                progress.retry_at -= seconds
+                self._logbook.plan(progress, progress.retry_at)
 
     async def push(self, name: str, items: Sequence[Item]) -> int:
         """Commit items that were sent to us, and say how many were new."""
@@ -155,7 +163,7 @@ class Poller:
             sources.save_cursor(db, progress.id, watch.encoded(changes.cursor))
 
         if changes.notice:
-            await self._health.notice(source.seat, f"source {source.name}", changes.notice)
+            await self._health.notice(source.seat, Subject("source", source.name), changes.notice)
         new = 0
         if changes.items or watch.cursor is None:
             new = await take_in(runtime, source, progress.id, changes.items, save_cursor)
@@ -174,9 +182,9 @@ class Poller:
 
     async def _succeeded(self, source: Source, progress: Progress) -> None:
         refusing = self.pushes.is_refusing(source) and takes_pushes(source)  # only a good push ends that
-        if not refusing and await self._health.recovered(source.seat, f"source {source.name}"):
+        if not refusing and await self._health.recovered(source.seat, Subject("source", source.name)):
             self._logbook.note(source, journal.RECOVERED, {}, "")
-        subject, longest = f"expect_every {source.name}", source.keys.expect_every
+        subject, longest = Subject("expect_every", source.name), source.keys.expect_every
         if longest and self._runtime.clock.now() - (progress.last_item or progress.first_seen) > longest:
             silence = NeedsOperator(
                 f"source {source.name} answers, but has had nothing new in over {span(longest)}; "
@@ -193,20 +201,20 @@ class Poller:
         runtime, every = self._runtime, source.keys.every
         if not self._is_current(source, progress):
             return AT_ONCE
-        before = self._health.trouble(source.seat, f"source {source.name}")
+        before = self._health.trouble(source.seat, Subject("source", source.name))
         worked_at = progress.last_success if back_off else None
         trouble = await self._health.failing(
-            source.seat, f"source {source.name}", failure, worked_at=worked_at
+            source.seat, Subject("source", source.name), failure, worked_at=worked_at
         )
         # Between a gate's readings, a standing error would break every run into single rows.
         if not (read and before and before.message == trouble.message):
             self._logbook.note(source, journal.ERROR, {}, trouble.message)
-        now, shortest = runtime.clock.now(), min(every, 60)
+        now, shortest = runtime.clock.now(), min(every, MINUTE)
         if isinstance(failure, RetryAt):
             progress.retry_at = min(failure.at.timestamp(), now + schedule.LONGEST_LIMIT)
             due = max(progress.retry_at, now + shortest)
         elif back_off:
-            longest = max(min(30 * every, 900), every / 8)
+            longest = max(min(30 * every, 15 * MINUTE), every / 8)
             due = now + runtime.backoff(trouble.failures, first=shortest, longest=longest)
         else:
             due = self._next_regular(source, progress, now)

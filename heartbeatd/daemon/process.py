@@ -19,6 +19,7 @@ from heartbeatd.daemon.outage import Outage
 from heartbeatd.daemon.pipeline import Pipeline
 from heartbeatd.daemon.reloader import Reloader, summary
 from heartbeatd.daemon.systemd import feed_watchdog, tell_systemd
+from heartbeatd.errors import innermost
 from heartbeatd.logs import log
 from heartbeatd.store.connection import open_store
 from heartbeatd.store.files import StateError, claim
@@ -31,17 +32,14 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1)
 def run(config: Config, *, once: bool) -> bool:
     """Says whether all went well. Raises `StateError`."""
     with suppress(OSError, ValueError):  # each source holds a socket
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 65536),) * 2
-        )
+        most_files = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 65536)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     sys.setswitchinterval(0.001)  # a thread that parses a page or a config must not hold up the loop
     with claim(config.state_dir) as lock:
         try:
             return anyio.run(_run, config, lock, once)
         except* StateError as errors:
-            first: BaseException = errors
-            while isinstance(first, BaseExceptionGroup):
-                first = first.exceptions[0]
+            first = innermost(errors)
     raise first
 
 

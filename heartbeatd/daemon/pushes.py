@@ -9,10 +9,8 @@ from uuid import uuid4
 
 import anyio
 
-from heartbeatd.adapter import Adapter
-from heartbeatd.config.kinds import adapter_type, installed_kinds
+from heartbeatd.config.kinds import installed_kinds, is_pushed_to
 from heartbeatd.config.model import Source
-from heartbeatd.config.tables import DAY
 from heartbeatd.daemon.health import Health
 from heartbeatd.daemon.intake import take_in
 from heartbeatd.daemon.logbook import Logbook
@@ -23,19 +21,19 @@ from heartbeatd.logs import log
 from heartbeatd.store import journal, marks, pushes
 from heartbeatd.store.pushes import LastPush
 from heartbeatd.store.sources import Progress
+from heartbeatd.store.troubles import Subject
+from heartbeatd.units import DAY, HOUR, MINUTE
 
-_REPEAT_WINDOW = 3600  # the same words tomorrow are news: "backup failed" again
-_STRANGER_GAP = 600
+_REPEAT_WINDOW = HOUR  # the same words tomorrow are news: "backup failed" again
+_STRANGER_GAP = 10 * MINUTE
 _REFUSED = "a push was refused: "
 _WARNED_AT = "warned_of_strangers_at"
 
 
 def takes_pushes(source: Source) -> bool:
-    """Whether a push brings its items, and does not just trigger a poll."""
     keys = source.keys
-    if not keys.secret or keys.kind not in installed_kinds().names:  # a replay needs no adapter
-        return False
-    return adapter_type(keys.kind).pushed is not Adapter.pushed
+    installed = keys.secret and keys.kind in installed_kinds().names  # a replay needs no adapter
+    return bool(installed) and is_pushed_to(keys.kind)
 
 
 class Pushes:
@@ -62,18 +60,19 @@ class Pushes:
         if new:
             progress.last_item = now
             self._logbook.save(progress)
-        if self.is_refusing(source) and await self._health.recovered(source.seat, f"source {source.name}"):
+        if self.is_refusing(source):
+            await self._health.recovered(source.seat, Subject("source", source.name))
             self._logbook.note(source, journal.RECOVERED, {}, "")
         return new
 
     async def refused(self, source: Source, why: str) -> None:
         """Its sender knew the secret, so an event may be lost. The source fails until a push is taken."""
         failure = NeedsOperator(_REFUSED + why)
-        trouble = await self._health.failing(source.seat, f"source {source.name}", failure)
+        trouble = await self._health.failing(source.seat, Subject("source", source.name), failure)
         self._logbook.note(source, journal.ERROR, {}, trouble.message)
 
     def is_refusing(self, source: Source) -> bool:
-        trouble = self._health.trouble(source.seat, f"source {source.name}")
+        trouble = self._health.trouble(source.seat, Subject("source", source.name))
         return bool(trouble and trouble.message.startswith(_REFUSED))
 
     async def turned_away(self, source: Source, why: str) -> None:
@@ -84,9 +83,9 @@ class Pushes:
         self._stranger_noted[source.name] = now
         log.warning("push_refused", source=source.name, seat=source.seat, why=why)
         self._logbook.note(source, "refused", {}, why)
-        if store.outage or self._health.trouble(source.seat, f"source {source.name}"):
+        if store.outage or self._health.trouble(source.seat, Subject("source", source.name)):
             return
         async with self._turn:
             if abs(now - (await store.read(marks.get, source.seat, _WARNED_AT) or 0)) >= DAY:
                 await store.write(marks.put, source.seat, _WARNED_AT, now)
-                await self._health.notice(source.seat, f"source {source.name}", why)
+                await self._health.notice(source.seat, Subject("source", source.name), why)

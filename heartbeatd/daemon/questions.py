@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 from functools import partial
 
 from heartbeatd.config.model import Source
-from heartbeatd.config.tables import DAY
 from heartbeatd.daemon.intake import take_in
 from heartbeatd.daemon.runtime import Runtime
 from heartbeatd.daemon.watch import Watch
 from heartbeatd.errors import Failure, NeedsOperator, RetryAt
 from heartbeatd.gates.questions import unanswered
 from heartbeatd.store import questions
+from heartbeatd.units import DAY
 
 _MOST_A_POLL = 100
 _MOST_FAILURES = 3

@@ -6,8 +6,9 @@ from random import Random
 from heartbeatd.config.model import Source
 from heartbeatd.config.times import next_cron
 from heartbeatd.store.sources import Progress
+from heartbeatd.units import DAY
 
-LONGEST_LIMIT = 24 * 3600
+LONGEST_LIMIT = DAY
 """A service that names a later time is asked again anyway, in case its header was wrong."""
 
 _SLOT = 0.5

@@ -19,6 +19,7 @@ from heartbeatd.models import protocol
 from heartbeatd.models.prompts import triage_prompt
 from heartbeatd.store import marks, queue
 from heartbeatd.store.queue import Queued, Verdict
+from heartbeatd.store.troubles import TRIAGE
 from heartbeatd.words import one_line
 
 _BUILTIN_BATCH = 500
@@ -112,14 +113,14 @@ class Triager:
 
     async def _report(self, seat: Seat, doubts: int, latest: Failure | None) -> None:
         if isinstance(latest, NeedsOperator):
-            await self._health.failing(seat.name, "triage", latest)
+            await self._health.failing(seat.name, TRIAGE, latest)
         elif latest and doubts >= _DOUBTS_TOLD_AT:
             failure = NeedsOperator(
                 f"most items fail open, and wake the agent unscreened. The latest: {latest}"
             )
-            await self._health.failing(seat.name, "triage", failure)
+            await self._health.failing(seat.name, TRIAGE, failure)
         elif not latest and doubts < _DOUBTS_TOLD_AT / 2:
-            await self._health.recovered(seat.name, "triage")
+            await self._health.recovered(seat.name, TRIAGE)
 
 
 def _failed_open(reason: str) -> Verdict:

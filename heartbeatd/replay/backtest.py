@@ -88,7 +88,7 @@ class _Backtest:
         if models and models.failure:
             spent = "an unknown sum" if models.bill.usd is None else f"${models.bill.usd:.2f}"
             raise ReplayError(f"the replay stopped, having spent {spent}: {scrub(str(models.failure))}")
-        if bugs := [trouble.message for trouble in troubles.load(db) if trouble.subject == "daemon"]:
+        if bugs := [trouble.message for trouble in troubles.load(db) if trouble.subject == troubles.DAEMON]:
             raise ReplayError(bugs[0])
         return Record(self._polls, history.fates(db), history.calls(db), history.agent_wakes(db))
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from heartbeatd.reports.times import local, zone_of
 from heartbeatd.store import browse, ledger, marks, pushes, troubles
+from heartbeatd.store.troubles import Subject
 
 _GRACE = 10
 
@@ -72,8 +73,8 @@ def assess(db: Connection, now: float, *, running: bool, seat: str | None = None
     failing = {(t.seat, t.subject): t for t in troubles.load(db) if t.failures and seat in (None, t.seat)}
     sources, pushed_to = [], pushes.last_times(db)
     for row in browse.active_sources(db, seat):
-        broken = failing.pop((row["seat"], f"source {row['name']}"), None)
-        silent = failing.pop((row["seat"], f"expect_every {row['name']}"), None)
+        broken = failing.pop((row["seat"], Subject("source", row["name"])), None)
+        silent = failing.pop((row["seat"], Subject("expect_every", row["name"])), None)
         health: Health = "ok" if row["last_success"] else "starting"
         detail, since, next_poll = "", None, row["next_poll"]
         if row["paused"]:
@@ -89,7 +90,7 @@ def assess(db: Connection, now: float, *, running: bool, seat: str | None = None
         began, last, due, last_push = [local(time, zone) if time else None for time in times]
         about = row["name"], row["seat"], row["kind"]
         sources.append(SourceStatus(*about, health, detail, began, last, due, pushed, last_push))
-    problems = [Problem(t.seat, t.subject, t.message, local(t.since, zone)) for t in failing.values()]
+    problems = [Problem(t.seat, str(t.subject), t.message, local(t.since, zone)) for t in failing.values()]
     reload = marks.get(db, marks.DAEMON, "reload")
     spend = ledger.spend(db, local(now, zone).date().isoformat(), seat or "", all_seats=True)
     return Status(

@@ -72,9 +72,8 @@ def cache_history(db: Connection, prefix: str, since: float, limit: int) -> list
         "SELECT at, ping, ttl, hit FROM cache_uses WHERE prefix = ? AND at > ? ORDER BY at DESC LIMIT ?",
         (prefix, since, limit),
     )
-    return [CacheUse(at, bool(ping), ttl, None if hit is None else bool(hit)) for at, ping, ttl, hit in rows][
-        ::-1
-    ]
+    uses = [CacheUse(at, bool(ping), ttl, None if hit is None else bool(hit)) for at, ping, ttl, hit in rows]
+    return uses[::-1]
 
 
 def add_cache_uses(db: Connection, uses: dict[str, CacheUse]) -> None:

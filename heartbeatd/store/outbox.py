@@ -48,17 +48,9 @@ class Fingerprint(NamedTuple):
 
 def post(db: Connection, note: Note) -> int:
     content = json.dumps([note.title, note.preface, note.lines])
+    values = (note.seat, note.route, f"hb{secrets.token_hex(5)}", note.kind, note.urgent, note.created_at)
     id = db.execute(
-        "INSERT INTO notes VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL, ?)",
-        (
-            note.seat,
-            note.route,
-            f"hb{secrets.token_hex(5)}",
-            note.kind,
-            note.urgent,
-            note.created_at,
-            content,
-        ),
+        "INSERT INTO notes VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL, ?)", (*values, content)
     ).lastrowid
     assert id
     return id

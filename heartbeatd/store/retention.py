@@ -3,8 +3,10 @@
 import json
 from sqlite3 import Connection
 
+from heartbeatd.units import DAY
+
 _CHUNK = 2000
-_RECORDS_STAY = 35 * 86400
+_RECORDS_STAY = 35 * DAY
 """The least that rows without item text stay: the cache plan and the echo check look this far back."""
 
 _SEAT_TABLES = (

@@ -2,13 +2,26 @@
 
 from dataclasses import astuple, dataclass
 from sqlite3 import Connection
+from typing import Literal, NamedTuple
+
+
+class Subject(NamedTuple):
+    """What can fail. It is stored and shown as words: "agent", "source mail"."""
+
+    part: Literal["source", "expect_every", "triage", "agent", "audit", "notify", "seat", "daemon"]
+    name: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.part} {self.name}" if self.name else self.part
+
+
+TRIAGE, AGENT, AUDIT, DAEMON = Subject("triage"), Subject("agent"), Subject("audit"), Subject("daemon")
 
 
 @dataclass(frozen=True, slots=True)
 class Trouble:
     seat: str
-    subject: str
-    """Such as "source mail" or "agent"."""
+    subject: Subject
     message: str
     since: float
     failures: int
@@ -19,14 +32,16 @@ class Trouble:
 
 
 def load(db: Connection) -> list[Trouble]:
-    return [Trouble(*row) for row in db.execute("SELECT * FROM troubles")]
+    rows = db.execute("SELECT * FROM troubles")
+    return [Trouble(seat, Subject(*subject.split(" ", 1)), *rest) for seat, subject, *rest in rows]
 
 
 def save(db: Connection, trouble: Trouble) -> None:
-    db.execute("REPLACE INTO troubles VALUES (?, ?, ?, ?, ?, ?, ?)", astuple(trouble))
+    seat, subject, *rest = astuple(trouble)
+    db.execute("REPLACE INTO troubles VALUES (?, ?, ?, ?, ?, ?, ?)", (seat, str(subject), *rest))
 
 
 def forget(db: Connection, troubles: list[Trouble]) -> None:
     db.executemany(
-        "DELETE FROM troubles WHERE seat = ? AND subject = ?", [(t.seat, t.subject) for t in troubles]
+        "DELETE FROM troubles WHERE seat = ? AND subject = ?", [(t.seat, str(t.subject)) for t in troubles]
     )

@@ -9,14 +9,15 @@ from heartbeatd.logs import log
 from heartbeatd.notify.ping import send_ping
 from heartbeatd.reports.status import assess
 from heartbeatd.store import retention
+from heartbeatd.units import HOUR, MINUTE
 
-_PRUNE_EVERY = 3600
-_PING_EVERY = 60
+_PRUNE_EVERY = HOUR
+_PING_EVERY = MINUTE
 
 
 async def prune(runtime: Runtime) -> float | None:
     now = runtime.clock.now()
-    if runtime.config.daemon.keep == math.inf:  # a replay
+    if runtime.config.daemon.keep == math.inf:  # nothing expires, as in a replay
         return None
     if await runtime.store.jot(retention.prune, now, runtime.config.daemon.keep):
         await runtime.store.read(retention.scrub_log)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from heartbeatd.notify.render import size
 from heartbeatd.store.outbox import Note
+from heartbeatd.units import HOUR, MINUTE
 
-HOUR = 3600
 _URGENT_SHARE = 6
 """One in this many of an hour's messages is kept for VIPs and urgent sources."""
-_HELD_AFTER = 60
+_HELD_AFTER = MINUTE
 _LONGEST_MESSAGE = 24_000
 
 

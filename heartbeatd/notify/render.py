@@ -24,10 +24,12 @@ def render(notes: Sequence[Note], *, excerpts: bool = True, public_url: str | No
     lines = [line for note in notes for line in note.lines]
     alone = len(notes) == len(lines) == 1 and not notes[0].title
     parts: list[str] = []
+    last_opening = ""
     for note in notes:
         opening = "\n".join(filter(None, (note.title if len(notes) > 1 else "", note.preface)))
-        if opening not in parts:
+        if opening != last_opening:
             parts.append(_inert(opening))
+        last_opening = opening
         shown = (line._replace(excerpt=_excerpt(line, len(lines)) if excerpts else "") for line in note.lines)
         entries = [_entry(line, alone, public_url) for line in shown]
         parts += ["\n".join(entries)] if note.kind == "digest" else entries

@@ -1,6 +1,7 @@
 """HTTP plumbing that sources and backends share."""
 
 import ssl
+from collections.abc import AsyncIterable
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from functools import cache
@@ -30,6 +31,16 @@ def http_client(keep_alive: float = 5) -> "httpx.AsyncClient":
     )
 
 
+async def read_start(chunks: AsyncIterable[bytes], most: int) -> bytes:
+    """Stops reading once it has more than `most` bytes, so a longer result means that it was cut."""
+    body = bytearray()
+    async for chunk in chunks:
+        body += chunk[: most + 1 - len(body)]
+        if len(body) > most:
+            break
+    return bytes(body)
+
+
 def retry_after(header: str | None, now: datetime) -> datetime | None:
     """The time that a Retry-After header names, in seconds or as a date."""
     if not header:
@@ -39,6 +50,6 @@ def retry_after(header: str | None, now: datetime) -> datetime | None:
     except (ValueError, OverflowError):
         try:
             date = parsedate_to_datetime(header)
-        except ValueError:
+        except (ValueError, OverflowError):
             return None
         return date if date.tzinfo else date.replace(tzinfo=UTC)

@@ -1,21 +1,38 @@
 """The request to the dead man's switch."""
 
+from contextlib import aclosing
+
 import anyio
 
 from heartbeatd.errors import Transient
-from heartbeatd.net import http_client
+from heartbeatd.net import http_client, read_start
+
+_SECONDS = 20
+_MOST_REDIRECTS = 20
+_NOT_COUNTED = b"OK ("  # Healthchecks says "OK (not found)" with a 200
 
 
 async def send_ping(url: str) -> None:
     import httpx
 
     try:
-        with anyio.fail_after(20):
-            async with http_client() as client:
-                response = await client.get(url, follow_redirects=True)
-    except (httpx.HTTPError, httpx.InvalidURL, TimeoutError):
+        with anyio.fail_after(_SECONDS):
+            status, start = await _get(url)
+    except* (httpx.HTTPError, httpx.InvalidURL, OSError, OverflowError, UnicodeError):
         raise Transient("daemon.ping_url could not be reached; check it and the network") from None
-    if not response.is_success:
-        raise Transient(f"daemon.ping_url answered HTTP {response.status_code}; check it")
-    if response.text.startswith("OK ("):  # Healthchecks says "OK (not found)" with a 200
+    if not httpx.codes.is_success(status):
+        raise Transient(f"daemon.ping_url answered HTTP {status}; check it")
+    if start.startswith(_NOT_COUNTED):
         raise Transient("daemon.ping_url did not count the ping; check that it names a check")
+
+
+async def _get(url: str) -> tuple[int, bytes]:
+    """The status and the first bytes. Left to follow redirects, httpx would read and inflate each body."""
+    async with http_client() as client:
+        request = client.build_request("GET", url, headers={"Accept-Encoding": "identity"})
+        for _ in range(_MOST_REDIRECTS + 1):
+            async with aclosing(await client.send(request, stream=True)) as response:
+                if not response.next_request:
+                    return response.status_code, await read_start(response.aiter_raw(), len(_NOT_COUNTED))
+                request = response.next_request
+    raise Transient(f"daemon.ping_url redirects over {_MOST_REDIRECTS} times; set it to the final address")

@@ -150,7 +150,7 @@ async def test_a_fault_is_classified_after_one_attempt(api, fault, kind, says):
     assert len(api.requests) == 1
 
 
-@pytest.mark.parametrize(("header", "seconds"), [(3600, 3600), (-5, 1), ("soon", 30)])
+@pytest.mark.parametrize(("header", "seconds"), [(3600, 3600), (-5, 1), ("soon", 30), (f"1 Jan {10**20} 00:00", 30)])
 async def test_a_rate_limit_is_handed_back_and_not_slept_through(api, header, seconds):
     api.faults.append(rate_limited(header))
     assert (await failure(api.config(), RetryAt)).at == NOW + timedelta(seconds=seconds)

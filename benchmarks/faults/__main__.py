@@ -6,7 +6,19 @@ import sys
 import time
 from importlib import import_module
 
-RUNS = ("kills", "failures", "disk", "tmpfs", "lock", "clock", "downtime", "reloads", "month", "limits")
+RUNS = (
+    "kills",
+    "failures",
+    "hangs",
+    "disk",
+    "tmpfs",
+    "lock",
+    "clock",
+    "downtime",
+    "reloads",
+    "month",
+    "limits",
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("run", choices=RUNS)

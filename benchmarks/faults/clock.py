@@ -3,10 +3,11 @@
 from itertools import cycle, islice
 
 from benchmarks.faults.life import PATIENCE, wait_until
-from benchmarks.faults.stage import KINDS, Stage
+from benchmarks.faults.stage import KINDS, Stage, untouched
+from heartbeatd.units import HOUR
 from tests.fakes.server import Response
 
-_STEPS = (3600, -3600, -3600, 3600)
+_STEPS = (HOUR, -HOUR, -HOUR, HOUR)
 
 
 def run(seed, size=12, kinds=KINDS):
@@ -38,4 +39,4 @@ def _leave_a_retry_waiting(stage, failing):
         and len(stage.daemon.events()) < since + 500
     ):
         stage.publish(2, ["webhook"])
-    stage.tap = lambda kind, answer: answer()
+    stage.tap = untouched

@@ -1,8 +1,9 @@
 """The daemon is down for two weeks, in which every cursor that can expire does."""
 
 from benchmarks.faults.stage import KINDS, Stage
+from heartbeatd.units import DAY
 
-_DAYS = 14
+_DOWN_FOR = 14 * DAY
 _EXPIRE = {"gmail": "expire_history", "calendar": "expire_tokens", "drive": "expire_tokens"}
 _NOTICED = {"gmail": "history_expired", "calendar": "sync_token_expired", "drive": "page_token_rejected"}
 
@@ -15,7 +16,7 @@ def run(seed, size=1400, kinds=KINDS):
         stage.settle()
         stage.daemon.kill()
         for _ in range(size):
-            stage.pass_time(_DAYS * 86400 / size)
+            stage.pass_time(_DOWN_FOR / size)
             stage.publish(1, [kind for kind in kinds if kind != "webhook"])
         for kind in _EXPIRE.keys() & set(kinds):
             getattr(stage.worlds[kind].server, _EXPIRE[kind])()

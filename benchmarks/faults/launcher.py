@@ -6,15 +6,15 @@ A start then takes a fraction of a second, which is what makes 500 of them affor
 import asyncio
 import gc
 import json
-import mmap
 import os
 import resource
 import signal
 import sys
-import time
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
+
+from benchmarks.faults.shifts import Shifts
 
 
 def preload():
@@ -39,28 +39,33 @@ def become_daemon(folder, log, memory_cap):
     os.environ["HOME"] = folder
     if memory_cap:
         resource.setrlimit(resource.RLIMIT_DATA, (memory_cap, memory_cap))
-    with Path(folder, "clock").open("r+b") as file:
-        shift = memoryview(mmap.mmap(file.fileno(), 8)).cast("d")
-    true_time = time.time
-    time.time = lambda: true_time() + shift[0]
-    signal.signal(signal.SIGUSR2, count_tasks)
+    Shifts.shared_in(Path(folder)).apply_to_this_process()
+    signal.signal(signal.SIGUSR2, log_census)
     sys.argv = ["heartbeatd", "run", "-c", f"{folder}/config.toml", "--log-level", "debug"]
     import_module("heartbeatd.cli").main()
 
 
-def count_tasks(*_):
+def log_census(*_):
     gc.collect()
-    census = {"event": "census", "tasks": len(asyncio.all_tasks()), "objects": len(gc.get_objects())}
+    census = {"event": "census", "tasks": len(asyncio.all_tasks()), "blocks": sys.getallocatedblocks()}
     os.write(2, f"{json.dumps(census)}\n".encode())
 
 
-if __name__ == "__main__":
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    os.setsid()
+def main():
+    os.setsid()  # so that it outlives a Ctrl-C, and ends the daemons of the interrupted run
     preload()
+    daemons = []
     for line in sys.stdin:
         if not (pid := os.fork()):
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             become_daemon(*json.loads(line))
+        daemons.append(pid)
         print(pid, flush=True)
-    os.killpg(0, signal.SIGKILL)  # its own group, so that no daemon outlives a run that was interrupted
+    # None is reaped sooner, so no other process can take its pid and get a signal that was meant for it.
+    for pid in daemons:
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+    os._exit(0)  # unloading the libraries would take a second
+
+
+if __name__ == "__main__":
+    main()

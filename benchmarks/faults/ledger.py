@@ -5,13 +5,15 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 _MARKER = re.compile(r"mark\d{6}")
+_NEXT_STAGE = {"triage": "agent", "agent": "notification", "notification": None}
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     life: int
     items: list[int] = field(default_factory=list)
     text: str = ""
+    for_vip: bool = False
     spoiled: bool = False
     """Its answer was kept from the daemon."""
 
@@ -20,7 +22,7 @@ class Ledger:
     def __init__(self):
         self.published = {}
         """By marker: its source, and whether the owner must hear of it."""
-        self.calls = {"triage": [], "agent": [], "notification": []}
+        self.calls = {kind: [] for kind in _NEXT_STAGE}
         self._ids = defaultdict(set)
 
     def new_text(self, source, matters):
@@ -48,11 +50,26 @@ class Ledger:
         """Calls whose items came again: those in flight at a kill or left unanswered, and any others."""
         excused, unexcused = Counter(), Counter()
         for kind, calls in self.calls.items():
-            last_of_life = {call.life: call for call in calls}
-            last_with = {id: call for call in calls for id in call.items}
-            for call in calls:
-                again = [last_with[id] for id in call.items if last_with[id] is not call]
-                if again:
-                    in_flight = last_of_life[call.life] is call
-                    (excused if call.spoiled or in_flight else unexcused)[kind] += 1
+            in_flight, next_with = self.in_flight_at_kills(kind), {}
+            for call in reversed(calls):
+                if lives := {next_with[id].life for id in call.items if id in next_with}:
+                    killed = call in in_flight and call.life not in lives
+                    (excused if call.spoiled or killed else unexcused)[kind] += 1
+                next_with |= dict.fromkeys(call.items, call)
         return excused, unexcused
+
+    def in_flight_at_kills(self, kind):
+        """The calls of which nothing in the rest of their life shows that they had ended.
+
+        A call has ended once one of its items has gone on to the next stage, or another call of its kind
+        has been made that had to wait for it. Only a call for a VIP waits for none, and since it can
+        overtake one that has already set out, it takes two such calls to show that it has ended.
+        """
+        passed_on = {(call.life, id) for call in self.calls.get(_NEXT_STAGE[kind], ()) for id in call.items}
+        in_flight, waited = set(), Counter()
+        for call in reversed(self.calls[kind]):
+            followed = waited[call.life] >= (2 if call.for_vip else 1)
+            if not followed and not any((call.life, id) in passed_on for id in call.items):
+                in_flight.add(call)
+            waited[call.life] += not call.for_vip
+        return in_flight

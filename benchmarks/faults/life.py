@@ -3,12 +3,10 @@
 import atexit
 import json
 import os
-import select
 import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -48,26 +46,23 @@ class Life:
         launcher = _launcher()
         print(json.dumps([str(folder), self._log.name, memory_cap]), file=launcher.stdin, flush=True)
         self.pid = int(launcher.stdout.readline())
-        self._handle = os.pidfd_open(self.pid)
 
     @property
     def alive(self):
-        return not select.select([self._handle], [], [], 0)[0]
+        """It holds its files until the last of its threads has gone."""
+        return self._status("State") != "Z" or self._status("Threads") != "1"
 
     def signal(self, number):
-        with suppress(ProcessLookupError):
-            if not self._log.closed:  # a late timer must not strike the next life
-                signal.pidfd_send_signal(self._handle, number)
+        os.kill(self.pid, number)
 
     def kill(self):
         self.signal(signal.SIGKILL)
-        select.select([self._handle], [], [])
+        assert wait_until(lambda: not self.alive)
 
     def close(self):
         self.kill()
         self.events()
         self._log.close()
-        os.close(self._handle)
 
     def events(self):
         if not self._log.closed:
@@ -88,8 +83,8 @@ class Life:
         assert found, f"no {event} {fields}: {self.stray_lines[-20:] or self.events()[-10:]}"
         return found[0]
 
-    def status(self, field):
-        return int(Path(f"/proc/{self.pid}/status").read_text().partition(f"{field}:")[2].split()[0])
+    def peak_mb(self):
+        return int(self._status("VmHWM")) // 1024
 
     def census(self, samples=5):
         """The least of a few samples, since calls in flight are no leak."""
@@ -101,11 +96,14 @@ class Life:
             taken.append(
                 {
                     "tasks": counted["tasks"],
-                    "objects": counted["objects"],
+                    "blocks": counted["blocks"],
                     "files": len(list(Path(f"/proc/{self.pid}/fd").iterdir())),
-                    "threads": self.status("Threads"),
-                    "mb": round(self.status("RssAnon") / 1024, 1),
+                    "threads": int(self._status("Threads")),
+                    "mb": round(int(self._status("RssAnon")) / 1024, 1),
                 }
             )
             time.sleep(0.13)
         return {name: min(sample[name] for sample in taken) for name in taken[0]}
+
+    def _status(self, field):
+        return Path(f"/proc/{self.pid}/status").read_text().partition(f"{field}:")[2].split()[0]

@@ -9,11 +9,12 @@ from functools import cache
 
 from benchmarks.faults.life import PATIENCE
 from benchmarks.faults.stage import Stage
+from heartbeatd.units import MIB
 from tests.fakes.server import Response
 from tests.fakes.web import FakeWeb
 from tests.mail.hostile import PAST_A_LIMIT
 
-MEMORY_CAP = 768 * 2**20
+MEMORY_CAP = 768 * MIB
 """On the data segment, which also counts each thread's stack."""
 _GZIP = {"Content-Encoding": "gzip", "Content-Type": "application/json"}
 _HTML = {"Content-Type": "text/html"}
@@ -22,7 +23,7 @@ _HTML = {"Content-Type": "text/html"}
 @cache
 def _bomb():
     """A gibibyte of spaces in a megabyte."""
-    packer, block = zlib.compressobj(wbits=31), b" " * 2**20
+    packer, block = zlib.compressobj(wbits=31), b" " * MIB
     first, rest = (packer.compress(block) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
     return first + rest * 1023
 
@@ -117,7 +118,7 @@ CASES = {
     "backtracking regex": _command("print('a' * 5000 + '!')", "volatile", volatile=["(a|aa)+$"]),
     "backtracking sender pattern": _sender_pattern,
     "hostile page": _page(lambda: Response("<ul><li><div>" * 1_000_000, 200, _HTML), "too deeply nested"),
-    "huge config": _config(lambda: "#" * 2**25, "16 MiB"),
+    "huge config": _config(lambda: "#" * 32 * MIB, "16 MiB"),
     "deep config": _config(lambda: "a = " + "[" * 100_000, "nested too deeply"),
     "40 MB mail": _mail("huge line"),
     "deep mail": _mail("deep blocks"),
@@ -148,6 +149,6 @@ def _try(seed, case):
             "handled": bool(found) and says in said and daemon.alive,
             "seconds": round(time.monotonic() - started, 1),
             "longest_pause": round(pause, 2),
-            "peak_mb": daemon.alive and daemon.status("VmHWM") // 1024,
+            "peak_mb": daemon.alive and daemon.peak_mb(),
             "said": said,
         }

@@ -2,8 +2,9 @@
 
 from benchmarks.faults.life import wait_until
 from benchmarks.faults.stage import KINDS, Stage
+from heartbeatd.units import DAY, MINUTE
 
-_MOST_GROWTH = {"tasks": 2, "files": 6, "threads": 8, "mb": 10, "objects": 5000}
+_MOST_GROWTH = {"tasks": 2, "files": 6, "threads": 8, "mb": 10, "blocks": 5000}
 
 
 def run(seed, size=30, kinds=KINDS, steps_a_day=48):
@@ -25,7 +26,7 @@ def run(seed, size=30, kinds=KINDS, steps_a_day=48):
                     stage.worlds[broken].restore()
                 if step >= 2:
                     stage.publish(2)
-                _step(stage, 86400 / steps_a_day)
+                _step(stage, DAY / steps_a_day)
             stage.settle()
             days.append(stage.daemon.census(3))
         stage.configure(sources={kind: {"every": "1s"} for kind in stage.worlds})
@@ -49,5 +50,5 @@ def _step(stage, seconds):
         stage.publish(1, ["webhook"])  # which also makes the daemon look at its clock
         if wait_until(all_polled, 1):
             return
-        seconds = 120  # a poll that was in flight has counted its backoff from the new time
+        seconds = 2 * MINUTE  # a poll that was in flight has counted its backoff from the new time
     raise AssertionError(daemon.events()[-10:])

@@ -1,6 +1,5 @@
 """The real process amid a fake of everything that it talks to, with a tap on every call."""
 
-import mmap
 import re
 import socket
 import sqlite3
@@ -18,6 +17,7 @@ import tomlkit
 
 from benchmarks.faults.ledger import Call, Ledger
 from benchmarks.faults.life import PATIENCE, Life, wait_until
+from benchmarks.faults.shifts import Shifts
 from tests.fakes.messages import FakeMessages
 from tests.fakes.phone import FakePhone
 from tests.support.rig import judge, merged
@@ -26,6 +26,11 @@ from tests.worlds import world
 POLLED = ("gmail", "calendar", "drive", "github", "slack", "imap", "feed", "http", "command", "files", "sql")
 KINDS = (*POLLED, "webhook")
 HOOK_SECRET = "dummy-hook-secret-of-some-length"
+_VIP = "chief@acme.example"
+
+
+def untouched(kind, answer):
+    return answer()
 
 
 class Stage(ExitStack):
@@ -38,11 +43,9 @@ class Stage(ExitStack):
         super().__init__()
         self.random, self.kinds, self.ledger = Random(seed), kinds, Ledger()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        self.tap = lambda kind, answer: answer()
+        self.tap = untouched
         self.lives, self.elapsed = [], 0.0
-        (self.folder / "clock").write_bytes(bytes(8))
-        with (self.folder / "clock").open("r+b") as file:
-            self._shift = memoryview(mmap.mmap(file.fileno(), 8)).cast("d")
+        self._shifts = Shifts.shared_in(self.folder)
         self.worlds = {kind: self._world(kind) for kind in kinds if kind != "webhook"}
         self.api = self._tapped(self.enter_context(FakeMessages(self._judge, clock=self.clock)), _gate)
         self.api.calls = deque(maxlen=1)
@@ -53,7 +56,12 @@ class Stage(ExitStack):
         sources = {kind: made.table | {"every": "1s"} for kind, made in self.worlds.items()}
         self.tables = {
             # With `public_url`, each line of a notification names its item.
-            "daemon": {"state_dir": "state", "listen": self.url[7:], "public_url": self.url},
+            "daemon": {
+                "state_dir": "state",
+                "listen": self.url.removeprefix("http://"),
+                "public_url": self.url,
+            },
+            "rules": {"vips": [_VIP]},
             "triage": self.api.config(),
             "agent": self.api.config(batch_wait=0, cooldown=0),
             "audit": {"rate": 0},
@@ -73,11 +81,16 @@ class Stage(ExitStack):
         return datetime.fromtimestamp(time.time() + self.elapsed, UTC)
 
     def step_daemon_clock(self, seconds):
-        self._shift[0] += seconds
+        self._shifts.wall += seconds
 
     def pass_time(self, seconds):
         self.elapsed += seconds
         self.step_daemon_clock(seconds)
+
+    def pass_deadlines(self, seconds):
+        """Time passes for the calls in flight too, so all of them with no longer a deadline fail."""
+        self.pass_time(seconds)
+        self._shifts.monotonic += seconds
 
     def configure(self, **tables):
         self.tables = merged(self.tables, tables)
@@ -104,16 +117,21 @@ class Stage(ExitStack):
         for kind in self.worlds:
             self.daemon.wait_for("tick", since, source=kind)
 
-    def publish(self, count, kinds=None):
-        """Sources take turns, and about half of the items matter."""
+    def publish(self, count, kinds=None, *, mattering=0.5):
+        """Sources take turns. `mattering` is the share of the items that the owner must hear of."""
         kinds = kinds or self.kinds
         for _ in range(count):
             kind = kinds[len(self.ledger.published) % len(kinds)]
-            text = self.ledger.new_text(kind, matters=self.random.random() < 0.5)
+            text = self.ledger.new_text(kind, matters=self.random.random() < mattering)
             if kind == "webhook":
                 self._unpushed.append({"id": len(self.ledger.published), "text": text})
             else:
                 self.worlds[kind].publish(text)
+        self.push()
+
+    def publish_from_vip(self):
+        text = self.ledger.new_text("webhook", matters=True)
+        self._unpushed.append({"id": len(self.ledger.published), "from": _VIP, "text": text})
         self.push()
 
     def trickle(self, count, seconds):
@@ -139,18 +157,24 @@ class Stage(ExitStack):
     def settle(self, patience=PATIENCE):
         """Waits until nothing is missing, or nothing has moved for `patience`. Says how long it took."""
         started = time.monotonic()
-        while (missing := self._missing()) and self.daemon.alive:
-            if not wait_until(lambda: time.sleep(0.2) or self._missing() < missing, patience):
-                break
+        least, moved = self._missing(), started
+        while least and self.daemon.alive and time.monotonic() - moved < patience:
+            time.sleep(0.1)
+            if (missing := self._missing()) < least:
+                least, moved = missing, time.monotonic()
         return round(time.monotonic() - started, 1)
+
+    def await_rest(self, patience=PATIENCE):
+        """Waits until the daemon has recorded the end of every item and message."""
+        wait_until(lambda: not self._unfinished(), patience)
 
     def reckon(self, patience=PATIENCE):
         """Lets the daemon finish, polls once more so that a repeat can show, and counts."""
         self.settle(patience)
         if self.daemon.alive and not self._missing():
             self.await_polls(len(self.daemon.events()))
-            wait_until(lambda: not self._unfinished(), patience)
-        self._missing()
+            self.await_rest(patience)
+        self._read_queue()
         excused, unexcused = self.ledger.repeats()
         bugs = [
             e["why"] for life in self.lives for e in life.events() if "report this bug" in e.get("why", "")
@@ -184,9 +208,12 @@ class Stage(ExitStack):
 
     def _missing(self):
         self.push()
+        self._read_queue()
+        return self.ledger.missing().total()
+
+    def _read_queue(self):
         for id, text in self.query("SELECT item, text FROM bodies"):
             self.ledger.identify(id, text)
-        return self.ledger.missing().total()
 
     def _world(self, kind):
         made = self.enter_context(world(kind, self.folder, self.clock))
@@ -229,7 +256,8 @@ class Stage(ExitStack):
         for item in request["items"]:
             self.ledger.identify(item["id"], item["text"])
         ids = [int(item["id"]) for item in request["items"]]
-        self.ledger.calls[_gate_of(body)].append(Call(self.daemon.number, ids))
+        for_vip = any(_VIP in item.get("from", "") for item in request["items"])
+        self.ledger.calls[_gate_of(body)].append(Call(self.daemon.number, ids, for_vip=for_vip))
         return judge(request, body)
 
 

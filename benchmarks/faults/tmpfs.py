@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 
 from benchmarks.faults.outage import survive
 from benchmarks.faults.stage import KINDS
+from heartbeatd.units import MIB
 
 
 def _mount(stage):
@@ -16,7 +17,7 @@ def _mount(stage):
 @contextmanager
 def _filled(stage):
     with suppress(OSError):
-        (stage.folder / "state/filler").write_bytes(bytes(2**25))
+        (stage.folder / "state/filler").write_bytes(bytes(32 * MIB))
     yield
     stage.daemon.wait_for("store_failing")
     (stage.folder / "state/filler").unlink()

@@ -1,27 +1,33 @@
 """Each run of benchmarks/faults, cut short."""
 
-import os
+import sys
 
 import pytest
 
-from benchmarks.faults import clock, disk, downtime, failures, kills, limits, lock, month, reloads
+from benchmarks.faults import clock, disk, downtime, failures, hangs, kills, limits, lock, month, reloads
 
-pytestmark = pytest.mark.skipif(not hasattr(os, "pidfd_open"), reason="the runs need Linux and its pidfd")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the runs read /proc")
 FEW = ("gmail", "files", "webhook")
 
 
 def test_kills_lose_nothing_and_repeat_only_what_was_in_flight():
-    result = kills.run(1, size=5, kinds=FEW)
+    result = kills.run(1, size=len(kills.MOMENTS), kinds=FEW)
     assert result["faults"] == {}
-    assert sum(result["kills"].values()) == 5
+    assert tuple(result["kills"]) == kills.MOMENTS
 
 
 def test_failing_calls_lose_nothing_and_cause_no_flood():
-    # With a deadline short enough for a hang, a busy machine would miss it on good calls too.
+    # Hangs have the next test: to skip to a deadline here would fail the good calls in flight too.
     ways = [way for way in failures.WAYS if way != "hang"]
     result = failures.run(1, size=30, kinds=FEW, ways=ways, timeout=120, haste=10)
     assert result["faults"] == {}
     assert len(result["injected"]) > 1
+
+
+def test_a_hung_call_of_each_kind_is_given_up_and_loses_nothing():
+    result = hangs.run(1, kinds=FEW)
+    assert result["faults"] == {}
+    assert result["repeated_in_flight"] == {"agent": 1, "notification": 1}
 
 
 @pytest.mark.parametrize("outage", [disk, lock], ids=["disk", "lock"])

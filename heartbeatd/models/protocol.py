@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from heartbeatd.store.queue import Queued
+from heartbeatd.units import HOUR
 from heartbeatd.words import cut, span
 
-_LATE_AFTER = 3600
+_LATE_AFTER = HOUR
 
 
 class _Answer(BaseModel):
@@ -136,7 +137,6 @@ def is_prose(text: str) -> bool:
 
 def _unfenced(text: str) -> str:
     """Models put JSON in a code block, sometimes with words around it."""
-    fenced = not text.lstrip().startswith("{") and next(
-        (block for block in text.split("```")[1::2] if '"verdicts"' in block), None
-    )
-    return (fenced or text).strip().strip("`").removeprefix("json").strip()
+    if not text.lstrip().startswith("{"):
+        text = next((block for block in text.split("```")[1::2] if '"verdicts"' in block), text)
+    return text.strip().strip("`").removeprefix("json").strip()

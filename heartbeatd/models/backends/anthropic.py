@@ -12,16 +12,8 @@ from heartbeatd.config.backends import BackendConfig
 from heartbeatd.config.secrets import Secret
 from heartbeatd.errors import Failure
 from heartbeatd.models.backend import Backend, Block, Prompt, Reply, Usage
-from heartbeatd.models.backends.outcomes import (
-    CONNECT_SECONDS,
-    ModelName,
-    Response,
-    Service,
-    Tokens,
-    bearer_token,
-    parsed,
-    why_unusable,
-)
+from heartbeatd.models.backends.outcomes import ModelName, Tokens, parsed, why_unusable
+from heartbeatd.models.backends.service import CONNECT_SECONDS, Response, Service, bearer_token
 from heartbeatd.net import tls_context
 from heartbeatd.threads import in_thread
 
@@ -73,7 +65,9 @@ class _Message(BaseModel):
     usage: MessageUsage | None = None
 
 
-class _Refused(Exception):
+class _ErrorReply(Exception):
+    """Carries a reply that is not 2xx out through the SDK."""
+
     def __init__(self, response: Response) -> None:
         self.response = response
 
@@ -127,15 +121,15 @@ class Anthropic(Backend):
                 return Response(reply.status_code, await self._service.read(reply.iter_bytes()), {})
         except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
             cause = error.__cause__ if isinstance(error, anthropic.APIConnectionError) else None
-            if isinstance(cause, _Refused):
+            if isinstance(cause, _ErrorReply):
                 return cause.response
             raise (cause if isinstance(cause, Failure) else self._service.lost(cause or error)) from None
 
-    async def _read_refusal(self, reply: "httpx2.Response") -> None:
+    async def _read_error(self, reply: "httpx2.Response") -> None:
         """The SDK would read an error's body whole, whatever its size."""
         if not reply.is_success:
             text = await self._service.read(reply.aiter_bytes())
-            raise _Refused(Response(reply.status_code, text, reply.headers))
+            raise _ErrorReply(Response(reply.status_code, text, reply.headers))
 
     async def _opened(self) -> "AsyncAnthropic":
         async with self._opening:
@@ -153,11 +147,11 @@ class Anthropic(Backend):
             max_retries=0,
             open_telemetry=False,
             http_client=anthropic.DefaultAsyncHttpxClient(
-                verify=tls_context(), follow_redirects=False, event_hooks={"response": [self._read_refusal]}
+                verify=tls_context(), follow_redirects=False, event_hooks={"response": [self._read_error]}
             ),
         )
         client._custom_headers = {}  # ANTHROPIC_CUSTOM_HEADERS may hold a credential, and has no off switch
-        _ = client.messages.with_streaming_response  # more imports
+        _ = client.messages.with_streaming_response  # its first use imports more of the SDK
         return client
 
 
@@ -167,11 +161,11 @@ def _parameters(prompt: Prompt) -> dict[str, Any]:
         output["effort"] = "low"
     if prompt.schema is not None and prompt.max_tokens:
         output["format"] = {"type": "json_schema", "schema": prompt.schema}
-    off = [{"type": how} for model, how in _THINKING_OFF.items() if re.search(model, prompt.model)]
+    off = next((how for model, how in _THINKING_OFF.items() if re.search(model, prompt.model)), None)
     optional = {
         "system": _system(prompt.system),
         "output_config": output,
-        "thinking": off[0] if off and prompt.quick else None,
+        "thinking": {"type": off} if off and prompt.quick else None,
     }
     return {
         "model": prompt.model,

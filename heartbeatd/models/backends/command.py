@@ -2,8 +2,7 @@
 
 from heartbeatd.errors import NeedsOperator
 from heartbeatd.models.backend import Backend, MaybeBilled, Prompt, Reply
-from heartbeatd.models.backends.outcomes import NO_CACHE
-from heartbeatd.models.backends.outside import outside_reply
+from heartbeatd.models.backends.outcomes import NO_CACHE, outside_reply
 from heartbeatd.models.backends.system_text import joined, private_folder
 
 _MOST_IN_VARIABLE = 120_000  # Linux starts no program that has a variable of 128 KiB
@@ -35,4 +34,5 @@ class Command(Backend):
 
 def _fitted(text: str) -> str:
     data = text.replace("\0", "").encode(errors="replace")
-    return data[:_MOST_IN_VARIABLE].decode(errors="ignore") + _SEE_FILE * (len(data) > _MOST_IN_VARIABLE)
+    start = data[:_MOST_IN_VARIABLE].decode(errors="ignore")
+    return start + _SEE_FILE if len(data) > _MOST_IN_VARIABLE else start

@@ -5,20 +5,18 @@ from typing import Any
 
 from pydantic import AliasPath, BaseModel, Field
 
-from heartbeatd.errors import NeedsOperator
 from heartbeatd.models.backend import MaybeBilled, Prompt, Reply, Usage
 from heartbeatd.models.backends.outcomes import (
     NO_CACHE,
     REFUSED,
     Dollars,
     ModelName,
-    Service,
     Tokens,
-    bearer_token,
     parsed,
     why_unusable,
 )
 from heartbeatd.models.backends.posting import Posting, json_body
+from heartbeatd.models.backends.service import Service, bearer_token
 from heartbeatd.models.backends.system_text import joined
 
 _SERVER = Service("the model server")
@@ -69,8 +67,7 @@ class OpenAI(Posting):
     async def ask(self, prompt: Prompt) -> Reply:
         if not prompt.max_tokens:
             return NO_CACHE
-        if self.config.base_url is None:  # a default would send mail meant for a local model to a company
-            raise NeedsOperator('kind "openai" needs `base_url`, such as "http://localhost:11434/v1"')
+        assert self.config.base_url
         key = self.config.api_key
         response = await self.post(
             _SERVER,

@@ -7,7 +7,7 @@ import httpx
 
 from heartbeatd.errors import NeedsOperator
 from heartbeatd.models.backend import Backend, MaybeBilled
-from heartbeatd.models.backends.outcomes import CONNECT_SECONDS, Response, Service
+from heartbeatd.models.backends.service import CONNECT_SECONDS, Response, Service
 from heartbeatd.net import http_client
 
 

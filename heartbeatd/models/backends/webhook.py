@@ -6,12 +6,13 @@ import re
 
 from pydantic import BaseModel
 
+from heartbeatd.config.backends import BackendConfig
 from heartbeatd.config.secrets import Secret
 from heartbeatd.errors import NeedsOperator, Transient
 from heartbeatd.models.backend import MaybeBilled, Prompt, Reply
-from heartbeatd.models.backends.outcomes import NO_CACHE, Response, Service, bearer_token, parsed
-from heartbeatd.models.backends.outside import outside_reply
+from heartbeatd.models.backends.outcomes import NO_CACHE, outside_reply, parsed
 from heartbeatd.models.backends.posting import Posting, json_body
+from heartbeatd.models.backends.service import Response, Service, bearer_token
 
 _WEBHOOK = Service("the webhook", "url", "secret")
 _OPENCLAW = Service("OpenClaw", "url", "secret")
@@ -61,7 +62,8 @@ class Webhook(Posting):
 
     async def _openclaw(self, prompt: Prompt) -> Reply:
         body = json_body(message=_BRIEF + prompt.request, name="heartbeatd", waitForCompletion=True)
-        headers = {"Authorization": f"Bearer {bearer_token(self._secret())}", "Idempotency-Key": prompt.key}
+        token = bearer_token(secret_for(self.config))
+        headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": prompt.key}
         response = await self.post(_OPENCLAW, self._url(), body, headers)
         if response.status == 502:
             raise Transient("OpenClaw could not start its agent (HTTP 502); see its log")
@@ -87,7 +89,8 @@ class Webhook(Posting):
         # A route's template cuts a nested list short, so the items travel in a string.
         body = json_body(event_type="heartbeatd", message=_BRIEF + prompt.request)
         timestamp = str(int(self.now().timestamp()))
-        signature = hmac.new(self._secret().reveal().encode(), f"{timestamp}.".encode() + body, "sha256")
+        secret = secret_for(self.config).reveal().encode()
+        signature = hmac.new(secret, f"{timestamp}.".encode() + body, "sha256")
         headers = {
             "X-Webhook-Timestamp": timestamp,
             "X-Webhook-Signature-V2": signature.hexdigest(),
@@ -110,10 +113,12 @@ class Webhook(Posting):
         assert self.config.url
         return self.config.url.reveal()
 
-    def _secret(self) -> Secret:
-        if self.config.secret is None:
-            raise NeedsOperator(f'style "{self.config.style}" needs `secret`; set it to the receiver\'s own')
-        return self.config.secret
+
+def secret_for(config: BackendConfig) -> Secret:
+    """Only the plain style can do without one."""
+    if config.secret is None:
+        raise NeedsOperator(f'style "{config.style}" needs `secret`; set it to the receiver\'s own')
+    return config.secret
 
 
 def _is_page(response: Response) -> bool:

@@ -1,4 +1,4 @@
-"""The conversation: questions, a draft, the owner's agreement, a trial, and the config."""
+"""`hire`'s conversation: questions, a draft, the owner's agreement, a trial, and the config."""
 
 import os
 import shlex
@@ -31,14 +31,16 @@ def hire(brief: Brief, config: Config, seat: Seat, *, recipe: str | None, yes: b
     if interactive:
         brief = _with_answers(brief)
     text = None if recipe else _from_model(brief, config, seat)
-    guessed = None if text or recipe else _nearest_recipe(brief, interactive)
-    text = text or composed(recipes.recipes()[recipe or guessed or ""], brief, config, seat.name)
+    guessed = None
+    if not text:
+        if not recipe:
+            recipe = guessed = _nearest_recipe(brief, interactive)
+        text = composed(recipes.recipes()[recipe], brief, config, seat.name)
     if interactive:
         _review(text, config)
-        return
-    if not (draft := _show(text, config)):
+    elif not (draft := _show(text, config)):
         raise Refused("nothing was run or written")
-    if not yes:
+    elif not yes:
         print("Nothing was run or written. To agree, use a terminal, or --yes.")
     elif guessed:
         raise Refused(
@@ -70,8 +72,9 @@ def _from_model(brief: Brief, config: Config, seat: Seat) -> str | None:
     drafted = run_until_signalled(lambda: draft_with(backend, brief, config, seat))
     if costs := drafted.costs:
         known = [cost for cost in costs if cost is not None]
-        price = f"{'at least ' * (known != costs)}{dollars(sum(known))}" if known else "an unknown amount"
-        print(f"{counted(len(costs), 'call')} cost {price}.")
+        price = dollars(sum(known)) if known else "an unknown amount"
+        at_least = "at least " if known and known != costs else ""
+        print(f"{counted(len(costs), 'call')} cost {at_least}{price}.")
     if drafted.why_not:
         print(wrapped(drafted.why_not))
     return drafted.text

@@ -3,10 +3,8 @@
 import os
 import shlex
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,18 +19,13 @@ from heartbeatd.cli.common import (
     answer_option,
     silence_libraries,
 )
-from heartbeatd.cli.output import dollars, print_json, print_table, wrapped
+from heartbeatd.cli.output import print_json
 from heartbeatd.config.files import ConfigError, find_config, read_text
 from heartbeatd.errors import Failure
-from heartbeatd.words import counted, printable, unknown
+from heartbeatd.words import unknown
 
 if TYPE_CHECKING:
-    from heartbeatd.setup.check import Finding, Report
     from heartbeatd.setup.questions import Question
-    from heartbeatd.setup.summary import SeatSummary
-
-_MOST_LISTED = 20
-_COLOURS = {"ok": "green", "untried": "bright_black", "warning": "yellow", "failed": "red"}
 
 app = typer.Typer()
 auth = typer.Typer(help="Sign in to a service.", no_args_is_help=True)
@@ -57,7 +50,6 @@ def init(
 ) -> None:
     """Ask a few questions, and write a config."""
     from heartbeatd.setup.ownership import require_writable
-    from heartbeatd.setup.questions import QUESTIONS
     from heartbeatd.setup.starter import write_config
 
     silence_libraries()
@@ -67,16 +59,7 @@ def init(
     if os.path.lexists(path) and not force:
         raise Refused(f"{path} is already there; edit it, name another with -c, or replace it with --force")
     flags = dict(watch=watch, vip=vip, triage=[triage], agent=[agent], about=[about], notify=notify)  # noqa: C408
-    answers = {}
-    for name, question in QUESTIONS.items():
-        try:
-            answers[name] = question.read(flags[name] or [])
-        except ValueError as error:
-            raise typer.BadParameter(str(error), param_hint=f"--{name}") from None
-    for name, question in QUESTIONS.items() if sys.stdin.isatty() and not yes else ():
-        no_model = (*answers["triage"], *answers["agent"]) == ("builtin", "none")
-        if not any(flags[name] or ()) and not (name == "about" and no_model):
-            answers[name] = _ask(question)
+    answers = _answers(flags, interactive=sys.stdin.isatty() and not yes)
     option = _config_option(path)
     with _refusing():
         steps = write_config(path, answers, option)
@@ -103,6 +86,7 @@ def check(
     """Validate the config, and say what it will do."""
     if wake_agent and not live:
         raise typer.BadParameter("it needs --live", param_hint="--wake-agent")
+    from heartbeatd.cli.findings import print_report
     from heartbeatd.config.load import load_config
     from heartbeatd.setup.check import check
 
@@ -114,8 +98,7 @@ def check(
     if json:
         print_json(report)
     else:
-        _print_summary(report)
-        _print_findings(report)
+        print_report(report)
     raise typer.Exit(0 if report.ok else 1)
 
 
@@ -166,9 +149,7 @@ def install(
             "--system/--user", help="Which unit. The default is --system for root.", show_default=False
         ),
     ] = None,
-    root: Annotated[Path, answer_option("DIR", "Write the unit under this folder in place of /.")] = Path(
-        "/"
-    ),
+    root: Annotated[Path, answer_option("DIR", "Write the unit under this folder, not /.")] = Path("/"),
 ) -> None:
     """Write the systemd unit, and print the commands that start it."""
     from heartbeatd.config.load import load_config
@@ -196,6 +177,23 @@ def _config_option(path: Path) -> str:
     return "" if path == find_config(None) else f" -c {shlex.quote(str(path))}"
 
 
+def _answers(flags: dict[str, list[str] | None], *, interactive: bool) -> dict[str, list[str]]:
+    """Every flag is checked before anything is asked."""
+    from heartbeatd.setup.questions import QUESTIONS
+
+    answers = {}
+    for name, question in QUESTIONS.items():
+        try:
+            answers[name] = question.read(flags[name] or [])
+        except ValueError as error:
+            raise typer.BadParameter(str(error), param_hint=f"--{name}") from None
+    for name, question in QUESTIONS.items():
+        needless = name == "about" and (answers["triage"], answers["agent"]) == (["builtin"], ["none"])
+        if interactive and not needless and not any(flags[name] or ()):
+            answers[name] = _ask(question)
+    return answers
+
+
 def _ask(question: "Question") -> list[str]:
     print(question.text)
     while True:
@@ -207,47 +205,3 @@ def _ask(question: "Question") -> list[str]:
         else:
             print()
             return answer
-
-
-def _print_summary(report: "Report") -> None:
-    print(printable(f"{report.config} is valid.\nIts state is in {report.state_dir}\n"))
-    if sources := report.sources[:_MOST_LISTED]:
-        columns = 4 if len(report.seats) > 1 else 3
-        print_table(
-            ("source", "kind", "polled", "seat")[:columns],
-            [(s.name, s.kind, s.schedule, s.seat)[:columns] for s in sources],
-            {n: f"goes to {', '.join(s.notify)}" for n, s in enumerate(sources) if s.notify},
-        )
-    if more := len(report.sources) - len(sources):
-        print(f"and {more:,} more")
-    alike: dict[SeatSummary, list[str]] = {}
-    for seat in report.seats:
-        alike.setdefault(replace(seat, name=""), []).append(seat.name)
-    for seat, names in list(alike.items())[:_MOST_LISTED]:
-        print()
-        if len(report.seats) > 1:
-            others = f", and {len(names) - 1:,} more like it" if names[1:] else ""
-            print(f"Seat {names[0]}{others}")
-        print("\n".join(wrapped(f"{gate:<8}{text}") for gate, text in vars(seat).items() if text))
-    if len(alike) > _MOST_LISTED:
-        print("\nFor the other seats, use --seat or --json.")
-
-
-def _print_findings(report: "Report") -> None:
-    tally = Counter(finding.status for finding in report.findings)
-    print(end="\n" if tally else "")
-    alike: dict[Finding, list[str]] = {}
-    for finding in report.findings:
-        paid_for = finding.cost_usd != 0  # each call's cost is shown
-        alike.setdefault(finding if paid_for else replace(finding, name=""), []).append(finding.name)
-    for finding, names in alike.items():
-        more = f", and {len(names) - _MOST_LISTED:,} more" if names[_MOST_LISTED:] else ""
-        cost = "" if finding.cost_usd == 0 else f" (cost: {dollars(finding.cost_usd)})"
-        heading = wrapped(f"{finding.part} {', '.join(names[:_MOST_LISTED])}{more}", indent=8).lstrip()
-        typer.echo(typer.style(f"{finding.status:<8}", fg=_COLOURS[finding.status]) + heading)
-        print(wrapped(finding.detail + cost, indent=8))
-    if report.live:
-        counts = (f"{tally[status]} {status}" for status in ("ok", "failed", "untried"))
-        print(f"\n{', '.join(counts)}, {counted(tally['warning'], 'warning')}.")
-    else:
-        print("\nNothing was contacted. To try each credential, add --live.")

@@ -42,7 +42,7 @@ def _lines(trial: Trial, pause: float, recent: float) -> Iterator[str]:
 
 def _count(run: Run) -> str:
     shown = f", of which {len(run.items)} are shown" if run.count > len(run.items) else ""
-    return f"{'at least ' * run.more}{counted(run.count, 'item')}{shown}"
+    return f"{'at least ' if run.more else ''}{counted(run.count, 'item')}{shown}"
 
 
 def _gate(run: Run, *, in_full: bool) -> Iterator[str]:

@@ -4,7 +4,6 @@ import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
 import tomlkit
@@ -16,11 +15,14 @@ from heartbeatd.config.files import ConfigError, ConfigFile
 from heartbeatd.config.load import Loader, load_config
 from heartbeatd.config.model import DEFAULT_SEAT, Config, Source
 from heartbeatd.hire.brief import EMBEDDED_SECRET, SECRET_NAME, Brief
+from heartbeatd.setup.starter import free_name
 from heartbeatd.words import printable
 
 _HEADING = re.compile(r"(?P<above>(?:[ \t]*(?:#.*)?\n)*)[ \t]*(?P<heading>\[.*\n)")
 _ONE_TABLE = "it must be one table, under a heading like [sources.NAME], and nothing else"
 _PLAIN_TEXT = ("purpose", "rejected", "rubric")
+_MAYBE_PLAIN = ("headers", "env", "url")
+"""Keys that take a secret but often hold a plain value, so the name decides."""
 
 
 class Invalid(Exception):
@@ -42,8 +44,10 @@ class Draft:
 
 def composed(text: str, brief: Brief, config: Config, seat: str) -> str:
     """With the owner's answers in it, under a name that is free."""
-    answers = f"# Hired to: {brief.sentence}\n" + f"# Data and credential: {brief.data}\n" * bool(brief.data)
-    name, table = _table(answers + text)
+    comments = f"# Hired to: {brief.sentence}\n"
+    if brief.data:
+        comments += f"# Data and credential: {brief.data}\n"
+    name, table = _table(comments + text)
     for key in ("seat", "purpose", "rejected"):
         table.pop(key, None)
     if seat != DEFAULT_SEAT:
@@ -51,8 +55,7 @@ def composed(text: str, brief: Brief, config: Config, seat: str) -> str:
     table["purpose"] = brief.purpose
     if brief.rejected:
         table["rejected"] = tomlkit.item(list(brief.rejected)).multiline(len(brief.rejected) > 1)
-    names = (name if number == 1 else f"{name}-{number}" for number in count(1))
-    return _dumped(next(free for free in names if free not in config.sources), table)
+    return _dumped(free_name(name, config.sources), table)
 
 
 def checked(text: str, config: Config) -> Draft:
@@ -72,12 +75,9 @@ def checked(text: str, config: Config) -> Draft:
 def refuse_inventions(draft: Draft) -> None:
     """A model knows none of the owner's secrets, so any that it writes out is made up."""
     keys = tomllib.loads(draft.text)["sources"][draft.source.name]
-    problems = ["notify: leave this out; the owner says where messages go"] * ("notify" in keys)
+    problems = ["notify: leave this out; the owner says where messages go"] if "notify" in keys else []
     for path, value in _strings({key: keys[key] for key in keys if key not in _PLAIN_TEXT}):
-        # A header, a variable and a database's URL may be secrets, or may be plain.
-        secret = path[0] not in ("headers", "env", "url") or re.fullmatch(
-            SECRET_NAME, path[-1], re.IGNORECASE
-        )
+        secret = path[0] not in _MAYBE_PLAIN or re.fullmatch(SECRET_NAME, path[-1], re.IGNORECASE)
         if (secret and value.strip() in draft.literals) or EMBEDDED_SECRET.search(value):
             problems.append(f'{".".join(path)}: never write a secret out; name it, as in {{ env = "NAME" }}')
     if problems:

@@ -68,7 +68,8 @@ async def draft_with(backend: BackendConfig, brief: Brief, config: Config, seat:
                 return Drafted(draft.text, costs=drafted.costs)
     except Failure as failure:
         drafted.why_not = f"The model failed: {scrub(str(failure))}"
-        drafted.costs += [None] * isinstance(failure, MaybeBilled)
+        if isinstance(failure, MaybeBilled):
+            drafted.costs.append(None)
     finally:
         await backends.retire()
     return drafted

@@ -30,9 +30,11 @@ def _note(told: list[Outcome], now: float) -> Note:
     fallback = all(outcome.decision == "bypassed" for outcome in told)
     # An answer in prose covers the whole batch, so it is said once.
     shared = len(told) > 1 and all((o.decision, o.reason) == ("needed", first.reason) for o in told)
-    preface = (
-        f"Sent as it came, since {first.reason}." if fallback else _unlinked(first.reason) if shared else ""
-    )
+    preface = ""
+    if fallback:
+        preface = f"Sent as it came, since {first.reason}."
+    elif shared:
+        preface = _unlinked(first.reason)
     return Note(
         seat=first.queued.seat,
         route=first.queued.route,

@@ -1,5 +1,6 @@
 """The flood guards: what may go to a destination now, and in how many messages."""
 
+import math
 from collections.abc import Sequence
 
 from heartbeatd.notify.render import size
@@ -21,8 +22,9 @@ def next_message(
     fallback_after: float,
     gather: float,
 ) -> list[Note] | float:
-    """The notes to send as one message, or the time to ask again. `sent` is oldest first.
+    """The notes to send as one message, or the time to ask again.
 
+    `sent` holds the time of each recent message, oldest first, and whether it was a fallback.
     Fallbacks wait to `gather`, since an agent that is given up on frees several batches in a row.
     """
     this_hour = [at for at, _ in sent if at > now - HOUR]
@@ -30,19 +32,21 @@ def next_message(
     allowance = limit - len(this_hour)
     if allowance <= 0:
         return this_hour[-limit] + HOUR
-    fallbacks_resume = max(
-        *(at + fallback_after for at, fallback in sent if fallback),
-        min((note.created_at + gather for note in notes if note.kind == "fallback"), default=now),
-        0,
-    )
+    last_fallback = max((at for at, fallback in sent if fallback), default=-math.inf)
+    gathered = min((note.created_at + gather for note in notes if note.kind == "fallback"), default=now)
+    fallbacks_resume = max(last_fallback + fallback_after, gathered)
     ready = [note for note in notes if note.kind != "fallback" or fallbacks_resume <= now]
     if not ready:
         return fallbacks_resume
     held = any(now - note.created_at > _HELD_AFTER for note in ready)
     if len(ready) <= allowance and not held and all(note.kind != "fallback" for note in ready):
         return ready[:1]
-    merged, length = ready[:1], size(ready[0])
-    for note in ready[1:]:
+    return _as_many_as_fit(ready)
+
+
+def _as_many_as_fit(notes: list[Note]) -> list[Note]:
+    merged, length = notes[:1], size(notes[0])
+    for note in notes[1:]:
         if (length := length + size(note)) > _LONGEST_MESSAGE:
             break
         merged.append(note)

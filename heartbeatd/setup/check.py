@@ -50,7 +50,8 @@ def check(config: Config, *, live: bool, wake_agent: bool, seat: str | None) -> 
     shown = anyio.run(_try_all, parts) if live else map(_look_at, parts)
     findings = [Finding("config", "", "warning", caution) for caution in _cautions(config, live)]
     for part, result in zip(parts, shown, strict=True):
-        for each in filter(None, [result, *(Shown("warning", caution) for caution in part.cautions())]):
+        cautions = [Shown("warning", caution) for caution in part.cautions()]
+        for each in filter(None, [result, *cautions]):
             detail = explain(one_line(scrub(each.detail), 1000))
             findings.append(Finding(part.kind, part.name, each.status, detail, each.cost_usd))
     return Report(
@@ -94,7 +95,7 @@ async def _try_all(parts: Sequence[Part]) -> list[Shown]:
 
 
 def _read_secrets(part: Part) -> None:
-    """The daemon's own advice is about its unit, which this process is outside of."""
+    """A missing one gets its own advice here, since this process runs outside the service's unit."""
     problems = []
     for secret in dict.fromkeys(needs.within(part.table, Secret)):
         if secret.origin == "env" and secret.name not in os.environ:
@@ -114,7 +115,7 @@ def _cautions(config: Config, live: bool) -> Iterator[str]:
     if all(source.keys.paused for source in config.sources.values()):
         yield "nothing is watched; add a [sources.NAME] table that is not paused"
     if owner := acting_for(config.path):
-        for path in unreadable_to(owner, [*needs.own_files(config), *needs.watched_paths(config)]):
+        for path in unreadable_to(owner, needs.paths_read(config)):
             yield f"the user {owner.name}, whose config this is, cannot read {path}; fix its owner or mode"
         if live:
             yield f"all was tried as root; to try it as the daemon, use sudo -u {shlex.quote(owner.name)}"

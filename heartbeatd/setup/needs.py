@@ -73,5 +73,7 @@ def own_files(config: Config) -> list[Path]:
     return list(dict.fromkeys((*files, *map(Path, secret_names(config, "file")))))
 
 
-def watched_paths(config: Config) -> list[Path]:
-    return list(dict.fromkeys(within([source.settings for source in config.sources.values()], Path)))
+def paths_read(config: Config) -> list[Path]:
+    """Its own files, and the paths that its sources name."""
+    watched = within([source.settings for source in config.sources.values()], Path)
+    return list(dict.fromkeys((*own_files(config), *watched)))

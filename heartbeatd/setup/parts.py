@@ -14,6 +14,7 @@ from heartbeatd.config.tables import Route
 from heartbeatd.cost.prices import Prices
 from heartbeatd.errors import NeedsOperator
 from heartbeatd.models.backend import Usage
+from heartbeatd.models.backends.webhook import secret_for
 from heartbeatd.notify.send import open_target
 from heartbeatd.programs import Program
 from heartbeatd.setup import probes
@@ -73,8 +74,8 @@ class _Model(Part):
             _find(backend.command)
         if backend.kind == "claude-code" and not backend.command:
             _find(Program(("claude",), self.config.path.parent))
-        if backend.kind == "webhook" and backend.style != "plain" and not backend.secret:
-            raise NeedsOperator(f'style "{backend.style}" needs `secret`; set it to the receiver\'s own')
+        if backend.kind == "webhook" and backend.style != "plain":
+            secret_for(backend)
 
     def cautions(self) -> Iterator[str]:
         model = self.gate.model
@@ -125,26 +126,33 @@ def parts_of(
     parts: list[Part] = [
         _Source(s.name, None if s.keys.paused else (s.settings, s.keys.secret), s) for s in sources
     ]
+    parts += _models(config, seats, wake_agent)
+    parts += _destinations(seats, sources)
+    if ping := config.daemon.ping_url:
+        parts.append(_Ping("ping_url", ping, ping))
+    return parts
+
+
+def _models(config: Config, seats: Sequence[Seat], wake_agent: bool) -> Iterator[Part]:
     prices = Prices(config.prices)
     alike: dict[Hashable, list[Gate]] = {}
-    for gate in (gate for seat in seats for gate in gates(seat)):
-        alike.setdefault(_identity(gate), []).append(gate)
-    for first, *others in alike.values():
-        roles = ", ".join(dict.fromkeys(gate.role for gate in (first, *others)))
-        name = (
-            f"{first.model or first.backend.kind} ({roles}{_whose([first.seat, *(g.seat for g in others)])})"
-        )
-        parts.append(_Model(name, first.backend, first, config, prices, wake_agent))
+    for seat in seats:
+        for gate in gates(seat):
+            alike.setdefault(_identity(gate), []).append(gate)
+    for group in alike.values():
+        first, roles = group[0], ", ".join(dict.fromkeys(gate.role for gate in group))
+        name = f"{first.model or first.backend.kind} ({roles}{_whose([gate.seat for gate in group])})"
+        yield _Model(name, first.backend, first, config, prices, wake_agent)
+
+
+def _destinations(seats: Sequence[Seat], sources: Sequence[Source]) -> list[Part]:
     routes: list[tuple[Route, str]] = [(seat.notify, _whose([seat])) for seat in seats]
     routes += [(source.route, f" of source {source.name}") for source in sources if source.route]
     names: dict[Secret, str] = {}
     for route, whose in routes:
         for number, url in enumerate(route.urls, 1):
             names.setdefault(url, f"URL {number}{whose} ({service_name(url)})")
-    parts += [_Destination(name, url, url) for url, name in names.items()]
-    if ping := config.daemon.ping_url:
-        parts.append(_Ping("ping_url", ping, ping))
-    return parts
+    return [_Destination(name, url, url) for url, name in names.items()]
 
 
 def _identity(gate: Gate) -> Hashable:

@@ -70,7 +70,8 @@ async def poll(source: Source) -> Shown:
 
 async def ask(gate: Gate, config: Config, prices: Prices) -> Shown:
     """One item and none of the owner's context, so that it costs next to nothing."""
-    clock, key, seat, triage = Clock(), uuid.uuid4().hex, gate.seat, gate.role == "triage"
+    clock, key = Clock(), uuid.uuid4().hex
+    seat, triage = gate.seat, gate.role == "triage"
     batch = [Queued(id=0, seat=seat.name, source="check", route="", seen_at=clock.now(), item=_TEST_ITEM)]
     request = protocol.request(batch, key=key, now=clock.now(), zone=config.zone, text_limit=200)
     if triage:

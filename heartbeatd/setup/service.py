@@ -102,7 +102,7 @@ def _missing_secrets(config: Config, system: bool) -> Iterator[str]:
 
 
 def _closed_paths(config: Config) -> Iterator[str]:
-    read = [config.path.parent, *needs.own_files(config), *needs.watched_paths(config)]
+    read = [config.path.parent, *needs.paths_read(config)]
     handed_over = _handed_over(config)
     outside = [path for path in read if not unit.under(path, handed_over)]
     if any(unit.under(path, (Path.home(),)) for path in outside):
@@ -113,7 +113,7 @@ def _closed_paths(config: Config) -> Iterator[str]:
 
 
 def _handed_over(config: Config) -> tuple[Path, ...]:
-    """The whole folder only if it is plainly for the config."""
+    """What the service's user is made owner of: the whole folder only if it is plainly for the config."""
     folder = config.path.parent
     if "heartbeatd" in folder.name and not Path(sys.executable).is_relative_to(folder):
         return (folder,)

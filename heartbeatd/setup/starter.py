@@ -4,7 +4,8 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from itertools import count
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -48,12 +49,18 @@ def write_config(path: Path, answers: Answers, config_option: str) -> list[str]:
             made = path.parent / name
             if name.endswith("/"):
                 make_folder(made, owner)
-            elif not os.path.lexists(made):
+            elif name and not os.path.lexists(made):
                 save(made, "", owner)
             steps.append(starter.get("next", "").format(path=shlex.quote(str(made)), c=config_option))
     if not answers["notify"]:
         steps.append("Set `urls` under [notify]; until then, notifications go only to the log")
     return list(dict.fromkeys(filter(None, steps)))
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    """The name itself, or with the first of -2, -3 and so on that is free."""
+    names = (name if number == 1 else f"{name}-{number}" for number in count(1))
+    return next(each for each in names if each not in taken)
 
 
 def _config(answers: Answers) -> str:
@@ -76,16 +83,12 @@ def _sources(watched: Sequence[str]) -> Iterator[str]:
     taken = set(re.findall(r"\[sources\.(\w+)]", "".join(ready)))
     for place in (place for place in watched if place not in STARTERS["watch"]):
         if place.startswith("/"):
-            title, keys = Path(place).name, f'kind = "files"\npath = {_toml(place)}'
+            title = Path(place).name
+            keys = f'kind = "files"\npath = {_toml(place)}'
         else:
-            title, keys = (
-                urlsplit(place).hostname or "",
-                f'kind = "http"\nurl = {_toml(place)}\nevery = "15m"',
-            )
-        name = stem = "-".join(re.findall(r"[a-z0-9]+", title.lower())) or "source"
-        number = 1
-        while name in taken:
-            name = f"{stem}-{(number := number + 1)}"
+            title = urlsplit(place).hostname or ""
+            keys = f'kind = "http"\nurl = {_toml(place)}\nevery = "15m"'
+        name = free_name("-".join(re.findall(r"[a-z0-9]+", title.lower())) or "source", taken)
         taken.add(name)
         yield f"[sources.{name}]\n{keys}\n"
 

@@ -39,7 +39,7 @@ def of_source(source: Source) -> SourceSummary:
 
 
 def of_seat(seat: Seat) -> SeatSummary:
-    rules, agent, auditor = seat.rules, seat.agent, seat.auditor
+    rules, agent, auditor, rate = seat.rules, seat.agent, seat.auditor, seat.audit.rate
     simple = f", or {agent.simple_model} for simple wakes" if agent.simple_model else ""
     quiet = seat.notify.quiet_hours
     delivery = (
@@ -53,9 +53,7 @@ def of_seat(seat: Seat) -> SeatSummary:
         f"{len(rules.ignore)} ignored",
         triage=_backend(seat.triage),
         agent=_backend(agent) + (simple if agent.kind != "none" else ""),
-        audit=f"{seat.audit.rate * 100:g}% of sleeps, by {_backend(auditor)}"
-        if auditor and seat.audit.rate
-        else "nobody",
+        audit=f"{rate * 100:g}% of sleeps, by {_backend(auditor)}" if auditor and rate else "nobody",
         notify="; ".join(filter(None, delivery)),
     )
 

@@ -74,13 +74,13 @@ def _credentials(config: Config, system: bool) -> Iterator[str]:
         if not re.fullmatch(r"\w[\w.@+-]*", name, re.ASCII):
             raise NeedsOperator(f'name the credential {name!r} with letters, digits, "-" and "_"')
         yield f"LoadCredential={name}:{_literal(credential_store(system=system) / name)}"
-        yield rf"SetCredential={name}:\n"
+        yield rf"SetCredential={name}:\n"  # a blank default, so that a missing file does not stop the unit
 
 
 def _shared_paths(config: Config) -> Iterator[str]:
-    """Only /tmp is hidden, and only the state needs writing."""
+    """The sandbox hides /tmp and forbids writing, so what is read there and the state must be let in."""
     programs = (p.folder / p.argv[0] for p in needs.within(needs.tables(config), Program) if "/" in p.argv[0])
-    read = [config.path.parent, *needs.own_files(config), *needs.watched_paths(config), *programs]
+    read = [config.path.parent, *needs.paths_read(config), *programs]
     shown: list[Path] = []
     for path in sorted({Path(os.path.normpath(path)) for path in read}):
         if under(path, PRIVATE_TMP) and not under(path, tuple(shown)):

@@ -18,10 +18,11 @@ from heartbeatd.gates import triage
 from heartbeatd.gates.rules import apply_rules
 from heartbeatd.item import Item
 from heartbeatd.trial.unstable import Unstable, compared_text, unstable_between
+from heartbeatd.units import DAY
 from heartbeatd.words import cut, one_line, printable
 
 PAUSE = 1.1  # so that a clock that shows seconds has moved
-RECENT = 7 * 86400.0
+RECENT = 7 * DAY
 _MOST_SHOWN = 5
 _LONGEST_TEXT = 2000
 
@@ -104,7 +105,8 @@ class _Gatherer:
             await self._clock.sleep(pause)
             trial.runs.append(await self._run(watch))
             trial.unstable = unstable_between(first, watch.cursor)
-        if recent and trial.content is None and not trial.runs[0].reading:  # those show all that there is
+        all_shown = trial.content is not None or trial.runs[0].reading
+        if recent and not all_shown:
             async with self._watch(datetime.fromtimestamp(max(0, self._clock.now() - recent), UTC)) as watch:
                 trial.sample = await self._run(watch, to_the_end=False)
 
@@ -136,11 +138,8 @@ class _Gatherer:
             if not changes.more or changes.problem or enough or anyio.current_time() > deadline:
                 break
         newest = sorted(map(cleaned, items), key=lambda item: -item.at.timestamp() if item.at else 0)
-        run.count, run.items, run.more = (
-            len(items),
-            list(map(self._judged, newest[:_MOST_SHOWN])),
-            changes.more,
-        )
+        run.items = list(map(self._judged, newest[:_MOST_SHOWN]))
+        run.count, run.more = len(items), changes.more
         return run
 
     def _judged(self, item: Item) -> Judged:

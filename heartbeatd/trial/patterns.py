@@ -91,32 +91,37 @@ def _tokens(line: str) -> list[_Token]:
 def _places(line: int, old: list[_Token], new: list[_Token]) -> Iterator[_Place]:
     """From the right, so that no pattern removes what a later one looks behind for."""
     shift = len(old) - len(new)
-    pairs = list(zip(old, new, strict=False))
-    if not shift and all(one == other or "sign" not in (one.kind, other.kind) for one, other in pairs):
-        differs = [one != other for one, other in pairs]
-        runs = [list(run) for unlike, run in groupby(range(len(new)), differs.__getitem__) if unlike]
-        spans = [(run[0], run[-1] + 1) for run in runs]
-    else:
-        start = _shared(old, new)
-        end = len(new) - _shared(old[start:][::-1], new[start:][::-1])
-        while start and new[start - 1].kind not in ("space", "sign"):
-            start -= 1
-        while end < len(new) and new[end].kind not in ("space", "sign"):
-            end += 1
-        spans = [(start, end)]
-    for start, end in reversed(spans):
+    for start, end in reversed(_differing(old, new)):
         # In a table, the padding gives way as the value grows.
-        start -= start > 0 and _is_padding(new[start - 1])
+        if start and _is_padding(new[start - 1]):
+            start -= 1
         before, after = old[start : end + shift], new[start:end]
         is_prose = not any(token.kind in _VALUES for token in before + after)
         yield _Place(line, new, start, end, _value(before, after), is_prose)
+
+
+def _differing(old: list[_Token], new: list[_Token]) -> list[tuple[int, int]]:
+    """Spans of `new`: each run that differs if the tokens line up, else one that covers all."""
+    pairs = list(zip(old, new, strict=False))
+    lined_up = all(one == other or "sign" not in (one.kind, other.kind) for one, other in pairs)
+    if len(old) == len(new) and lined_up:
+        differs = [one != other for one, other in pairs]
+        runs = [list(run) for unlike, run in groupby(range(len(new)), differs.__getitem__) if unlike]
+        return [(run[0], run[-1] + 1) for run in runs]
+    start = _shared(old, new)
+    end = len(new) - _shared(old[start:][::-1], new[start:][::-1])
+    while start and new[start - 1].kind not in ("space", "sign"):
+        start -= 1
+    while end < len(new) and new[end].kind not in ("space", "sign"):
+        end += 1
+    return [(start, end)]
 
 
 def _value(old: list[_Token], new: list[_Token]) -> str:
     """The narrowest pattern that is likely to fit the next value too."""
     texts = _text(old), _text(new)
     shapes = [_shape(each) for each in (new, old) if not any(t.kind in ("word", "id") for t in each)]
-    blanks = r"\s+" * texts[1][:1].isspace()
+    blanks = r"\s+" if texts[1][:1].isspace() else ""
     choices = (*filter(None, shapes), *(blanks + each for each in _CLASSES))
     return next((choice for choice in choices if all(regex.fullmatch(choice, text) for text in texts)), ".*")
 
@@ -128,13 +133,12 @@ def _candidates(place: _Place) -> Iterator[str]:
     named, followed = (any(token.kind == "word" for token in each) for each in (label, trail))
     if not (named or followed) and (place.is_prose or place.value == ".*"):
         return  # with no label, it would hide whole lines
-    ahead = "" if right and not trail else f"(?={_shape(trail)})" if right else r"(?=\s*$)"
+    ahead = r"(?=\s*$)"
+    if right:
+        ahead = f"(?={_shape(trail)})" if trail else ""
     if named:
-        yield (
-            _behind(_shape(label), whole=label == left)
-            + place.value
-            + ahead * (place.value == ".*" and bool(right))
-        )
+        needs_an_end = place.value == ".*" and right
+        yield _behind(_shape(label), whole=label == left) + place.value + (ahead if needs_an_end else "")
     if len(_text(left)) <= _LONGEST_CONTEXT:
         for context in (_shape(left), _escaped(_text(left))):
             yield _behind(context, whole=True) + place.value + ahead

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from dataclasses import dataclass, field, is_dataclass
 
+import tomlkit
+
 from heartbeatd.config.secrets import scrub
 from heartbeatd.errors import Failure
 from heartbeatd.trial.patterns import patterns_for
@@ -38,23 +40,32 @@ def unstable_between(first: object, second: object) -> Unstable | None:
     before, after = _snapshot_in(first), _snapshot_in(second)
     if not before or not after or before.digest == after.digest:
         return None
-    whole = unpack(before, ()), unpack(after, ())
-    if whole[0] is None or whole[1] is None:
+    whole_old, whole_new = unpack(before, ()), unpack(after, ())
+    if whole_old is None or whole_new is None:
         return Unstable("it is too large to show how")
     old, new = (scrub(unpack(each, each.volatile) or "").split("\n") for each in (before, after))
     summary, diff = describe_change(list(filter(None, old)), list(filter(None, new)))
-    lines = [printable(cut(line, _LONGEST_LINE)) for line in diff.split("\n") if line.startswith(("-", "+"))]
+    changed = [line for line in diff.split("\n") if line.startswith(("-", "+"))]
+    lines = [printable(cut(line, _LONGEST_LINE)) for line in changed[:_MOST_LINES]]
     with suppress(Failure, TimeoutError):  # a pattern that is too slow is no suggestion
-        if patterns := patterns_for(old, new):
-            # Where one pattern removes what another looks for, they must be applied at once.
-            for added in (patterns, ["|".join(patterns)]):
-                volatile = (*after.volatile, *added)
-                left = without_volatile(whole[1], volatile)
-                if left == without_volatile(whole[0], volatile) and (left or not after.expect_empty):
-                    steady = set(old).intersection(new) - set(scrub(left).split("\n"))
-                    hidden = sum(one == other and one in steady for one, other in zip(old, new, strict=True))
-                    return Unstable(summary, lines[:_MOST_LINES], list(volatile), _as_toml(volatile), hidden)
-    return Unstable(summary, lines[:_MOST_LINES])
+        for added in _suggestions(old, new):
+            volatile = (*after.volatile, *added)
+            left = without_volatile(whole_new, volatile)
+            if left == without_volatile(whole_old, volatile) and (left or not after.expect_empty):
+                hidden = _also_hidden(old, new, left)
+                return Unstable(summary, lines, list(volatile), _as_toml(volatile), hidden)
+    return Unstable(summary, lines)
+
+
+def _suggestions(old: list[str], new: list[str]) -> list[list[str]]:
+    """The patterns apart, and then as one, for when one removes what another looks for."""
+    patterns = patterns_for(old, new)
+    return [patterns, ["|".join(patterns)]] if patterns else []
+
+
+def _also_hidden(old: list[str], new: list[str], left: str) -> int:
+    untouched = set(scrub(left).split("\n"))
+    return sum(one == other and one not in untouched for one, other in zip(old, new, strict=True))
 
 
 def _snapshot_in(cursor: object) -> Snapshot | None:
@@ -66,8 +77,6 @@ def _snapshot_in(cursor: object) -> Snapshot | None:
 
 
 def _as_toml(patterns: tuple[str, ...]) -> str:
-    import tomlkit
-
     quoted = [tomlkit.string(p, literal=p.isprintable() and "'" not in p).as_string() for p in patterns]
     if len(quoted) == 1:
         return f"volatile = [{quoted[0]}]"

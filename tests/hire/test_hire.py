@@ -1,7 +1,4 @@
-import os
-import pty
 import sqlite3
-import subprocess
 import sys
 import tomllib
 from contextlib import closing
@@ -13,6 +10,7 @@ import tomlkit
 from heartbeatd.config.load import load_config
 from tests.fakes.messages import KEY, FakeMessages
 from tests.fakes.openai import FakeOpenAI, completion, error
+from tests.setup.terminal import at_a_terminal, said
 from tests.support.cli import heartbeatd
 
 SENTENCE = "tell me when an invoice goes unpaid past 30 days"
@@ -59,19 +57,15 @@ def hire(config, *args, sentence=SENTENCE):
     return heartbeatd("hire", sentence, "-c", config, *args)
 
 
-def typed(config, keys, *args, **more):
+def typed(config, keys, *args, sentence=SENTENCE):
     """As at a terminal."""
     with patch("heartbeatd.cli.interview.sys", wraps=sys) as system:
         system.stdin.isatty.return_value = True
-        return heartbeatd("hire", more.get("sentence", SENTENCE), "-c", config, *args, input=keys)
+        return heartbeatd("hire", sentence, "-c", config, *args, input=keys)
 
 
 def sources(config):
     return tomllib.loads(config.read_text())["sources"]
-
-
-def said(result):
-    return " ".join((result.out + result.err).split())
 
 
 def asked(model, number=0):
@@ -101,18 +95,13 @@ def test_without_a_terminal_or_the_flag_nothing_runs(config, tmp_path):
 
 
 def test_on_a_real_terminal_it_asks_four_things_first(config, model):
-    keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"cash\nfinance\nfees\ncalls\n\nbilling\ny\ny\n")
-    command = [sys.executable, "-m", "heartbeatd", "hire", SENTENCE, "-c", config]
-    out = subprocess.check_output(command, stdin=terminal, text=True, timeout=60)
-    os.close(keyboard)
-    os.close(terminal)
+    out = at_a_terminal("cash\nfinance\nfees\ncalls\n\nbilling\ny\ny\n", "hire", SENTENCE, "-c", config)
     steps = [
         "What number",
         "Who gets",
         "rejected",
         "read-only",
-        "[sources.late]",
+        "sources.late",
         "Run it",
         "| INV-7",
         "Add it",

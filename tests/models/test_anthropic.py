@@ -24,13 +24,6 @@ def api():
         yield api
 
 
-def in_a_new_process(script):
-    root = Path(__file__).parents[2]
-    return subprocess.run(
-        [sys.executable, "-c", script], cwd=root, capture_output=True, text=True, check=True
-    )
-
-
 @pytest.mark.parametrize("quick", [False, True])
 @pytest.mark.parametrize("model", [*MODELS, "claude-haiku-5-5-20261001"])
 async def test_every_model_accepts_the_request_and_is_priced_as_billed(api, model, quick):
@@ -150,7 +143,9 @@ async def test_a_fault_is_classified_after_one_attempt(api, fault, kind, says):
     assert len(api.requests) == 1
 
 
-@pytest.mark.parametrize(("header", "seconds"), [(3600, 3600), (-5, 1), ("soon", 30), (f"1 Jan {10**20} 00:00", 30)])
+@pytest.mark.parametrize(
+    ("header", "seconds"), [(3600, 3600), (-5, 1), ("soon", 30), (f"1 Jan {10**20} 00:00", 30)]
+)
 async def test_a_rate_limit_is_handed_back_and_not_slept_through(api, header, seconds):
     api.faults.append(rate_limited(header))
     assert (await failure(api.config(), RetryAt)).at == NOW + timedelta(seconds=seconds)
@@ -206,23 +201,11 @@ def test_the_environments_key_is_the_default_for_anthropic_itself():
     assert key_for(BackendConfig(kind="anthropic")) == Secret("env", "ANTHROPIC_API_KEY")
 
 
-def test_debug_logging_shows_no_prompt(api, monkeypatch):
+def test_the_sdk_is_imported_on_first_use_off_the_loop_and_logs_no_prompt(api, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_LOG", "debug")
-    finished = in_a_new_process(f"""
-import anyio
-from heartbeatd.logs import set_up_logs
-from tests.models.asking import ask
-
-set_up_logs("json", "debug")
-anyio.run(ask, {api.config()!r})
-""")
-    assert api.calls
-    assert PRIVATE not in finished.stderr
-
-
-def test_the_sdk_is_imported_on_first_use_and_off_the_loop(api):
     script = f"""
 import sys, threading, anyio
+from heartbeatd.logs import set_up_logs
 from tests.models.asking import opened, prompt
 
 class Watch:
@@ -235,7 +218,13 @@ async def main():
         assert "anthropic" not in sys.modules
         await backend.ask(prompt())
 
+set_up_logs("json", "debug")
 sys.meta_path.insert(0, Watch())
 anyio.run(main)
 """
-    assert set(in_a_new_process(script).stdout.split()) == {"False"}
+    root = Path(__file__).parents[2]
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=root, capture_output=True, text=True, check=True
+    )
+    assert set(done.stdout.split()) == {"False"}
+    assert api.calls and PRIVATE not in done.stderr

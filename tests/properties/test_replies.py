@@ -63,6 +63,5 @@ def test_the_agent_dismisses_only_with_one_no_and_adds_no_link(verdicts, outside
 def test_a_reply_that_is_cut_off_or_no_json_hides_nothing(verdicts, cut, prose, outside):
     for text in (json.dumps({"verdicts": verdicts})[:-cut], prose, "[" * cut * 100):
         assert protocol.answers(text, protocol.TriageAnswer) is None
-        assert [outcome.told for outcome in agent.read_reply(BATCH, Reply(text=text), outside=outside)] == [
-            True
-        ] * 2
+        outcomes = agent.read_reply(BATCH, Reply(text=text), outside=outside)
+        assert [outcome.told for outcome in outcomes] == [True, True]

@@ -10,6 +10,7 @@ from importlib import import_module
 import anyio
 import pytest
 
+from heartbeatd.adapter import Changes
 from heartbeatd.errors import NeedsOperator
 from heartbeatd.item import Item
 from tests.fakes.agents import FakeOpenClaw, FakeReceiver, StandIn, claude_result
@@ -19,7 +20,7 @@ from tests.fakes.phone import FakePhone
 from tests.fakes.server import HANG, Response
 from tests.support.cli import heartbeatd
 from tests.support.driver import Clock
-from tests.support.scripted import feeds
+from tests.support.scripted import Scripted, feeds
 
 SOURCES = {"mail": {"kind": "scripted"}}
 
@@ -165,9 +166,6 @@ def test_sources_are_tried_together_and_fail_apart(configured):
 
 
 def test_a_later_page_is_read(configured, monkeypatch):
-    from heartbeatd.adapter import Changes
-    from tests.support.scripted import Scripted
-
     async def changes(self, cursor):
         problem = NeedsOperator("the third page") if cursor == 1 else None
         return Changes([Item(id="1")], 0 if cursor is None else cursor + 1, more=not problem, problem=problem)

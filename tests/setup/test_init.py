@@ -1,7 +1,5 @@
 import os
-import pty
 import subprocess
-import sys
 import tomllib
 
 import pytest
@@ -9,6 +7,7 @@ import pytest
 from heartbeatd.config.files import user_config
 from heartbeatd.config.load import load_config
 from heartbeatd.setup.questions import STARTERS
+from tests.setup.terminal import at_a_terminal
 from tests.support.cli import heartbeatd
 
 CHOICES = [(group, name) for group, choices in STARTERS.items() for name in choices]
@@ -117,12 +116,8 @@ def test_root_leaves_everything_to_the_folders_owner(service_folder):
 
 
 def test_on_a_terminal_it_asks_for_what_no_flag_gave(path):
-    keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"gmial\ngmail, Slack\nboss@acme.example\n\nOn call, always\n\n")
-    command = [sys.executable, "-m", "heartbeatd", "init", "-c", path, "--triage", "ollama"]
-    out = subprocess.check_output(command, stdin=terminal, text=True, timeout=60)
-    os.close(keyboard)
-    os.close(terminal)
+    keys = "gmial\ngmail, Slack\nboss@acme.example\n\nOn call, always\n\n"
+    out = at_a_terminal(keys, "init", "-c", path, "--triage", "ollama")
     written = tomllib.loads(path.read_text())
     assert 'did you mean "gmail"' in out and "screen" not in out
     assert (list(written["sources"]), written["rules"]["vips"]) == (["mail", "slack"], ["boss@acme.example"])

@@ -8,6 +8,7 @@ import pytest
 
 from heartbeatd.adapter import Item, NeedsOperator
 from tests.fakes.openai import FakeOpenAI
+from tests.setup.terminal import said
 from tests.support.cli import Daemon, heartbeatd
 from tests.support.driver import Clock
 from tests.support.scripted import feeds
@@ -31,10 +32,6 @@ def scripted(configured):
 def tried(config, *args):
     result = heartbeatd("try", "it", "--json", "-c", config, *args)
     return result.status, json.loads(result.out)
-
-
-def said(result):
-    return " ".join((result.out + result.err).split())
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -15,7 +15,7 @@ from heartbeatd.gates.echo import fingerprint
 from heartbeatd.logs import log
 from heartbeatd.notify import pacing
 from heartbeatd.notify.render import render
-from heartbeatd.notify.send import Rejected
+from heartbeatd.notify.send import Rejected, Unconfirmed
 from heartbeatd.store import outbox
 from heartbeatd.store.outbox import Note
 from heartbeatd.store.troubles import Subject
@@ -33,6 +33,21 @@ class _Setback:
     retry_at: float = 0
     rejected: set[int] = field(default_factory=set)
     """Notes in a message that the service objected to. They go alone, and after the rest."""
+    unconfirmed: set[int] = field(default_factory=set)
+    """Notes that may have arrived. They too go after the rest, until a message is seen to arrive."""
+
+    @property
+    def set_aside(self) -> set[int]:
+        return self.rejected | self.unconfirmed
+
+    def failed(self, failure: Failure, ids: set[int]) -> None:
+        self.failures += 1
+        if isinstance(failure, Rejected):
+            self.rejected |= ids
+        elif isinstance(failure, Unconfirmed):
+            self.unconfirmed |= ids
+        elif not ids <= self.set_aside:  # the service is down, so all wait together
+            self.rejected, self.unconfirmed = set(), set()
 
 
 class Courier:
@@ -64,8 +79,9 @@ class Courier:
             await runtime.store.jot(outbox.close_delivered, name, route, destinations, now)
             return quiet_until
         setback = self._setbacks.get((name, route, destination), _Setback())
-        clean = [note for note in notes if note.id not in setback.rejected]
-        if now < setback.retry_at and not (clean and setback.rejected):
+        set_aside = setback.set_aside
+        clean = [note for note in notes if note.id not in set_aside]
+        if now < setback.retry_at and not (clean and set_aside):
             return setback.retry_at
         batch = pacing.next_message(
             clean or [notes[setback.failures % len(notes)]],
@@ -77,23 +93,21 @@ class Courier:
         )
         if not isinstance(batch, list):
             return min(batch, quiet_until or math.inf)
+        ids = {note.id for note in batch}
         subject = subject_for(route, list(destinations).index(destination))
         try:
             await self._carry(seat, batch, destination, destinations[destination])
         except Failure as failure:
-            setback.failures += 1
-            pause = runtime.backoff(setback.failures, first=2, longest=_SLOWEST_RETRY)
-            setback.retry_at = runtime.clock.now() + pause
-            if isinstance(failure, Rejected):
-                setback.rejected |= {note.id for note in batch}
-            elif clean:
-                setback.rejected.clear()
+            setback.failed(failure, ids)
+            longest = HOUR if isinstance(failure, Unconfirmed) else _SLOWEST_RETRY  # each may be a repeat
+            setback.retry_at = runtime.clock.now() + runtime.backoff(
+                setback.failures, first=2, longest=longest
+            )
             self._setbacks[name, route, destination] = setback
             # Only another destination could carry the news.
             await self._health.failing(name, subject, failure, tell=len(destinations) > 1)
             return setback.retry_at
-        setback.failures, setback.retry_at = 0, 0
-        setback.rejected -= {note.id for note in batch}
+        self._setbacks[name, route, destination] = _Setback(rejected=setback.rejected - ids)
         await self._health.recovered(name, subject)
         return AT_ONCE
 

@@ -1,4 +1,4 @@
-"""A clock that is set back, and a database that takes no write."""
+"""A clock that is set back, a database that takes no write, and a login page in the phone's place."""
 
 import sqlite3
 from contextlib import closing
@@ -10,10 +10,11 @@ import pytest
 from heartbeatd.adapter import RetryAt
 from heartbeatd.daemon.agenda import Stage
 from heartbeatd.daemon.outage import Outage
+from heartbeatd.notify.send import Unconfirmed
 from heartbeatd.store.files import DATABASE
 from tests.fakes.phone import FakePhone
 from tests.fakes.server import Response
-from tests.support.rig import BOSS
+from tests.support.rig import BOSS, PHONE
 
 
 async def set_back(rig, seconds):
@@ -73,3 +74,18 @@ async def test_a_locked_database_is_told_to_the_owner_or_else_to_every_seat(rig,
         await rig.run("5m")
     told = [phone.times_told("database is failing") for phone in (owner, sales)]
     assert told == ([1, 0] if owner_has_a_phone else [0, 1])
+
+
+async def test_a_message_that_may_have_arrived_is_repeated_seldom_and_holds_up_no_other(rig):
+    await rig.start(sources={"mail": {"every": "5m"}})
+    tried = []
+    rig.send_faults[PHONE] = lambda body: tried.append(body) or Unconfirmed("a web page answered")
+    first = rig.publish("first", sender=BOSS)
+    await rig.run("12h")
+    assert 12 < len(tried) < 26
+    second = rig.publish("second", sender=BOSS)
+    await rig.run("6m")
+    assert any("second" in body for body in tried)
+    rig.send_faults.clear()
+    await rig.run("75m")
+    assert [rig.times_told(first), rig.times_told(second)] == [1, 1]

@@ -2,7 +2,7 @@
 
 from itertools import cycle, islice
 
-from benchmarks.faults.life import PATIENCE, wait_until
+from benchmarks.faults.life import PATIENCE
 from benchmarks.faults.stage import KINDS, Stage, untouched
 from heartbeatd.units import HOUR
 from tests.fakes.server import Response
@@ -32,11 +32,9 @@ def run(seed, size=12, kinds=KINDS):
 
 def _leave_a_retry_waiting(stage, failing):
     """Its backoff is then counted on the old clock."""
-    event, since = "agent_failing" if failing == "agent" else "notify_failing", len(stage.daemon.events())
+    event = "agent_failing" if failing == "agent" else "notify_failing"
+    since = len(stage.daemon.events())
     stage.tap = lambda kind, answer: Response("", 503) if kind == failing else answer()
-    while (
-        not wait_until(lambda: stage.daemon.logged(event, since), 1)
-        and len(stage.daemon.events()) < since + 500
-    ):
-        stage.publish(2, ["webhook"])
+    stage.publish(1, ["webhook"], mattering=1)
+    stage.daemon.wait_for(event, since)
     stage.tap = untouched

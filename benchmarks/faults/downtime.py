@@ -5,7 +5,9 @@ from heartbeatd.units import DAY
 
 _DOWN_FOR = 14 * DAY
 _EXPIRE = {"gmail": "expire_history", "calendar": "expire_tokens", "drive": "expire_tokens"}
+"""The fake's method."""
 _NOTICED = {"gmail": "history_expired", "calendar": "sync_token_expired", "drive": "page_token_rejected"}
+"""The event in the daemon's log."""
 
 
 def run(seed, size=1400, kinds=KINDS):

@@ -16,19 +16,22 @@ from pathlib import Path
 
 from benchmarks.faults.shifts import Shifts
 
+_LOADED_ON_DEMAND = (
+    "heartbeatd.cli",
+    "heartbeatd.daemon.process",
+    "heartbeatd.web",
+    "anthropic",
+    "genai_prices.data",
+    "googleapiclient.discovery",
+)
+
 
 def preload():
-    for name in (
-        "heartbeatd.cli",
-        "heartbeatd.daemon.process",
-        "heartbeatd.web",
-        "anthropic",
-        "genai_prices.data",
-    ):
+    for name in _LOADED_ON_DEMAND:
         import_module(name)
     for entry in entry_points(group="heartbeatd.adapters"):
         entry.load()
-    import_module("apprise").Apprise("json://127.0.0.1")
+    import_module("apprise").Apprise("json://127.0.0.1")  # the first URL loads its plug-ins
     gc.freeze()
 
 

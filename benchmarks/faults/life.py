@@ -83,6 +83,10 @@ class Life:
         assert found, f"no {event} {fields}: {self.stray_lines[-20:] or self.events()[-10:]}"
         return found[0]
 
+    def signs_of_bugs(self):
+        reasons = [event.get("why", "") for event in self.events()]
+        return [why for why in reasons if "report this bug" in why] + self.stray_lines
+
     def peak_mb(self):
         return int(self._status("VmHWM")) // 1024
 

@@ -28,6 +28,9 @@ def _bomb():
     return first + rest * 1023
 
 
+# A case sets its input going on a stage. It returns the log entry to expect, and words of its reason.
+
+
 def _page(response, says, **keys):
     def case(stage):
         web = stage.enter_context(FakeWeb())

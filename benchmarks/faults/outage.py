@@ -3,6 +3,7 @@
 from benchmarks.faults.stage import Stage
 
 _TOLD_AFTER = 70
+"""Seconds of an outage by which the owner must have heard of it."""
 
 
 def survive(seed, seconds, kinds, obstacle, prepare=lambda stage: None):

@@ -41,13 +41,11 @@ def _reload(stage, number):
     if bad:
         stage.save_config(_BAD[number // 3 % len(_BAD)](tomlkit.dumps(stage.tables)))
     else:
-        passing = {"kind": "files", "path": str(stage.folder), "glob": "*.none"} if number % 2 else None
-        stage.configure(
-            triage={"timeout": 100 + number},
-            sources={kind: {"timeout": 100 + number} for kind in stage.worlds}
-            | {f"passing-{number}": passing}
-            | {name: None for name in stage.tables["sources"] if name.startswith("passing")},
-        )
+        changed = {"timeout": 100 + number}
+        sources = {name: None if name.startswith("passing") else changed for name in stage.tables["sources"]}
+        if number % 2:  # a source that the next good reload removes
+            sources[f"passing-{number}"] = {"kind": "files", "path": str(stage.folder), "glob": "*.none"}
+        stage.configure(triage=changed, sources=sources)
     if number % 10 != 9:  # otherwise the daemon must notice by itself
         stage.daemon.signal(signal.SIGHUP)
     stage.daemon.wait_for("reload_failed" if bad else "reloaded", since)

@@ -47,10 +47,12 @@ class Stage(ExitStack):
         self.lives, self.elapsed = [], 0.0
         self._shifts = Shifts.shared_in(self.folder)
         self.worlds = {kind: self._world(kind) for kind in kinds if kind != "webhook"}
-        self.api = self._tapped(self.enter_context(FakeMessages(self._judge, clock=self.clock)), _gate)
+        self.api = self.enter_context(FakeMessages(self._judge, clock=self.clock))
+        self._tap_into(self.api, lambda request: _gate_of(request.json()))
         self.api.calls = deque(maxlen=1)
-        self.phone = self._tapped(self.enter_context(FakePhone()), lambda _: "notification")
-        self._unpushed, self._split = deque(), False
+        self.phone = self.enter_context(FakePhone())
+        self._tap_into(self.phone, lambda _: "notification")
+        self._unpushed, self._more_parts = deque(), False
         self._sender = self.enter_context(httpx.Client(trust_env=False, timeout=2))
         self.url = f"http://127.0.0.1:{_free_port()}"
         sources = {kind: made.table | {"every": "1s"} for kind, made in self.worlds.items()}
@@ -176,16 +178,13 @@ class Stage(ExitStack):
             self.await_rest(patience)
         self._read_queue()
         excused, unexcused = self.ledger.repeats()
-        bugs = [
-            e["why"] for life in self.lives for e in life.events() if "report this bug" in e.get("why", "")
-        ]
         faults = {
             "lost": dict(self.ledger.missing()),
             "queued_twice": dict(self.ledger.queued_twice()),
             "repeated": dict(unexcused),
             "unfinished": self._unfinished(),
             "died": not self.daemon.alive,
-            "bugs": sorted({*bugs, *(line for life in self.lives for line in life.stray_lines)})[:20],
+            "bugs": sorted({line for life in self.lives for line in life.signs_of_bugs()})[:20],
             "damaged": self.query("PRAGMA integrity_check") != [("ok",)],
         }
         return {
@@ -219,12 +218,13 @@ class Stage(ExitStack):
         made = self.enter_context(world(kind, self.folder, self.clock))
         if server := made.server:
             server.page_size = 20
-            self._tapped(server, lambda _: kind)
+            self._tap_into(server, lambda _: kind)
         if kind == "github":
             server.poll_interval, server.remaining = 1, 10**9
         return made
 
-    def _tapped(self, server, kind_of):
+    def _tap_into(self, server, kind_of):
+        """Its replies are also dated by the services' clock, and it forgets its requests."""
         handle, stage = server.handle, self
 
         class Dated(server._server.RequestHandlerClass):
@@ -241,16 +241,15 @@ class Stage(ExitStack):
         server._server.handle_error = lambda *_: None  # a killed client leaves half a request
         server.handle = lambda request: self.tap(kind_of(request), lambda: answer(request))
         server.requests = deque(maxlen=1)
-        return server
 
     def _hear(self, text):
         """Apprise splits a long message, whose last part ends with its ref."""
         calls = self.ledger.calls["notification"]
-        if not (self._split and calls[-1].life == self.daemon.number and not calls[-1].spoiled):
+        if not (self._more_parts and calls[-1].life == self.daemon.number and not calls[-1].spoiled):
             calls.append(Call(self.daemon.number))
         calls[-1].text += f"{text}\n"
         calls[-1].items += map(int, re.findall(r"/items/(\d+)", text))
-        self._split = not re.search(r"hb[0-9a-f]{10}$", text)
+        self._more_parts = not re.search(r"hb[0-9a-f]{10}$", text)
 
     def _judge(self, request, body):
         for item in request["items"]:
@@ -259,10 +258,6 @@ class Stage(ExitStack):
         for_vip = any(_VIP in item.get("from", "") for item in request["items"])
         self.ledger.calls[_gate_of(body)].append(Call(self.daemon.number, ids, for_vip=for_vip))
         return judge(request, body)
-
-
-def _gate(request):
-    return _gate_of(request.json())
 
 
 def _gate_of(body):

@@ -11,14 +11,25 @@ from contextlib import closing
 
 import pytest
 
-from heartbeatd.store.files import DATABASE
+from heartbeatd.store.files import DATABASE, open_for_daemon
 from tests.fakes.agents import FakeReceiver
 from tests.fakes.server import HANG, Response
 
 
-def test_sigterm_during_hung_calls_ends_the_process_and_loses_nothing(home):
+def agent_that_hangs_once(home):
     called = threading.Event()
-    agent = home.enter(FakeReceiver(lambda request: "Seen." if called.is_set() else called.set() or HANG))
+
+    def answer(request):
+        if called.is_set():
+            return "Seen."
+        called.set()
+        return HANG
+
+    return home.enter(FakeReceiver(answer)), called
+
+
+def test_sigterm_during_hung_calls_ends_the_process_and_loses_nothing(home):
+    agent, called = agent_that_hangs_once(home)
     stuck = {"kind": "command", "command": "echo $$ > pid; exec sleep 600"}
     home.configure(agent=agent.config(), sources={"stuck": stuck})
     daemon = home.start()
@@ -69,11 +80,8 @@ def test_saving_a_file_reloads_and_a_bad_one_changes_nothing(home):
     home.save(home.folder / "memory.md", "two")
     assert daemon.wait_for("reloaded", 3)["changes"] == "changed the text of agent.context"
     assert home.cli("reload").out == "Reloaded: no setting changed.\n"
-    assert [version["version"] for version in json.loads(home.cli("config", "history", "--json").out)] == [
-        1,
-        2,
-        3,
-    ]
+    history = json.loads(home.cli("config", "history", "--json").out)
+    assert [entry["version"] for entry in history] == [1, 2, 3]
     assert home.cli("config", "show", 1, "--raw").out == good
     assert home.cli("config", "show", 3, "--raw", "--file", "sales.toml").out.startswith("[seats.sales]")
 
@@ -94,8 +102,7 @@ def test_a_call_in_flight_during_a_reload_completes(home):
 
 
 def test_a_vip_does_not_wait_for_a_call_in_flight(home):
-    called = threading.Event()
-    agent = home.enter(FakeReceiver(lambda request: "Seen." if called.is_set() else called.set() or HANG))
+    agent, called = agent_that_hangs_once(home)
     home.configure(agent=agent.config())
     daemon = home.start()
     daemon.wait_for("tick")
@@ -121,7 +128,7 @@ def test_commands_reach_the_running_daemon(home):
 
 
 def test_systemd_hears_of_readiness_reloads_life_and_the_stop(home):
-    address = os.path.join(home.enter(tempfile.TemporaryDirectory()), "notify")  # noqa: PTH118
+    address = f"{home.enter(tempfile.TemporaryDirectory())}/notify"  # `tmp_path` is too long for a socket
     systemd = home.enter(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
     systemd.bind(address)
     systemd.settimeout(60)
@@ -150,6 +157,10 @@ def foreign(path):
         db.execute("CREATE TABLE recipes (name)")
 
 
+def not_sqlite(path):
+    path.write_text("a shopping list " * 99)
+
+
 def newer(path):
     with closing(sqlite3.connect(path)) as db:
         db.execute("PRAGMA user_version = 999")
@@ -166,12 +177,13 @@ def damaged(path):
         (foreign, "not a heartbeatd database"),
         (newer, "newer heartbeatd"),
         (damaged, "damaged"),
-        (lambda path: path.write_text("a shopping list " * 99), "not a database"),
+        (not_sqlite, "not a database"),
     ],
 )
 def test_a_database_that_is_not_ours_to_open_is_refused_and_left_untouched(home, spoil, reason):
-    home.once()
-    spoil(path := home.folder / "state" / DATABASE)
+    (state := home.folder / "state").mkdir()
+    open_for_daemon(state).close()
+    spoil(path := state / DATABASE)
     before = path.read_bytes()
     refused = home.once()
     assert [refused.status, len(refused.lines), reason in refused.lines[0]] == [1, 1, True]

@@ -7,8 +7,9 @@ from email.utils import collapse_rfc2231_value
 from heartbeatd.mail.html import Outline
 from heartbeatd.mail.mime import Part, decode_words
 from heartbeatd.mail.text import tidy
+from heartbeatd.units import MIB
 
-_MOST_DECODED = 2**22
+_MOST_DECODED = 4 * MIB
 _MOST_TAGS = 100_000
 _MOST_ATTACHMENTS = 50
 _LONGEST_STUB = 500
@@ -21,6 +22,7 @@ _SUPERSETS = {
     "euc_kr": "cp949",
     "shift_jis": "cp932",
 }
+# Python has these codecs, but they are no character sets.
 _NOT_CHARSETS = {"idna", "punycode", "raw-unicode-escape", "unicode-escape"}
 _SIGNATURES = {"application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature"}
 _SEALED = {"application/pgp-encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime"}
@@ -38,7 +40,7 @@ class Body:
         self._flaws = flaws
         self._bytes_left = _MOST_DECODED
         self._tags_left = _MOST_TAGS
-        self._last_resort: list[Part] = []
+        self._last_resort: list[Part] = []  # text attachments, read if there is nothing else
         self.text = self._read(message)
         if not self.text and not self.enclosed:
             self.text = "\n\n".join(self._decode(part) for part in self._last_resort).strip()
@@ -116,11 +118,8 @@ class Body:
         names = Part()
         for header in ("content-disposition", "content-type"):
             names[header] = part.header(header)
-        name = (
-            decode_words(collapse_rfc2231_value(names.get_filename("")))
-            or f"unnamed {part.get_content_type()}"
-        )
-        self.attachments.append(tidy(name)[:200])
+        name = decode_words(collapse_rfc2231_value(names.get_filename("")))
+        self.attachments.append(tidy(name or f"unnamed {part.get_content_type()}")[:200])
 
     def _decode(self, part: Part) -> str:
         kind, text = part.get_content_type(), self._plain(part)
@@ -129,7 +128,7 @@ class Body:
         if kind in _CALENDARS:
             event = re.sub(r"\r?\n[ \t]", "", text).partition("BEGIN:VEVENT")[2]
             text = "\n".join(_EVENT_FIELD.findall(event)).replace("\\n", "\n").replace("\\,", ",")
-        elif str(part.get_param("delsp")).lower() == "yes":
+        elif str(part.get_param("delsp")).lower() == "yes":  # flowed text, broken even within words
             text = re.sub(r"(?m)^(?!>|-- \r?$)(.*) \r?\n(?!>)", r"\1", text)
         return tidy(text)
 

@@ -1,12 +1,14 @@
 """Bytes as a tree of parts, within limits that keep the standard parser quick on hostile mail."""
 
 import codecs
+from contextlib import suppress
 from email.feedparser import BytesFeedParser
 from email.message import Message
 
 from heartbeatd.mail.text import one_line
+from heartbeatd.units import MIB
 
-_MOST_BYTES = 2**25
+_MOST_BYTES = 32 * MIB
 _MOST_LINES = 500_000
 _MOST_PARTS = 500
 _MOST_DEPTH = 16
@@ -96,8 +98,6 @@ def decode_words(value: str) -> str:
     if "=?" in value:
         from email.policy import default  # slow to import, and most headers have no need of it
 
-        try:
+        with suppress(Exception):  # it has no list of what it raises
             value = str(default.header_factory("subject", value))
-        except Exception:  # as above
-            return one_line(value)
     return one_line(value)

@@ -118,6 +118,10 @@ def test_plain_text_is_preferred_unless_it_is_a_stub(plain, text):
     assert read(mail).text.startswith(text)
 
 
+def test_colour_codes_in_a_jobs_output_leave_its_words_whole():
+    assert read("Subject: cron\n\n\x1b[1;31mFAILED\x1b[0m\x1b[K: backup").text == "FAILED: backup"
+
+
 def test_history_is_cut_from_html():
     html = "Yes.<div>On Monday, Owner wrote:<blockquote><p>urgent</p><p>old</p></blockquote></div>"
     assert read(f"Subject: Re: s\nContent-Type: text/html\n\n{html}").text == "Yes."

@@ -1,5 +1,6 @@
 """What is particular to the `sql` source, on SQLite and on a PostgreSQL that the tests start."""
 
+import asyncio
 import os
 import shutil
 import sqlite3
@@ -262,6 +263,19 @@ class TestPostgres:
         new.stored_cursor = old.stored_cursor
         assert (len(await new.poll()), new.settings.identity()) == (1, old.settings.identity())
         assert PASSWORD not in f"{old.settings!r} {old.settings.identity()} {old.stored_cursor}"
+
+
+async def test_a_missing_root_certificate_is_not_called_a_missing_database(watch):
+    async def offer_tls(reader, writer):
+        with closing(writer):
+            await reader.read(8)
+            writer.write(b"S")
+            await reader.read()
+
+    async with await asyncio.start_server(offer_tls, "127.0.0.1", 0) as server:
+        address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        with pytest.raises(NeedsOperator, match="sslrootcert"):
+            await watch(f"postgresql://owner@{address}/shop?sslmode=verify-full&gssencmode=disable").poll()
 
 
 async def test_without_psycopg_it_names_the_extra(watch, monkeypatch, tmp_path):

@@ -11,7 +11,9 @@ from heartbeatd_adapters.sql.result import Result, only_reading
 
 _BATCH = 500
 _CANCEL_SECONDS = 2
+# By words in libpq's message, as a failed connection has no SQLSTATE. The first that fits counts.
 _REFUSALS = {
+    "certificate": "fails the certificate check; see to `sslmode`, `sslrootcert` and the host in `url`",
     "password": "refused the user or password; check them in `url`",
     "does not exist": "has no such database or role; check `url`",
     "pg_hba.conf": "does not allow this user from this machine; check its pg_hba.conf",
@@ -41,9 +43,8 @@ async def ask(url: str, query: str) -> Content:
 
 async def _ask(db: psycopg.AsyncConnection, query: str) -> Content:
     await db.set_read_only(True)
-    await db.execute(
-        "SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres"
-    )  # psycopg reads no other
+    # psycopg reads no other styles.
+    await db.execute("SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres")
     rows = db.cursor("heartbeatd")  # a named cursor takes just one SELECT, and sends its rows in batches
     await rows.execute(query.encode())
     columns = (column.name for column in rows.description or ())

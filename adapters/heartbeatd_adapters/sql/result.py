@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from decimal import Decimal
 
-from heartbeatd.adapter import NeedsOperator
+from heartbeatd.adapter import MIB, NeedsOperator
 from heartbeatd_adapters.fallback import MOST_BYTES, MOST_ROWS, Content, Row, describe_binary
 
-_SMALLEST_VALUE = 8
+_SMALLEST_VALUE = 8  # bytes counted for any value, a null too
 
 
 def only_reading() -> NeedsOperator:
@@ -29,7 +29,7 @@ class Result:
             self._size += _SMALLEST_VALUE * len(row)
             if len(self._rows) > MOST_ROWS or self._size > MOST_BYTES:
                 raise NeedsOperator(
-                    f"`query` gives over {MOST_ROWS:,} rows or {MOST_BYTES // 2**20} MiB; ask for less"
+                    f"`query` gives over {MOST_ROWS:,} rows or {MOST_BYTES // MIB} MiB; ask for less"
                 )
 
     def content(self) -> Content:
@@ -42,11 +42,8 @@ class Result:
             self._size += len(value)
             return value
         if isinstance(value, Decimal):
-            return (
-                int(value)
-                if value.is_finite() and abs(value) < 10**99 and value == int(value)
-                else float(value)
-            )
+            is_whole = value.is_finite() and abs(value) < 10**99 and value == int(value)
+            return int(value) if is_whole else float(value)
         if isinstance(value, timedelta):
             return value.total_seconds()
         if isinstance(value, list):

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from threading import Event
 
-from heartbeatd.adapter import Failure, NeedsOperator, Transient, in_thread
+from heartbeatd.adapter import MIB, Failure, NeedsOperator, Transient, in_thread
 from heartbeatd_adapters.fallback import MOST_BYTES, Content, strictly_quoted
 from heartbeatd_adapters.sql.result import Result, only_reading
 
@@ -40,7 +40,7 @@ def _failure(error: sqlite3.Error, file: Path) -> Failure:
     if code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
         return Transient(f"{file} is locked by a writer; it will be tried again")
     if code == "SQLITE_TOOBIG":
-        return NeedsOperator(f"`query` gives a value of over {MOST_BYTES // 2**20} MiB; ask for less")
+        return NeedsOperator(f"`query` gives a value of over {MOST_BYTES // MIB} MiB; ask for less")
     if code.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
         return NeedsOperator(
             f"cannot open {file}; check that it exists and that it and any -wal and -shm files can be read "

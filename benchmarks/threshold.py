@@ -18,7 +18,7 @@ from pathlib import Path
 
 import anyio
 
-from heartbeatd.adapter import Context
+from heartbeatd.adapter import MIB, Context
 from heartbeatd_adapters.sql import Sql
 
 KEYS = {
@@ -53,7 +53,7 @@ async def measure(file: Path, rows: int, standing: bool) -> tuple[float, float]:
     await source.changes(cursor)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    return statistics.median(seconds) * 1000, peak / 2**20
+    return statistics.median(seconds) * 1000, peak / MIB
 
 
 async def main() -> None:

@@ -40,28 +40,31 @@ class Webhook(Adapter[WebhookSettings, bool]):
         return await in_thread(lambda: self._items(push))
 
     def _items(self, push: Push) -> list[Item]:
-        """An event that its sender did not name has no id: only the core knows if it was just sent."""
         rows, degraded = self._rows(push)
         if len(rows) > MOST_ROWS:
             raise NeedsOperator(f"the body has over {MOST_ROWS:,} rows; send fewer at a time")
-        field = self.settings.id or ""
         delivery = next(filter(None, map(push.headers.get, _DELIVERY_HEADERS)), "")
-        alike: dict[str | int, list[object]] = {}
-        for position, (row, _) in enumerate(groupby(rows)):
-            id = field and field_text(row, field)
-            named = delivery and digest("row", delivery, json.dumps(row, sort_keys=True))
-            alike.setdefault(digest("id", id) if id else named or position, []).append(row)
-        items = []
-        for key, group in alike.items():
-            item = row_item(key if isinstance(key, str) else "", group, field, self.context)
-            headed = field_text(group[0], "subject").strip()
-            subject = item.subject if headed else f"Event pushed to {self.context.name}"
-            flaw = degraded or (item.degraded if field else "")
-            items.append(replace(item, subject=subject, degraded=flaw))
-        return items
+        events: dict[str | int, list[object]] = {}
+        for position, (row, _) in enumerate(groupby(rows)):  # a row that repeats the last is dropped
+            events.setdefault(self._id(row, delivery) or position, []).append(row)
+        return [
+            self._item(id if isinstance(id, str) else "", alike, degraded) for id, alike in events.items()
+        ]
+
+    def _id(self, row: object, delivery: str) -> str:
+        """Empty for an event that its sender did not name: only the core knows if it was just sent."""
+        if self.settings.id and (id := field_text(row, self.settings.id)):
+            return digest("id", id)
+        return digest("row", delivery, json.dumps(row, sort_keys=True)) if delivery else ""
+
+    def _item(self, id: str, alike: list[object], degraded: str) -> Item:
+        item = row_item(id, alike, self.settings.id or "", self.context)
+        if not field_text(alike[0], "subject").strip():
+            item = replace(item, subject=f"Event pushed to {self.context.name}")
+        return replace(item, degraded=degraded or (item.degraded if self.settings.id else ""))
 
     def _rows(self, push: Push) -> tuple[list[object], str]:
-        """And what could not be read. Senders seldom try twice, so what can be kept is."""
+        """The rows, and what could not be read. Senders seldom try twice, so little is refused."""
         try:
             text = push.body.decode("utf-8-sig").strip()
         except UnicodeDecodeError:

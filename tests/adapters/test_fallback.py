@@ -1,6 +1,5 @@
 """The gates that `http` and `command` share, driven through a command that prints a file."""
 
-import json
 import random
 import sys
 import threading
@@ -10,23 +9,8 @@ import pytest
 from pydantic import ValidationError
 
 from heartbeatd.adapter import Failure, NeedsOperator
-from tests.support.driver import EVERYTHING, Driver
-
-
-class Watch(Driver):
-    def __init__(self, folder, backfill_since=None, **keys):
-        super().__init__(self.table(keys), folder=folder, backfill_since=backfill_since)
-
-    @staticmethod
-    def table(keys):
-        return {"kind": "command", "command": ["cat", "output"], **keys}
-
-    async def see(self, output):
-        (self.folder / "output").write_text(output if isinstance(output, str) else json.dumps(output))
-        return await self.poll()
-
-    async def edit(self, **keys):
-        await self.restart(self.table(keys))
+from tests.adapters.watching import Watch, changed
+from tests.support.driver import EVERYTHING
 
 
 @pytest.fixture
@@ -37,10 +21,6 @@ def watch(tmp_path):
         return source
 
     return start
-
-
-def changed(item):
-    return [line for line in item.text.splitlines() if line[0] in "+-"]
 
 
 def rows(*ids):
@@ -334,7 +314,8 @@ async def test_bad_output_is_a_clear_error_and_keeps_the_state(watch, output, me
 @pytest.mark.parametrize(
     ("output", "keys", "message"),
     [
-        ("Sign in\nto continue", {"format": "jsonl"}, "every line"),
+        ("Sign in\nto continue", {"format": "jsonl"}, "no line holds one"),
+        ('[\n  {\n    "id": "dummy-private"\n  }\n]', {"format": "jsonl"}, "no line holds one"),
         ({"a": "dummy-private"}, {"rows": "abs(a)"}, "cannot be applied"),
         ([{"n": "1"}], {"rows": "[?n > `0`]"}, "cannot be applied"),
         ({"alerts": []}, {"rows": "alrets", "expect_empty": True}, "matches nothing"),

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from tests.adapters.test_fallback import Watch
+from tests.adapters.watching import Watch
 from tests.fakes.web import FakeWeb
 
 ticks = itertools.count(1000)

@@ -1,25 +1,20 @@
 """The `feed` source."""
 
 import gzip
-import tomllib
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 from pydantic import ValidationError
 
 from heartbeatd.adapter import Failure, NeedsOperator, Transient
+from tests.adapters.watching import subjects
 from tests.fakes.feed import FakeFeed, entry, rss
 from tests.fakes.server import Response
+from tests.recipes.tables import recipe
 from tests.support.driver import EVERYTHING, Clock, Driver
 
-RECIPE = Path(__file__).parents[2] / "examples/recipes/feed-digest.toml"
 OLD, NEW = entry("old", "Old"), entry("new", "New")
 ATOM = '<feed xmlns="http://www.w3.org/2005/Atom"><title>Releases</title>{}</feed>'
-
-
-def subjects(items):
-    return [item.subject for item in items]
 
 
 @pytest.fixture
@@ -202,6 +197,12 @@ async def test_links_are_whole_and_hold_no_secret(site, read):
     assert [item.url for item in reversed(items)] == expected
 
 
+async def test_a_relative_link_starts_from_where_the_feed_has_moved(site, read):
+    site.routes["/news/feed.xml"] = Response(status=301, headers={"Location": "/blog/rss?k=dummy-private"})
+    (item,) = await read(rss(entry("1", link="post")))
+    assert item.url == f"{site.url}/blog/post"
+
+
 @pytest.mark.parametrize(
     ("encoding", "declared", "content_type"),
     [
@@ -258,7 +259,7 @@ async def test_with_no_other_key_an_entry_is_sent_at_once(rig, site):
 
 
 async def test_the_digest_recipe(rig, site):
-    table = tomllib.loads(RECIPE.read_text())["sources"]["feed-digest"] | site.table
+    table = recipe("feed-digest") | site.table
     await rig.start(notify={"digest": None}, sources={"mail": None, "feed-digest": table})
     site.add(entry("1", "A survey"), entry("2", "A release"), entry("3", "A security advisory"))
     await rig.run("3h")

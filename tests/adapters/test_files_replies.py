@@ -77,4 +77,4 @@ async def test_sent_mail_that_cannot_be_read_may_be_the_reply(rig):
     reply.symlink_to(reply.rename(rig.folder / "elsewhere"))
     os.utime(reply, (rig.clock.now(), rig.clock.now()), follow_symlinks=False)
     raised, why = await outcome(rig)
-    assert (raised, "Cannot read" in why) == (0, True)
+    assert (raised, "cannot read" in why) == (0, True)

@@ -13,6 +13,7 @@ import pytest
 from pydantic import ValidationError
 
 from heartbeatd.adapter import Failure, NeedsOperator, RetryAt, Transient
+from tests.adapters.watching import changed
 from tests.fakes.server import LOGIN_PAGE, RESET, Response
 from tests.fakes.web import FakeWeb
 from tests.support.driver import Driver
@@ -44,10 +45,6 @@ async def watch(table, tmp_path):
             return source
 
         yield start
-
-
-def changed(item):
-    return [line for line in item.text.splitlines() if line[0] in "+-"]
 
 
 def redirect(location, status=302, **headers):

@@ -10,7 +10,7 @@ from heartbeatd.adapter import Failure, NeedsOperator, RetryAt, Transient
 from tests.fakes import crm, linear
 from tests.fakes.server import LOGIN_PAGE, Response
 from tests.fakes.web import FakeWeb
-from tests.recipes.test_recipes import recipe
+from tests.recipes.tables import recipe
 from tests.support.driver import Clock, Driver
 
 

@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from heartbeatd.adapter import NeedsOperator
-from tests.adapters.test_fallback import Watch
+from tests.adapters.watching import Watch
 from tests.fakes.web import FakeWeb
 from tests.support.driver import Driver
 from tests.support.rig import OPUS

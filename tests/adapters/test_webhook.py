@@ -23,7 +23,8 @@ class Hook:
         self.site, self.rig = site, site.rig
 
     async def start(self, **keys):
-        await self.site.start(sources={"ci": {"kind": "webhook", "secret": SECRET, "every": "1h"} | keys})
+        table = {"kind": "webhook", "secret": SECRET, "every": "1d"} | keys
+        await self.site.start(sources={"ci": table, "mail": {"every": "1d"}})
 
     async def push(self, body, headers=BEARER, name="ci"):
         content = json.dumps(body) if isinstance(body, dict | list) else body
@@ -283,7 +284,7 @@ async def test_a_body_of_unstated_length_is_capped_too(hook):
 async def test_a_push_that_cannot_be_kept_is_not_accepted(hook):
     await hook.start(paused="moving house")
     assert (await hook.push("news")).status_code == 503
-    await hook.rig.reload(sources={"ci": {"paused": False}})
+    await hook.rig.reload(sources={"ci": {"paused": False}, "mail": {"every": "1m"}})
     hook.rig.db.execute("PRAGMA query_only = ON")
     assert [(await hook.push("news")).status_code for _ in range(2)] == [503, 503]
     hook.rig.db.execute("PRAGMA query_only = OFF")

@@ -2,22 +2,13 @@
 
 import os
 import tomllib
-from pathlib import Path
 
 import pytest
 
 from tests.fakes import crm, linear
 from tests.fakes.web import FakeWeb
+from tests.recipes.tables import RECIPES, recipe
 from tests.worlds.sql import execute
-
-RECIPES = Path(__file__).parents[2] / "examples" / "recipes"
-
-
-def recipe(name, origin=None):
-    table = tomllib.loads((RECIPES / f"{name}.toml").read_text())["sources"][name]
-    if origin:
-        table["url"] = "/".join([origin, *table["url"].split("/")[3:]])
-    return table
 
 
 async def start(rig, name, origin=None):

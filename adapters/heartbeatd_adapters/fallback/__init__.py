@@ -1,3 +1,5 @@
+"""What `http`, `command` and `sql` share to find what changed. See docs/sources/changes.md."""
+
 from heartbeatd_adapters.fallback.content import (
     MOST_BYTES,
     Content,
@@ -5,12 +7,11 @@ from heartbeatd_adapters.fallback.content import (
     describe_binary,
     digest,
     listed,
-    read_json,
-    read_json_lines,
     read_time,
 )
 from heartbeatd_adapters.fallback.expression import strictly_quoted
 from heartbeatd_adapters.fallback.gate import Cursor, compare, unchanged
+from heartbeatd_adapters.fallback.parsing import read_json, read_json_lines
 from heartbeatd_adapters.fallback.rows import MOST_ROWS, field_text, row_item, rows_of
 from heartbeatd_adapters.fallback.settings import FallbackSettings, JmesPath, checked_jmespath
 

@@ -13,6 +13,7 @@ RESTLESS_AFTER = 10
 SETTLED_AFTER = 3
 _PERIOD = timedelta(hours=1)
 _ROOM = MOST_ITEM_TEXT - 200
+_SEPARATOR = f"\n{BETWEEN_HUNKS}\n"
 _WORD = re.compile(r"\w+")
 
 
@@ -33,6 +34,7 @@ class Damping:
     """Polls in a row that changed or, while there is a `held`, that did not."""
     held: Held | None = None
     told: bool = False
+    """Whether the owner has had the notice, which is given once."""
 
 
 def damp(items: Sequence[Item], before: Damping, context: Context, *, changed: bool) -> Changes[Damping]:
@@ -48,9 +50,7 @@ def damp(items: Sequence[Item], before: Damping, context: Context, *, changed: b
         return Changes(items, Damping(0, Held(now), told=True), notice="" if before.told else notice)
 
     for item in items:
-        hunks = [*held.hunks, *(cut(hunk, _ROOM // 2) for hunk in item.text.split(f"\n{BETWEEN_HUNKS}\n"))]
-        kept = _thinned(hunks)
-        held = Held(held.since, held.changes + 1, kept, held.left_out + len(hunks) - len(kept), item.url)
+        held = _with_diff(held, item)
     streak = 0 if changed else before.streak + 1
     if streak >= SETTLED_AFTER:
         return Changes(merged(held, context), Damping(told=True))
@@ -71,7 +71,7 @@ def merged(held: Held | None, context: Context) -> list[Item]:
         Item(
             id=digest(held.since.isoformat(), *held.hunks),
             subject=f"{context.name} changed {times}",
-            text=f"\n{BETWEEN_HUNKS}\n".join(parts),
+            text=_SEPARATOR.join(parts),
             url=held.url,
             thread=context.name,
             requested=True,
@@ -79,12 +79,18 @@ def merged(held: Held | None, context: Context) -> list[Item]:
     ]
 
 
+def _with_diff(held: Held, item: Item) -> Held:
+    hunks = [*held.hunks, *(cut(hunk, _ROOM // 2) for hunk in item.text.split(_SEPARATOR))]
+    kept = _thinned(hunks)
+    return Held(held.since, held.changes + 1, kept, held.left_out + len(hunks) - len(kept), item.url)
+
+
 def _thinned(hunks: Sequence[str]) -> tuple[str, ...]:
     """Those that fit in an item: the latest of each shape, then the one before it, and so on."""
     ranked = sorted((age, len(alike), at) for alike in _by_shape(hunks) for age, at in enumerate(alike[::-1]))
     kept, room = [], _ROOM
     for *_, at in ranked:
-        if (size := len(hunks[at]) + 3) <= room:
+        if (size := len(hunks[at]) + len(_SEPARATOR)) <= room:
             kept.append(at)
             room -= size
     return tuple(hunks[at] for at in sorted(kept))

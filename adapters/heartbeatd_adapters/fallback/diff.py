@@ -5,17 +5,18 @@ from base64 import b64decode, b64encode
 from contextlib import suppress
 from dataclasses import dataclass
 
-from heartbeatd.adapter import Context, Item, NeedsOperator
+from heartbeatd.adapter import MIB, Context, Item, NeedsOperator
 from heartbeatd_adapters.fallback.content import Content, cut, digest
 from heartbeatd_adapters.fallback.lines import describe_change
 from heartbeatd_adapters.fallback.settings import FallbackSettings
 
-MOST_KEPT = 2**20
+_MOST_KEPT = MIB
 
 
 @dataclass(frozen=True)
 class Snapshot:
     view: str
+    """A hash of the keys that picked the content, and of its origin."""
     volatile: tuple[str, ...]
     expect_empty: bool
     digest: str
@@ -84,9 +85,9 @@ def _is_same(before: Snapshot, old: str | None, text: str, stable: str, volatile
 def without_volatile(text: str, volatile: tuple[str, ...]) -> str:
     """The text without its volatile parts, blank lines and trailing spaces."""
     for number, pattern in enumerate(volatile, 1):
-        import regex
+        import regex  # here, so that a source with no pattern never loads it
 
-        seconds = 1 + len(text) / 2**20
+        seconds = 1 + len(text) / MIB
         try:
             text = regex.sub(pattern, "", text, flags=regex.MULTILINE, concurrent=True, timeout=seconds)
         except (TimeoutError, MemoryError):
@@ -102,7 +103,7 @@ def _lines(text: str) -> list[str]:
 
 def _pack(text: str) -> str | None:
     packed = zlib.compress(text.encode())
-    return b64encode(packed).decode() if len(packed) <= MOST_KEPT else None
+    return b64encode(packed).decode() if len(packed) <= _MOST_KEPT else None
 
 
 def unpack(snapshot: Snapshot, volatile: tuple[str, ...]) -> str | None:

@@ -39,7 +39,7 @@ class Expression:
         """Conditions under which a row cannot be judged, each with what to tell the owner."""
         self.reaches: dict[str, str] = {}
         """What it reads from inside JSON, each with the JSON that it reads."""
-        self._shortfalls = ["0"]
+        self._shortfalls = ["0"]  # for each comparison, SQL for how far it is from holding, from 0 to 1
         self._survey(parts, is_condition=True)
 
     @property
@@ -48,6 +48,7 @@ class Expression:
         return " + ".join(self._shortfalls)
 
     def expects_null(self, field: str) -> bool:
+        """Whether it tests the field for null, or gives it a default."""
         name = rf"[`\[]?{re.escape(field)}[`\]]?( \))?"
         tested = rf"(?<!\w){name} (IS|ISNULL|NOTNULL|NOT NULL)\b|\b(coalesce|ifnull) \( [^()]*(?<!\w){name} "
         return bool(re.search(tested, self.sql, re.IGNORECASE))
@@ -153,6 +154,7 @@ def strictly_quoted(sql: str) -> str:
 
 
 def _mixed(left: str, right: str) -> str:
+    """SQLite ranks any text above any number."""
     return f"(typeof({left}) = 'text') != (typeof({right}) = 'text') AND {left} NOTNULL AND {right} NOTNULL"
 
 

@@ -43,6 +43,8 @@ def compare(
 
 def unchanged(cursor: Cursor, context: Context) -> Changes[Cursor]:
     """In place of `compare`, for content that is known to be the same. A `where` needs the content."""
+    if not (cursor.damping.streak or cursor.damping.held):  # nearly every poll
+        return Changes([], cursor)
     damped = damp([], cursor.damping, context, changed=False)
     return Changes(damped.items, _moved(cursor, replace(cursor, damping=damped.cursor)))
 

@@ -28,7 +28,10 @@ class Judgement:
 
 @lru_cache(maxsize=4096)
 def compiled(text: str) -> tuple[Expression, list[str]]:
-    """The expression and the fields that it reads. Raises ValueError."""
+    """The expression and the fields that it reads. Raises ValueError.
+
+    SQLite names the fields, by complaining of each missing column in turn.
+    """
     try:
         expression, fields = Expression(text), list[str]()
     except RecursionError:
@@ -89,19 +92,19 @@ def judge(conditions: Mapping[str, str], rows: Sequence[Row], known: Iterable[st
 
 def nearest(text: str, rows: Sequence[Row], most: int) -> list[Row]:
     """The rows that come closest to matching."""
-    (expression, fields), names = compiled(text), set[str]().union(*rows)
+    expression, fields = compiled(text)
+    names = set[str]().union(*rows)
     with _table({_resembling(field, names) or field for field in fields}, rows) as db:
         order = f"{expression.sql} IS TRUE DESC, {expression.distance}"
         try:
-            return [
-                rows[at]
-                for (at,) in db.execute(f"SELECT {_POSITION} FROM rows ORDER BY {order} LIMIT {most}")
-            ]
+            ranked = db.execute(f"SELECT {_POSITION} FROM rows ORDER BY {order} LIMIT {most}")
+            return [rows[at] for (at,) in ranked]
         except sqlite3.Error:  # ranking evaluates parts that judging could skip
             return list(rows[:most])
 
 
 def _first_fault(expression: Expression) -> str:
+    """SQL for the index in `expression.faults` of the first that a row has, or null."""
     cases = (f"WHEN {fault} THEN {number}" for number, fault in enumerate(expression.faults))
     return f"CASE WHEN 0 THEN NULL {' '.join(cases)} END"
 

@@ -7,7 +7,8 @@ from heartbeatd_adapters.fallback.content import MOST_ITEM_TEXT, Content, cut, d
 from heartbeatd_adapters.fallback.settings import FallbackSettings
 
 MOST_ROWS = 200_000
-MOST_GONE = 10_000
+_MOST_GONE = 10_000
+"""Ids that are remembered after their rows have left."""
 _LONGEST_HEADER = 300
 
 
@@ -28,7 +29,7 @@ def new_rows(
     rows = rows_of(content, field)
     view = digest(settings.identity(), settings.view(), content.origin)
     keys = [_key(row, field, view) for row in rows]
-    room = len(rows) + MOST_GONE
+    room = len(rows) + _MOST_GONE
     if before is None or before.view != view:
         baseline = SeenRows(view, field, _joined(keys, room), room)
         return _items(rows, keys, field, context) if backfill else [], baseline
@@ -58,7 +59,7 @@ def rows_of(content: Content, field: str) -> list[object]:
     return rows
 
 
-def row_text(row: object) -> str:
+def _row_text(row: object) -> str:
     """A row's `text`, then its other fields, one a line."""
     if not isinstance(row, dict):
         return spelt(row)
@@ -78,7 +79,7 @@ def row_item(key: str, alike: list[object], field: str, context: Context) -> Ite
     row, *twins = alike
     subject, sender, url = (field_text(row, name).strip() for name in ("subject", "from", "url"))
     url = url if url.lower().startswith(("http://", "https://")) and len(url.split()) == 1 else ""
-    name, bracket, address = sender.removesuffix(">").rpartition("<")
+    display_name, _, address = sender.removesuffix(">").rpartition("<")
     rest = row
     if isinstance(row, dict):
         shown = ("from", "url" if url else None, "subject" if len(subject) <= _LONGEST_HEADER else None)
@@ -86,13 +87,13 @@ def row_item(key: str, alike: list[object], field: str, context: Context) -> Ite
     degraded = ""
     if not field_text(row, field):
         degraded = f'the row has no "{field}"' if isinstance(row, dict) else "the row is not a JSON object"
-    texts = [row_text(rest), *(row_text(twin) for twin in twins if twin != row)]
+    texts = [_row_text(rest), *(_row_text(twin) for twin in twins if twin != row)]
     return Item(
         id=key,
         subject=_header(subject) or f"New row in {context.name}",
         text=storable(cut("\n\n".join(texts), 2 * MOST_ITEM_TEXT)),
         sender=_header(address),
-        sender_name=_header(name).strip('"') if bracket else "",
+        sender_name=_header(display_name).strip('"'),
         url=storable(url),
         degraded=degraded,
     )

@@ -13,7 +13,7 @@ from heartbeatd_adapters.fallback.settings import FallbackSettings
 _SAMPLE_ROWS = 10
 _JOURNAL_ROWS = 3
 _LONGEST_VALUE = 300
-_SEVERE = "!"
+_SEVERE = "!"  # after a row's key, it makes the key of that row's severity
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,8 @@ class Alarm:
 def tripped_rows(
     content: Content, before: Alarm | None, settings: FallbackSettings, context: Context
 ) -> Changes[Alarm]:
-    before, now, gate = before or Alarm(), context.now(), _Gate(content, settings, context)
+    before, now = before or Alarm(), context.now()
+    gate = _Gate(content, settings, context)
     present = {*gate.matches, *(key + _SEVERE for key in gate.severe)}
     fresh = present - before.reported.keys()
     holds = bool(gate.severe) or len(gate.matches) >= settings.min_rows
@@ -37,11 +38,7 @@ def tripped_rows(
     if problem and gate.is_blind and not trips:
         raise problem
 
-    clear = {
-        key: 0 if key in present else polls + (key not in gate.unjudged)
-        for key, polls in before.reported.items()
-    }
-    after = replace(before, reported={key: polls for key, polls in clear.items() if polls < settings.rearm})
+    after = replace(before, reported=_still_reported(before.reported, present, gate.unjudged, settings.rearm))
     numbers = {"rows": len(gate.rows), "matched": len(gate.matches), "severe": len(gate.severe)}
     if gate.severe_only:
         numbers["severe_only"] = gate.severe_only
@@ -56,6 +53,14 @@ def tripped_rows(
     any_untold = len(gate.rows) > sum(not key.endswith(_SEVERE) for key in after.reported)
     sample = (lambda: gate.sample(after.reported)) if any_untold else None
     return Changes([], after, problem=problem, reading=Reading(decision, numbers, detail, sample))
+
+
+def _still_reported(
+    reported: Mapping[str, int], present: set[str], unjudged: set[str], rearm: int
+) -> dict[str, int]:
+    """Counts one more clear poll for each key that is neither present nor in doubt."""
+    clear = {key: 0 if key in present else polls + (key not in unjudged) for key, polls in reported.items()}
+    return {key: polls for key, polls in clear.items() if polls < rearm}
 
 
 def _is_due(fired_at: datetime | None, now: datetime, repeat: timedelta) -> bool:
@@ -79,9 +84,8 @@ class _Gate:
             self.problem = "some rows are not JSON objects, so `where` cannot judge them; check the source"
         positions, severe = judged.matching["where"], set(judged.matching.get("severe", ()))
         faulty = judged.faulty["where"]
-        keys = dict(
-            zip(positions + faulty, self._keyed([self.rows[at] for at in positions + faulty]), strict=True)
-        )
+        notable = positions + faulty
+        keys = dict(zip(notable, self._keyed([self.rows[at] for at in notable]), strict=True))
         self.matches = {keys[at]: self.rows[at] for at in positions}
         self.severe = {keys[at] for at in positions if at in severe}
         self.severe_only = len(severe - keys.keys())
@@ -90,6 +94,7 @@ class _Gate:
         """Keys that are neither present nor clear."""
         self.unjudged |= {keys[at] + _SEVERE for at in judged.faulty.get("severe", ()) if at in keys}
         self.is_blind = len(faulty) == len(self.rows)
+        """No row at all could be judged."""
 
     def alert(self, id: str, fresh: set[str], reported: Mapping[str, int]) -> Item:
         """The news comes first, since a phone and a model are shown only the start."""

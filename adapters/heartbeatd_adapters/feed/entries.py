@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 from hashlib import blake2b
 from urllib.parse import urljoin
 
-from heartbeatd.adapter import Item
+from heartbeatd.adapter import DAY, Item
 from heartbeatd_adapters.feed.document import Entry
 from heartbeatd_adapters.feed.reader import MOST_TEXT
 
 Seen = dict[str, int]
 """Each id with the time at which it left the feed, or 0 while it is there."""
 
-_GONE_SECONDS = 7 * 86400
-_GONE_KEPT_LONGER = 500
+_GONE_SECONDS = 7 * DAY
+_GONE_KEPT_LONGER = 500  # the ids that left last are kept however long ago that was
 
 
 def by_id(entries: list[Entry]) -> dict[str, Entry]:
@@ -44,14 +44,13 @@ def to_item(id: str, entry: Entry, *, feed: str, base: str, bulk: bool, now: dat
     url = ""
     with suppress(ValueError):
         url = entry.link and urljoin(base, entry.link)
+    at = datetime.fromtimestamp(entry.time, UTC) if entry.time and 0 < entry.time <= now.timestamp() else None
     return Item(
         id=id,
         subject=" ".join(entry.title.plain().split()) or "New entry",
         text=entry.body.plain(),
         sender_name=feed,
-        at=datetime.fromtimestamp(entry.time, UTC)
-        if entry.time and 0 < entry.time <= now.timestamp()
-        else None,
+        at=at,
         url=url,
         bulk=bulk,
         requested=not bulk,

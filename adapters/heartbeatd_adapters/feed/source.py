@@ -2,21 +2,20 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from heartbeatd.adapter import Adapter, Changes, Context, Duration, Item, Secret, Settings, WebUrl, in_thread
+from heartbeatd.adapter import Adapter, Changes, Context, Duration, Item, Settings, WebUrl, in_thread
 from heartbeatd_adapters.feed.document import Document, Entry, read_feed
 from heartbeatd_adapters.feed.entries import Seen, by_id, remembered, to_item
 from heartbeatd_adapters.http.fetch import Fetcher, Reply
-from heartbeatd_adapters.http.settings import HttpSettings
+from heartbeatd_adapters.http.settings import Headers, HttpSettings
 from heartbeatd_adapters.http.version import Version
 
 
 class FeedSettings(Settings):
     url: WebUrl = Field(description="The address of the RSS or Atom feed.")
-    headers: dict[str, Secret] = Field(default={}, description="Headers for the URL's own origin.")
+    headers: Headers = Field(default={}, description="Headers for the URL's own origin.")
     bulk: bool = Field(default=False, description="Treat entries like newsletters, which sleep.")
     max_age: Duration | None = Field(default=None, description="Skip an entry that is dated longer ago.")
 
@@ -26,11 +25,6 @@ class FeedSettings(Settings):
 
     def identity(self) -> str:
         return self.request.identity()
-
-    @model_validator(mode="after")
-    def _can_be_requested(self) -> Self:
-        self.identity()
-        return self
 
 
 @dataclass(frozen=True)
@@ -82,7 +76,7 @@ class Feed(Adapter[FeedSettings, Cursor]):
     ) -> tuple[list[Item], Seen]:
         seen = cursor.seen if cursor else {}
         feed = " ".join(document.title.plain().split()) or self._request.host
-        base = str(reply.request.url.copy_with(query=None))  # a query may hold a secret
+        base = str(reply.final_url.copy_with(userinfo=b"", query=None))  # either may hold a secret
         items = [
             to_item(id, entry, feed=feed, base=base, bulk=self.settings.bulk, now=now)
             for id, entry in reversed(by_id(document.entries).items())

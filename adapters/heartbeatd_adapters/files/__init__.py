@@ -1,4 +1,4 @@
-"""The `files` source: a folder, a Maildir or one file."""
+"""The `files` source: a folder, a Maildir or one file. See docs/sources/files.md."""
 
 from heartbeatd_adapters.files.source import Files
 

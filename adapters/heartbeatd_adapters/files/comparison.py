@@ -6,14 +6,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from heartbeatd.adapter import Item
+from heartbeatd.adapter import DAY, MIB, Item
 from heartbeatd_adapters.files.content import Content, open_file, unreadable_item
 from heartbeatd_adapters.files.listing import File, is_fresh, short_hash
 
 _PAGE_ITEMS = 500
 _PAGE_SECONDS = 10
-_PAGE_BYTES = 2**27
-_GONE_SECONDS = 7 * 86400  # so that a disk that was unmounted for a while does not come back as news
+_PAGE_BYTES = 128 * MIB
+_GONE_SECONDS = 7 * DAY  # so that a disk that was unmounted for a while does not come back as news
 _UNREADABLE = "?"
 
 
@@ -30,7 +30,9 @@ class Known(NamedTuple):
 class Comparison:
     """One page of work. It updates `known`, and gathers `items`."""
 
-    def __init__(self, known: dict[str, Known], files: dict[str, File], folder: Path, confined: bool) -> None:
+    def __init__(
+        self, known: dict[str, Known], files: dict[str, File], folder: Path, *, confined: bool
+    ) -> None:
         self.known = known
         self.items: list[Item] = []
         self.more = False

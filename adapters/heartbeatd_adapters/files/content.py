@@ -9,12 +9,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from heartbeatd.adapter import Item, html_to_text, read_mail
+from heartbeatd.adapter import MIB, Item, html_to_text, read_mail
 from heartbeatd_adapters.files.listing import File, printable
 
-_MOST_MAIL_BYTES = 2**25 + 1  # past the reader's own limit, so that it marks the cut
+_MOST_MAIL_BYTES = 32 * MIB + 1  # past the reader's own limit, so that it marks the cut
 _MOST_TEXT_BYTES = 100_000
-_HASHED_AT_EACH_END = 2**22
+_HASHED_AT_EACH_END = 4 * MIB
 _MESSAGE_ID = re.compile(rb"^message-id:", re.IGNORECASE | re.MULTILINE)
 
 
@@ -57,7 +57,7 @@ class Content:
         item = read_mail(self._read(0, _MOST_MAIL_BYTES), id=id)
         if not self._file.in_maildir:
             return item
-        return replace(item, read=bool(re.search("[:;!]2,[A-Z]*S", self._file.name)))
+        return replace(item, read=self._file.is_flagged_seen)
 
     def file_item(self, id: str, *, event: str, start: int) -> Item:
         name = printable(self._file.name)
@@ -67,13 +67,13 @@ class Content:
             at=datetime.fromtimestamp(self.status.st_ctime, UTC),
             thread=name,
         )
-        text = self._read(start, _MOST_TEXT_BYTES).decode("utf-8-sig", "replace")
-        if "\0" in text or text.startswith("%PDF") or text.count("\ufffd") > len(text) / 5:
+        text = _as_text(self._read(start, _MOST_TEXT_BYTES))
+        if text is None:
             return replace(item, text=f"{self.size:,} bytes, not UTF-8 text.", attachments=(name,))
         if name.lower().endswith((".html", ".htm")):
             text = html_to_text(text)
         cut = self.size - start > _MOST_TEXT_BYTES
-        return replace(item, text="\n".join(text.splitlines()), degraded="text cut short" if cut else "")
+        return replace(item, text=text, degraded="text cut short" if cut else "")
 
     def _digest(self, size: int) -> str:
         digest = hashlib.sha256(b"%d:" % size)
@@ -85,6 +85,16 @@ class Content:
     def _read(self, start: int, most: int) -> bytes:
         self._stream.seek(start)
         return self._stream.read(max(0, min(most, self.size - start)))
+
+
+def _as_text(data: bytes) -> str | None:
+    """None if it is binary. Fixed-width exports, and logs cut by a crash, pad their lines with NUL."""
+    text = "\n".join(line.strip("\0") for line in data.decode("utf-8-sig", "replace").splitlines())
+    only_padding = b"\0" in data and not text.strip()
+    is_binary = (
+        only_padding or "\0" in text or text.startswith("%PDF") or text.count("\ufffd") > len(text) / 5
+    )
+    return None if is_binary else text
 
 
 def unreadable_item(id: str, file: File, error: OSError) -> Item:

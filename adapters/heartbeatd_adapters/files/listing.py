@@ -23,6 +23,7 @@ _SENT = re.compile(r"(.*\.)?sent([ -](mail|items|messages))?", re.IGNORECASE)
 _NOT_INCOMING = re.compile(
     r"(.*\.)?(drafts|outbox|trash|deleted( items| messages)?|junk|spam)", re.IGNORECASE
 )
+_FLAGS = re.compile("[:;!]2,([A-Z]*)")  # the end of a Maildir name; Windows cannot have the colon
 _BOXES = ("new", "cur")  # in this order, so that a message on the move is found in one of them
 _COARSEST_CLOCK_NS = 2 * 10**9  # FAT's
 
@@ -40,13 +41,18 @@ class File(NamedTuple):
         if not self.in_maildir:
             return short_hash(self.name)
         box, _, message = self.name.rpartition("/")
-        return short_hash(box.rpartition("/")[0], re.split("[:;!]2,", message)[0])
+        return short_hash(box.rpartition("/")[0], _FLAGS.split(message)[0])
 
     @property
     def is_mail(self) -> bool:
         return self.in_maildir or self.name.lower().endswith(".eml")
 
+    @property
+    def is_flagged_seen(self) -> bool:
+        return any("S" in flags for flags in _FLAGS.findall(self.name))
+
     def matches(self, globs: Sequence[str]) -> bool:
+        """A Maildir message has no suffix, but `*.eml` matches it too."""
         parts = self.name.lower().split("/")
         names = [parts, [*parts[:-1], parts[-1] + ".eml"]] if self.in_maildir else [parts]
         return "*" in globs or any(
@@ -148,6 +154,7 @@ class Listing:
             self._files.append(File(name, self._stamp(status)))
 
     def _is_skipped(self, name: str) -> bool:
+        """Hidden and temporary names are, unless a glob spells one out."""
         if not (name.startswith(".") or _TEMPORARY.fullmatch(name)):
             return False
         asked_for = (part for glob in self._globs for part in glob.split("/") if part.strip("*"))
@@ -212,4 +219,4 @@ def unreadable(path: Path, error: OSError, key: str) -> NeedsOperator:
         advice = "put the folder in `path` and the pattern in `glob`"
     else:
         advice = f"create or mount it, or correct `{key}`"
-    return NeedsOperator(f"Cannot read {printable(path)} ({error.strerror}); {advice}.")
+    return NeedsOperator(f"cannot read {printable(path)} ({error.strerror}); {advice}")

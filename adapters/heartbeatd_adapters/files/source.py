@@ -17,9 +17,11 @@ _TRUST_FINGERPRINT = timedelta(minutes=15)  # some network file systems do not s
 
 
 class FilesSettings(Settings):
-    path: ConfigPath
-    glob: Annotated[tuple[str, ...], OneOrMany, Field(min_length=1)] = ("*",)
-    sent: ConfigPath | None = None
+    path: ConfigPath = Field(description="A folder, a Maildir or one file.")
+    glob: Annotated[tuple[str, ...], OneOrMany] = Field(
+        default=("*",), min_length=1, description="Patterns for the files to watch."
+    )
+    sent: ConfigPath | None = Field(default=None, description="The folder of your sent mail.")
 
     @field_validator("glob")
     @classmethod
@@ -68,15 +70,16 @@ class Files(Adapter[FilesSettings, Cursor]):
 
         files = listing.files()
         known = dict(cursor.known) if cursor else {}
+        is_folder = listing.folder == path
         if not cursor or cursor.globs != globs:
             # The whole baseline is named at once, and hashed in pages: what comes meanwhile is news.
             known |= {
                 key: Known(file.stamp)
                 for key, file in files.items()
-                if not (cursor and (file.matches(cursor.globs) or listing.folder != path))
+                if (not cursor or (is_folder and not file.matches(cursor.globs)))
                 and not self._is_backfill(listing.folder, file)
             }
-        page = Comparison(known, files, listing.folder, confined=listing.folder == path)
+        page = Comparison(known, files, listing.folder, confined=is_folder)
         page.run()
         complete = not page.more and not listing.problem
         if complete:

@@ -38,12 +38,14 @@ def kind_of(reply: Reply, settings: HttpSettings, before: Kind | None) -> Kind |
 
 
 async def read_body(reply: Reply, kind: Kind | None, settings: HttpSettings) -> Content:
-    if not reply.body and reply.status != 400:
+    if reply.status == 400:  # only GraphQL's gets this far, and reading it raises its error
+        await in_thread(lambda: text_of(reply, settings))
+    if not reply.body:
         if reply.status == 204 or settings.expect_empty:
             return Content([])
         if kind not in (None, "text") or settings.select or settings.rows or settings.id:
             raise Transient(f"{settings.host} sent an empty answer; it will be tried again")
-    if kind == "html" and reply.status != 400:
+    if kind == "html":
         body = await in_thread(lambda: decompressed(reply, settings.host))
         return Content(await page_text(body, reply, settings), url=_link(settings))
     return Content(await in_thread(lambda: _data(reply, kind, settings)))

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 
 import httpx
 
-from heartbeatd.adapter import Failure, NeedsOperator, RetryAt, Transient, http_client, retry_after
+from heartbeatd.adapter import MIB, Failure, NeedsOperator, RetryAt, Transient, http_client, retry_after
 from heartbeatd_adapters.fallback import MOST_BYTES
 from heartbeatd_adapters.http.settings import HttpSettings
 from heartbeatd_adapters.http.target import Target
@@ -29,18 +29,33 @@ _ADVICE = {
 class Reply:
     request: httpx.Request
     """As it was before any redirect."""
-    diverted: bool
-    """A redirect led to another path."""
+    final_url: httpx.URL
     status: int
     headers: httpx.Headers
-    charset: str | None
     body: bytes
     """As it was sent, so perhaps compressed."""
     at: datetime
 
+    @property
+    def diverted(self) -> bool:
+        """Whether a redirect led to another path."""
+        return self.final_url.path.rstrip("/") != self.request.url.path.rstrip("/")
+
+    @property
+    def charset(self) -> str | None:
+        return self._parsed().charset_encoding
+
+    @property
+    def next_link(self) -> str | None:
+        return self._parsed().links.get("next", {}).get("url")
+
+    def _parsed(self) -> httpx.Response:
+        """Headers are parsed only on demand, since a quiet poll needs none of them."""
+        return httpx.Response(self.status, headers=self.headers, stream=httpx.ByteStream(b""))
+
 
 def too_large(host: str) -> Failure:
-    return NeedsOperator(f"{host} sent more than {MOST_BYTES // 2**20} MiB; point `url` at something smaller")
+    return NeedsOperator(f"{host} sent more than {MOST_BYTES // MIB} MiB; point `url` at something smaller")
 
 
 class Fetcher:
@@ -82,8 +97,8 @@ class Fetcher:
         headers["Accept-Encoding"] = "gzip"
         return self._client.build_request(method, url, content=body, headers=headers)
 
-    async def _follow(self, conditions: dict[str, str], target: Target) -> Reply:
-        # Building a request is a good part of a quiet poll's cost, so the last one is kept.
+    def _first_request(self, conditions: dict[str, str], target: Target) -> httpx.Request:
+        """Building one is a good part of a quiet poll's cost, so the last is kept."""
         if self._prepared is None or self._prepared[0] != (conditions, target):
             method, url = "POST" if target.body else "GET", httpx.URL(target.url).copy_with(userinfo=b"")
             if not self._is_home(url):
@@ -92,7 +107,10 @@ class Fetcher:
                     "set `url` to that origin, or send a token with {page}"
                 )
             self._prepared = (conditions, target), self._request(method, url, conditions, target.body)
-        first = request = self._prepared[1]
+        return self._prepared[1]
+
+    async def _follow(self, conditions: dict[str, str], target: Target) -> Reply:
+        first = request = self._first_request(conditions, target)
         for _ in range(_MOST_REDIRECTS + 1):
             response = await self._client.send(request, stream=True)
             status, onward = response.status_code, response.next_request
@@ -101,10 +119,8 @@ class Fetcher:
                     explained = status == 400 and self._settings.is_graphql
                     if not (response.is_success or (conditions and status == 304) or explained):
                         raise self._refusal(response)
-                    diverted = request.url.path.rstrip("/") != first.url.path.rstrip("/")
                     body = await self._read(response)
-                    charset = response.charset_encoding
-                    return Reply(first, diverted, status, response.headers, charset, body, self._now())
+                    return Reply(first, request.url, status, response.headers, body, self._now())
             finally:
                 await response.aclose()
             keeps_body = onward.method == "POST" and self._is_home(onward.url)

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import urljoin
 
-import httpx
-
 from heartbeatd.adapter import NeedsOperator, in_thread
 from heartbeatd_adapters.fallback import MOST_BYTES, MOST_ROWS, listed, read_json
 from heartbeatd_adapters.http.body import text_of
@@ -13,11 +11,13 @@ from heartbeatd_adapters.http.fetch import Fetcher, Reply, too_large
 from heartbeatd_adapters.http.settings import LINK_HEADER, HttpSettings
 from heartbeatd_adapters.http.target import Page
 
-MOST_PAGES = 2000
+_MOST_PAGES = 2000
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """What one page held."""
+
     rows: list[object]
     following: Page
     size: int
@@ -31,20 +31,22 @@ class Pages:
         target = self._settings.target.since(since) if since else self._settings.target
         reply = await self._fetcher.fetch({}, target.page(page))
         sheet = await in_thread(lambda: self._read(reply))
-        if sheet.following is not None and (sheet.following == page or number >= MOST_PAGES):
+        if sheet.following is not None and (sheet.following == page or number >= _MOST_PAGES):
             raise NeedsOperator(
-                f"the pages of {self._settings.host} repeat or go past {MOST_PAGES:,}; "
+                f"the pages of {self._settings.host} repeat or go past {_MOST_PAGES:,}; "
                 "`next_page` must give null on the last one"
             )
         return sheet
 
     async def every(self, since: datetime | None = None) -> list[object]:
-        sheet = await self.one(since, None, number := 1)
-        rows, size = sheet.rows, sheet.size
+        sheet = await self.one(since, None, 1)
+        rows, size, number = sheet.rows, sheet.size, 1
         while sheet.following is not None:
-            sheet = await self.one(since, sheet.following, number := number + 1)
+            number += 1
+            sheet = await self.one(since, sheet.following, number)
             rows += sheet.rows
-            if (size := size + sheet.size) > MOST_BYTES or len(rows) > MOST_ROWS:
+            size += sheet.size
+            if size > MOST_BYTES or len(rows) > MOST_ROWS:
                 raise too_large(self._settings.host)
         return rows
 
@@ -59,7 +61,7 @@ class Pages:
         expression = self._settings.next_page
         found: object = None
         if expression == LINK_HEADER:
-            found = httpx.Response(200, headers=reply.headers).links.get("next", {}).get("url")
+            found = reply.next_link
         elif expression:
             from heartbeatd_adapters.fallback.pick import pick
 

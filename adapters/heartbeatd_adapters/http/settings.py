@@ -49,11 +49,12 @@ def _next_page(text: str) -> str:
     return LINK_HEADER if text.lower() == LINK_HEADER.lower() else checked_jmespath(text)
 
 
+Headers = Annotated[dict[Annotated[str, AfterValidator(_header_name)], Secret], MostlySettings]
+
+
 class HttpSettings(FallbackSettings):
     url: WebUrl = Field(description="The address to fetch.")
-    headers: Annotated[dict[Annotated[str, AfterValidator(_header_name)], Secret], MostlySettings] = Field(
-        default={}, description="Headers for the URL's own origin."
-    )
+    headers: Headers = Field(default={}, description="Headers for the URL's own origin.")
     body: Annotated[Any, AfterValidator(_json_text)] = Field(
         default=None, alias="json", description="Makes the request a POST with this body."
     )
@@ -61,7 +62,6 @@ class HttpSettings(FallbackSettings):
     select: Annotated[str, AfterValidator(_css)] | None = Field(
         default=None, description="A CSS selector for the part of the page to watch."
     )
-
     next_page: Annotated[str, AfterValidator(_next_page)] | None = Field(
         default=None, description=f'A JMESPath expression for the next page, or "{LINK_HEADER}".'
     )
@@ -69,14 +69,15 @@ class HttpSettings(FallbackSettings):
         default=None, min_length=1, description="With {since}: the field that says when a row last changed."
     )
 
-    @property
+    @cached_property
     def target(self) -> Target:
         return Target(self.url, self.body)
 
     @cached_property
     def is_graphql(self) -> bool:
         body = json.loads(self.body or "null")
-        return isinstance(body, dict) and "{" in str(body.get("query")) and isinstance(body["query"], str)
+        query = body.get("query") if isinstance(body, dict) else None
+        return isinstance(query, str) and "{" in query
 
     @property
     def host(self) -> str:

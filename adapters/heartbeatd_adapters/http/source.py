@@ -35,15 +35,19 @@ class Http(Adapter[HttpSettings, HttpCursor]):
     async def changes(self, cursor: HttpCursor | None) -> Changes[HttpCursor]:
         settings = self.settings
         self._fetcher = self._fetcher or Fetcher(settings, self.context.now)
+        if not (settings.updated or settings.next_page):
+            return await self._single(self._fetcher, cursor)
         pages = Pages(self._fetcher, settings)
         if settings.updated:
             before = cursor.updates if cursor else None
             found = await updated_rows(pages, before, settings, self.context, backfill=cursor is None)
             return _with_cursor(found, HttpCursor(updates=found.cursor), cursor)
-        if settings.next_page:
-            compared = await self._compare(Content(await pages.every()), cursor)
-            return _with_cursor(compared, HttpCursor(compared.cursor), cursor)
-        return await self._single(self._fetcher, cursor)
+        compared = await self._compare(Content(await pages.every()), cursor)
+        return _with_cursor(compared, HttpCursor(compared.cursor), cursor)
+
+    async def aclose(self) -> None:
+        if self._fetcher:
+            await self._fetcher.aclose()
 
     async def _single(self, fetcher: Fetcher, cursor: HttpCursor | None) -> Changes[HttpCursor]:
         now, known = self.context.now(), self._known_version(cursor)
@@ -57,13 +61,8 @@ class Http(Adapter[HttpSettings, HttpCursor]):
             found = await self._compare(await read_body(reply, kind, self.settings), cursor)
         if self.settings.where:  # it counts polls and may read the clock, so it judges every reply afresh
             return _with_cursor(found, HttpCursor(found.cursor, kind), cursor)
-        saved = cursor.version if cursor and known else None
-        if (
-            cursor
-            and saved
-            and saved.is_trusted(now)
-            and (found.cursor, kind) == (cursor.compared, cursor.kind)
-        ):
+        saved_will_do = cursor and known and cursor.version and cursor.version.is_trusted(now)
+        if cursor and saved_will_do and (found.cursor, kind) == (cursor.compared, cursor.kind):
             self._unsaved = cursor, version
             return _with_cursor(found, cursor, cursor)
         return _with_cursor(found, HttpCursor(found.cursor, kind, version), cursor)
@@ -71,10 +70,6 @@ class Http(Adapter[HttpSettings, HttpCursor]):
     async def _compare(self, content: Content, cursor: HttpCursor | None) -> Changes[Cursor]:
         before = cursor.compared if cursor else None
         return await in_thread(lambda: compare(content, before, self.settings, self.context))
-
-    async def aclose(self) -> None:
-        if self._fetcher:
-            await self._fetcher.aclose()
 
     def _known_version(self, cursor: HttpCursor | None) -> Version | None:
         if self._unsaved and self._unsaved[0] == cursor:
@@ -84,4 +79,5 @@ class Http(Adapter[HttpSettings, HttpCursor]):
 
 
 def _with_cursor(found: Changes[Any], after: HttpCursor, before: HttpCursor | None) -> Changes[HttpCursor]:
+    """The core writes nothing if it gets the very same cursor back."""
     return replace(found, cursor=before if after == before else after)

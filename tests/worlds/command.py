@@ -25,8 +25,14 @@ class World:
     def publish(self, marker):
         self._count += 1
         row = {"id": self._count, "subject": "A ticket", "from": "customer@acme.example", "text": marker}
+        self._write(self._rows.read_text() + json.dumps(row) + "\n")
+
+    def keep_newest(self, count):
+        self._write("".join(self._rows.read_text().splitlines(keepends=True)[-count:]))
+
+    def _write(self, text):
         draft = self._rows.with_suffix(".draft")  # a poll must not see half a line
-        draft.write_text(self._rows.read_text() + json.dumps(row) + "\n")
+        draft.write_text(text)
         draft.replace(self._rows)
 
     def revoke(self):

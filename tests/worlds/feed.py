@@ -1,5 +1,7 @@
 """An RSS feed behind a token."""
 
+from itertools import count
+
 from tests.fakes.feed import FakeFeed, entry
 from tests.worlds import ServedWorld
 
@@ -11,11 +13,15 @@ class World(ServedWorld):
         self.server = FakeFeed()
         self.table = self.server.table | {"headers": {"Authorization": TOKEN}}
         self._clock = clock
+        self._numbers = count(1)
         self.restore()
 
     def publish(self, marker):
-        number = len(self.server.entries) + 1
+        number = next(self._numbers)
         self.server.add(entry(f"post-{number}", f"Post {number}", marker, f"/{number}", self._clock()))
+
+    def keep_newest(self, count):
+        self.server.show(*self.server.entries[:count])
 
     def revoke(self):
         self.server.token = "Bearer another-dummy-token"

@@ -35,6 +35,10 @@ class World:
         )
         draft.rename(draft.with_name(f"{number:06}.eml"))
 
+    def keep_newest(self, count):
+        for mail in sorted(self.inbox.glob("*.eml"))[:-count]:
+            mail.unlink()
+
     def revoke(self):
         self.inbox.rename(self._away)
 

@@ -1,5 +1,7 @@
 """A JSON list of rows behind a token."""
 
+from itertools import count
+
 from tests.fakes.web import FakeWeb
 from tests.worlds import ServedWorld
 
@@ -17,12 +19,17 @@ class World(ServedWorld):
             "id": "id",
         }
         self._rows = []
+        self._numbers = count(1)
         self.server.serve({"tickets": []})
         self.restore()
 
     def publish(self, marker):
-        row = {"id": len(self._rows) + 1, "subject": "A ticket", "from": "customer@acme.example"}
+        row = {"id": next(self._numbers), "subject": "A ticket", "from": "customer@acme.example"}
         self._rows.append(row | {"text": marker})
+        self.server.serve({"tickets": self._rows})
+
+    def keep_newest(self, count):
+        del self._rows[:-count]
         self.server.serve({"tickets": self._rows})
 
     def revoke(self):

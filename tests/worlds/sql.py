@@ -30,6 +30,9 @@ class World:
         insert = "INSERT INTO tickets VALUES (NULL, 'A ticket', 'customer@acme.example', ?)"
         execute(self._file, insert, [(marker,)])
 
+    def keep_newest(self, count):
+        execute(self._file, "DELETE FROM tickets WHERE id <= (SELECT max(id) FROM tickets) - ?", [(count,)])
+
     def revoke(self):
         self._file.rename(self._away)
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import tomlkit
 
+from tests.fakes.slack import Token
 from tests.support.cli import Daemon
 from tests.worlds import world
 
@@ -54,8 +55,6 @@ def bench():
 def own_table(kind, made, seat):
     """A source's table with a Slack app or a GitHub token that no other seat has."""
     if kind == "slack":
-        from tests.fakes.slack import Token
-
         user, token = f"U{seat:06}", f"xoxp-dummy-{seat}"
         made.server.users[user] = f"Seat {seat}"
         made.server.tokens[token] = Token(user=user, app=f"A{seat}")
@@ -72,7 +71,8 @@ def own_table(kind, made, seat):
 def cpu_seconds(daemon):
     """With the children that it has waited for."""
     fields = Path(f"/proc/{daemon.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    own_and_childrens = fields[11:15]  # utime, stime, cutime and cstime
+    return sum(map(int, own_and_childrens)) / os.sysconf("SC_CLK_TCK")
 
 
 def peak_mb(daemon):

@@ -9,6 +9,7 @@ import os
 import resource
 import subprocess
 import time
+from statistics import median
 
 from benchmarks.speed.harness import bench, cpu_seconds, own_table, wait_until
 
@@ -23,10 +24,14 @@ def quiet_poll_ms(run, kind, made):
     tables = {f"s{n}": own_table(kind, made, n) | {"every": EVERY} for n in range(SOURCES)}
     run.configure(sources=tables)
     daemon = run.start()
-    wait_until(lambda: run.cli("report")["counts"]["empty"] >= 2 * SOURCES)
-    polls, cpu = run.cli("report")["counts"]["empty"], cpu_seconds(daemon)
+
+    def quiet_polls():
+        return run.cli("report")["counts"]["empty"]
+
+    wait_until(lambda: quiet_polls() >= 2 * SOURCES)
+    polls, cpu = quiet_polls(), cpu_seconds(daemon)
     time.sleep(ROUNDS * EVERY)
-    polls, cpu = run.cli("report")["counts"]["empty"] - polls, cpu_seconds(daemon) - cpu
+    polls, cpu = quiet_polls() - polls, cpu_seconds(daemon) - cpu
     assert not daemon.logged("source_failing"), daemon.logged("source_failing")[0]
     return 1000 * cpu / polls
 
@@ -48,7 +53,7 @@ def urlwatch_ms(run, made, program):
                 command, capture_output=True, check=True, env=os.environ | {"HOME": str(run.folder)}
             )
             times.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
-        return sorted(times[1:])[2]
+        return median(times[1:])  # the first run fills its cache
 
     return 1000 * (cpu_of(SOURCES + 1) - cpu_of(1)) / SOURCES
 

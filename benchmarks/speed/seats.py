@@ -9,6 +9,7 @@ import time
 import tomlkit
 
 from benchmarks.speed.harness import bench, cpu_seconds, own_table, peak_mb, percentile, wait_until
+from heartbeatd.units import MINUTE
 
 KINDS = ("gmail", "calendar", "github", "slack")
 
@@ -23,9 +24,47 @@ def write_seat(run, worlds, seat, **rules):
     (run.folder / f"seats/{seat}.toml").write_text(text)
 
 
-def lateness(ticks):
-    late = [tick["late_ms"] for tick in ticks]
-    return f"lateness p50 {percentile(late, 0.5)} ms, p99 {percentile(late, 0.99)} ms, most {max(late)} ms"
+def lateness(events):
+    late = [event["late_ms"] for event in events if event["event"] == "tick"]
+    if not late:
+        return "no polls"
+    p50, p99 = percentile(late, 0.5), percentile(late, 0.99)
+    return f"{len(late)} polls, lateness p50 {p50} ms, p99 {p99} ms, most {max(late)} ms"
+
+
+def measure_lateness(run, worlds, seats):
+    """At rest, and during reloads. Only the debug log shows it."""
+    started = time.monotonic()
+    daemon = run.start("--log-level", "debug")
+    print(f"{seats} seats: ready in {time.monotonic() - started:.1f} s", flush=True)
+    wait_until(lambda: len(daemon.events) > len(KINDS) * seats)  # past the baselines
+    first = len(daemon.events)
+    time.sleep(MINUTE)
+    print(f"in a minute: {lateness(daemon.events[first:])}", flush=True)
+    for edited in (1, seats):
+        for seat in range(edited):
+            write_seat(run, worlds, seat, keywords=[f"word-{edited}"])
+        first, started = len(daemon.events), time.monotonic()
+        assert run.cli("reload")["accepted"]
+        took = time.monotonic() - started
+        time.sleep(5)
+        meanwhile = lateness(daemon.events[first:])
+        print(f"`reload` with {edited} edited: {took:.2f} s; meanwhile {meanwhile}", flush=True)
+    print(f"peak with reloads: {peak_mb(daemon):.0f} MB", flush=True)
+    daemon.stop()
+
+
+def measure_load(run, minutes):
+    daemon = run.start()
+    time.sleep(MINUTE)
+    polls, cpu = run.cli("report")["polls"], cpu_seconds(daemon)
+    time.sleep(minutes * MINUTE)
+    share = (cpu_seconds(daemon) - cpu) / (minutes * MINUTE)
+    polls = (run.cli("report")["polls"] - polls) / minutes
+    print(f"{share:.1%} of a core at {polls:.0f} polls a minute; peak {peak_mb(daemon):.0f} MB")
+    started = time.monotonic()
+    healthy = run.cli("status")["healthy"]
+    print(f"`status`: {time.monotonic() - started:.2f} s, healthy: {healthy}")
 
 
 def main(seats=1000, minutes=5):
@@ -35,40 +74,8 @@ def main(seats=1000, minutes=5):
         for seat in range(seats):
             write_seat(run, worlds, seat)
         run.configure(include=["seats/*.toml"])
-        started = time.monotonic()
-        daemon = run.start("--log-level", "debug")
-        print(f"{seats} seats: ready in {time.monotonic() - started:.1f} s", flush=True)
-        wait_until(lambda: len(daemon.events) > len(KINDS) * seats)  # past the baselines
-
-        first = len(daemon.events)
-        time.sleep(60)
-        ticks = [event for event in daemon.events[first:] if event["event"] == "tick"]
-        print(f"{len(ticks)} polls in a minute; {lateness(ticks)}", flush=True)
-
-        for edited in (1, seats):
-            for seat in range(edited):
-                write_seat(run, worlds, seat, keywords=[f"word-{edited}"])
-            first, started = len(daemon.events), time.monotonic()
-            assert run.cli("reload")["accepted"]
-            took = time.monotonic() - started
-            time.sleep(5)
-            ticks = [event for event in daemon.events[first:] if event["event"] == "tick"]
-            print(f"`reload` with {edited} edited: {took:.2f} s; meanwhile {lateness(ticks)}", flush=True)
-        peak = peak_mb(daemon)
-        daemon.stop()
-
-        daemon = run.start()  # without the debug log, which only the lateness needed
-        time.sleep(60)
-        polls, cpu = run.cli("report")["polls"], cpu_seconds(daemon)
-        time.sleep(60 * minutes)
-        share = (cpu_seconds(daemon) - cpu) / (60 * minutes)
-        polls = (run.cli("report")["polls"] - polls) / minutes
-        print(
-            f"{share:.1%} of a core at {polls:.0f} polls a minute; peak {max(peak, peak_mb(daemon)):.0f} MB"
-        )
-        started = time.monotonic()
-        healthy = run.cli("status")["healthy"]
-        print(f"`status`: {time.monotonic() - started:.2f} s, healthy: {healthy}")
+        measure_lateness(run, worlds, seats)
+        measure_load(run, minutes)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ from heartbeatd.logs import set_up_logs
 from heartbeatd.store import marks, passes
 from heartbeatd.store.connection import open_store
 from heartbeatd.store.files import open_for_daemon, transaction
+from heartbeatd.units import DAY
 from heartbeatd.web import serving
 from tests.web.site import free_port
 
@@ -59,10 +60,10 @@ def fill(db, config, items, now):
     random, sources = Random(1), list(config.sources.values())
     traits = json.dumps({"unverified": False})
     for day in range(DAYS):
-        start, rows = now - (DAYS - day) * 86400, []
+        start, rows = now - (DAYS - day) * DAY, []
         counts = Counter({(source.seat, source.name, "empty"): 1400 for source in sources})
         for number in range(daily := -(-items // DAYS)):
-            source, at = random.choice(sources), start + number * 86400 / daily
+            source, at = random.choice(sources), start + number * DAY / daily
             verdict = random.choices(("sleep", "audit", "triage"), (91, 5, 4))[0]
             extra = {"triage": EACH_WAKE, "audit": {"sleep": 1, "audited": 1}}.get(verdict, {})
             for name, amount in (EACH_ITEM | extra | {verdict: 1}).items():
@@ -78,7 +79,7 @@ def fill(db, config, items, now):
                     'finance@acme.example', 'Finance', 'Quarterly figures', '', '', '{traits}')""",
             rows,
         )
-        marks.count(db, datetime.fromtimestamp(start + 86400, UTC).date().isoformat(), counts)
+        marks.count(db, datetime.fromtimestamp(start + DAY, UTC).date().isoformat(), counts)
     db.execute("INSERT INTO bodies SELECT id, ? FROM items", (TEXT,))
     db.execute(
         "INSERT INTO feedback SELECT id, 'useful', date(seen_at, 'unixepoch') FROM items WHERE id % 500 = 0"

@@ -22,6 +22,7 @@ from structlog.testing import capture_logs
 
 from benchmarks.cost import seats, traffic
 from heartbeatd.replay.trace import Arrival
+from heartbeatd.units import DAY
 from tests.fakes.messages import Says
 from tests.support.cli import heartbeatd
 from tests.support.rig import HAIKU, PHONE, Rig
@@ -114,7 +115,7 @@ def main() -> int:
     def seat(name: str = "one") -> list[Arrival]:
         return traffic.reference_seat(random, name, days)
 
-    end = traffic.START + days * traffic.DAY
+    end = traffic.START + days * DAY
     bursts = [traffic.arrival(one.at, one.wake, "one") for one in traffic.bursts(random, 10) if one.at < end]
     cases = {
         "default": (seat(), {}),

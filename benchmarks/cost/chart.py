@@ -27,10 +27,10 @@ GRID = (5, 10, 20, 40)
 
 def measure(every: int, seeds: int) -> dict[str, float]:
     configs = seats.one_seat(), seats.one_seat(keep_warm=True)
-    end, months = traffic.START + traffic.DAYS * traffic.DAY, []
+    months = []
     for seed in range(seeds):
         arrivals = traffic.reference_seat(Random(f"traffic {seed}"))
-        cold, warm = (seats.run(config, arrivals, seed, every=every, until=end) for config in configs)
+        cold, warm = (seats.run(config, arrivals, seed, every=every, until=traffic.END) for config in configs)
         reference = reference_gate(arrivals, prefix=seats.PREFIX, every=every)
         months.append((cold.ungated.cost_usd, reference, cold.cost_usd, warm.cost_usd))
     return dict(zip(COLOURS, map(mean, zip(*months, strict=True)), strict=True))

@@ -90,7 +90,7 @@ def main() -> int:
     for (name, shape), events in product(traffic.SHAPES.items(), EVENTS if options.seeds else ()):
         seeds = min(options.seeds, math.ceil(options.seeds * 5 / events))  # a busy month varies little
         months = [shape(Random(f"{name} {events} {seed}"), events) for seed in range(seeds)]
-        sweep(name, f"{events=}", months, until=traffic.START + traffic.DAYS * traffic.DAY)
+        sweep(name, f"{events=}", months, until=traffic.END)
     print("| traffic | `keep_warm` | cells | to the reference gate | to no cache | worst run | missed |")
     print("| --- | --- | --- | --- | --- | --- | --- |")
     for (group, keep_warm), cells in groups.items():

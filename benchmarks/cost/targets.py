@@ -38,7 +38,7 @@ def month(name: str, seed: int, sharing: int = 100) -> Month:
         arrivals = traffic.half_simple(random, arrivals)
     else:
         config = seats.one_seat(keep_warm=name == "keep_warm")
-    result = seats.run(config, arrivals, seed, until=traffic.START + traffic.DAYS * traffic.DAY)
+    result = seats.run(config, arrivals, seed, until=traffic.END)
     assert not result.bypassed, "the budget would flatter the bill"
     return Month(
         result.cost_usd / len(names),

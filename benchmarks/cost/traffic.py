@@ -8,9 +8,11 @@ from random import Random
 
 from heartbeatd.item import Item
 from heartbeatd.replay.trace import Arrival
+from heartbeatd.units import DAY, HOUR
 
-HOUR, DAY, DAYS = 3600, 86400, 30
+DAYS = 30
 START = datetime(2027, 3, 1, tzinfo=UTC).timestamp()  # a Monday
+END = START + DAYS * DAY
 SWEEP_NOISE = 12
 """Items a day that need nothing. Little noise favours the reference gate, whose audits are dear."""
 ITEMS = {

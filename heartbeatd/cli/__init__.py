@@ -1,25 +1,28 @@
 """The command line. Commands import what they need when they run, so those that only read start fast."""
 
+import atexit
+import gc
 import sys
+from importlib import import_module
 
 import typer
 
-from heartbeatd.cli import browse, costs, dashboard, history, replay, running, setup, steer, trying
 from heartbeatd.cli.common import Refused
 from heartbeatd.config.files import ConfigError
 from heartbeatd.store.files import StateError
 
 _BAD_CONFIG = 78
-
-app = typer.Typer(
-    name="heartbeatd",
-    help="Stands watch for your AI agent, and wakes it only for what needs it.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+_MODULES = (
+    *("setup", "trying", "running", "browse", "history", "dashboard", "steer"),
+    *("report", "tune", "price", "replay"),
 )
-for commands in (setup, trying, running, browse, history, dashboard, steer, costs, replay):
-    app.add_typer(commands.app)
+"""Each has an `app` with its commands. The help lists them in this order."""
+_QUICK = {
+    **dict.fromkeys(("status", "items", "why", "journal"), "browse"),
+    **{name: name for name in ("report", "tune", "price")},
+    "config": "history",
+}
+"""The commands that should answer at once, each with the one module that it loads."""
 
 
 def _show_version(asked: bool) -> None:
@@ -30,7 +33,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: bool = typer.Option(
         False, "--version", callback=_show_version, help="Show the version and exit."
@@ -39,9 +41,29 @@ def _options(
     pass
 
 
+def _app(command: str) -> typer.Typer:
+    app = typer.Typer(
+        name="heartbeatd",
+        help="Stands watch for your AI agent, and wakes it only for what needs it.",
+        callback=_options,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in [_QUICK[command]] if command in _QUICK else _MODULES:
+        app.add_typer(import_module(f"{__name__}.{name}").app)
+    return app
+
+
 def main() -> None:
+    command = sys.argv[1] if sys.argv[1:] else ""
+    if command in _QUICK:  # it ends before garbage matters, and looking for some takes a sixth of its time
+        gc.disable()
+        atexit.register(gc.freeze)
     try:
-        app(prog_name="heartbeatd")
+        _app(command)(prog_name="heartbeatd")
     except (ConfigError, StateError, Refused) as error:
         print(error, file=sys.stderr)
         sys.exit(_BAD_CONFIG if isinstance(error, ConfigError) else 1)
+    finally:
+        gc.enable()

@@ -7,32 +7,32 @@ from typing import Annotated
 import typer
 
 from heartbeatd.cli.common import (
+    LARGEST_NUMBER,
     ConfigOption,
     ItemId,
     JsonOption,
-    Refused,
     SeatOption,
+    SourceOption,
+    WhenOption,
     database,
+    moment,
     no_such_item,
-    seconds,
+    require_known,
     state_dir,
 )
 from heartbeatd.cli.output import dollars, print_json, print_table, relative, wrapped
-from heartbeatd.reports.items import list_items, story
+from heartbeatd.reports.items import Listed, list_items, story
 from heartbeatd.reports.journal import read_journal
 from heartbeatd.reports.status import SourceStatus, Status, assess
 from heartbeatd.reports.times import zone_of
 from heartbeatd.store.browse import ItemFilter, active_sources
 from heartbeatd.store.files import daemon_pid, open_for_command
 from heartbeatd.store.queue import VerdictName
-from heartbeatd.words import cut, span, unknown
+from heartbeatd.words import cut, span
 
 app = typer.Typer()
 _MOST_TEXT = 1500
-Limit = Annotated[int, typer.Option("--limit", "-n", min=0, max=2**62, help="0 shows all.")]
-When = Annotated[
-    str | None, typer.Option(help='A time ago ("2h") or a date ("2027-01-31").', show_default=False)
-]
+Limit = Annotated[int, typer.Option("--limit", "-n", min=0, max=LARGEST_NUMBER, help="0 shows all.")]
 
 
 @app.command(rich_help_panel="Look")
@@ -51,20 +51,20 @@ def status(config: ConfigOption = None, json: JsonOption = False) -> None:
 @app.command(rich_help_panel="Look")
 def items(
     config: ConfigOption = None,
-    source: Annotated[str | None, typer.Option(help="Only this source.", show_default=False)] = None,
+    source: SourceOption = None,
     seat: SeatOption = None,
     verdict: Annotated[VerdictName | None, typer.Option(case_sensitive=False, show_default=False)] = None,
     text: Annotated[
         str | None, typer.Option(help="In the sender, subject or text.", show_default=False)
     ] = None,
-    since: When = None,
-    until: When = None,
+    since: WhenOption = None,
+    until: WhenOption = None,
     limit: Limit = 50,
     json: JsonOption = False,
 ) -> None:
     """List items, newest first, with what slept."""
     with database(config) as db:
-        start, end = _instant(since, "since", zone_of(db)), _instant(until, "until", zone_of(db))
+        start, end = _instant(since, "--since", zone_of(db)), _instant(until, "--until", zone_of(db))
         wanted = ItemFilter(source=source, seat=seat, verdict=verdict, text=text, since=start, until=end)
         found = list_items(db, wanted, limit or -1)
     if json:
@@ -72,18 +72,7 @@ def items(
     elif not found:
         print("No items match." if wanted != ItemFilter() else "No items yet.")
     else:
-        rows = [
-            (
-                str(i.id),
-                f"{i.seen_at:%b %d %H:%M}",
-                i.source,
-                i.verdict or "waiting",
-                i.sender_name or i.sender,
-                i.subject,
-            )
-            for i in found
-        ]
-        print_table((">id", "seen", "source", "verdict", "from", "subject"), rows)
+        print_table((">id", "seen", "source", "verdict", "from", "subject"), map(_item_row, found))
 
 
 @app.command(rich_help_panel="Look")
@@ -96,11 +85,8 @@ def why(id: ItemId, config: ConfigOption = None, json: JsonOption = False) -> No
     if json:
         return print_json(found)
     sender = f"{found.sender_name} <{found.sender}>" if found.sender_name else found.sender or "-"
-    print(
-        wrapped(
-            f"#{found.id} {found.subject}\nFrom {sender}, by source {found.source}, for seat {found.seat}"
-        )
-    )
+    print(wrapped(f"#{found.id} {found.subject}"))
+    print(wrapped(f"From {sender}, by source {found.source}, for seat {found.seat}"))
     print(f"{found.url}\n" if found.url else "")
     if found.text:
         print(wrapped(cut(found.text, _MOST_TEXT), indent=2), end="\n\n")
@@ -115,8 +101,8 @@ def journal(source: str, config: ConfigOption = None, limit: Limit = 50, json: J
     """Show what a source's threshold gate decided, and the source's errors, newest first."""
     with database(config) as db:
         runs, names = read_journal(db, source, limit or -1), [row["name"] for row in active_sources(db)]
-    if not runs and names and source not in names:
-        raise Refused(unknown("source", source, names))
+    if names and not runs:  # a source that has left the config keeps its journal
+        require_known("source", source, names)
     if json:
         print_json(runs)
     elif not runs:
@@ -131,14 +117,16 @@ def journal(source: str, config: ConfigOption = None, limit: Limit = 50, json: J
         )
 
 
+def _item_row(item: Listed) -> tuple[str, ...]:
+    seen, sender = f"{item.seen_at:%b %d %H:%M}", item.sender_name or item.sender
+    return str(item.id), seen, item.source, item.verdict or "waiting", sender, item.subject
+
+
 def _instant(text: str | None, option: str, zone: tzinfo | None) -> float | None:
     if text is None:
         return None
-    try:
-        moment = datetime.fromisoformat(text.strip())
-    except ValueError:
-        return time.time() - seconds(text, f"--{option}")
-    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+    when = moment(text, option, zone)
+    return when.timestamp() if when.year >= 1970 else 0  # the year 1 has no timestamp
 
 
 def _print_status(found: Status, now: float) -> None:

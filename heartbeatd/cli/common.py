@@ -1,9 +1,12 @@
 """Options and helpers that commands share."""
 
 import os
+import re
 import signal
-from collections.abc import Iterator
+import time
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from datetime import datetime, tzinfo
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Annotated, Any
@@ -12,8 +15,11 @@ import typer
 
 from heartbeatd.config.files import ConfigError, find_config, find_state_dir
 from heartbeatd.store.files import DATABASE, daemon_pid, open_for_command
+from heartbeatd.words import unknown
 
 SET_UP = "Set up"
+LARGEST_NUMBER = 2**62
+"""A much larger one would overflow SQLite's integers."""
 ConfigOption = Annotated[
     Path | None,
     typer.Option(
@@ -22,8 +28,16 @@ ConfigOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SeatOption = Annotated[str | None, typer.Option(help="Only this seat.", show_default=False)]
+SourceOption = Annotated[str | None, typer.Option(help="Only this source.", show_default=False)]
+WhenOption = Annotated[
+    str | None, typer.Option(help='A time ago ("2h") or a date ("2027-01-31").', show_default=False)
+]
+DaysOption = Annotated[
+    int | None,
+    typer.Option(min=1, max=36500, metavar="N", help="The last N days: 30, or 7 for over 100 seats."),
+]
 ItemId = Annotated[
-    int, typer.Argument(metavar="ID", min=1, max=2**62, help="As the log and `items` show it.")
+    int, typer.Argument(metavar="ID", min=1, max=LARGEST_NUMBER, help="As the log and `items` show it.")
 ]
 
 
@@ -33,6 +47,11 @@ class Refused(Exception):
 
 def no_such_item(id: int) -> Refused:
     return Refused(f"there is no item {id}; `heartbeatd items` lists those that are kept")
+
+
+def require_known(what: str, name: str | None, valid: Collection[str]) -> None:
+    if name is not None and name not in valid:
+        raise Refused(unknown(what, name, valid) if valid else "the daemon has not run yet; start it first")
 
 
 def state_dir(config: Path | None) -> Path:
@@ -83,6 +102,18 @@ def seconds(text: str, option: str) -> float:
         return parse_duration(text).total_seconds()
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint=option) from None
+
+
+def moment(text: str, option: str, zone: tzinfo | None) -> datetime:
+    """Reads a `WhenOption`. A zone of None is the machine's own."""
+    try:
+        written = datetime.fromisoformat(text.strip())
+    except ValueError:
+        if re.search(r"\d[-/]\d", text):
+            why = f'"{text}" is not a date; write it like "2027-01-31"'
+            raise typer.BadParameter(why, param_hint=option) from None
+        return datetime.fromtimestamp(time.time() - seconds(text, option), zone)
+    return written if written.tzinfo else written.replace(tzinfo=zone)
 
 
 def answer_option(metavar: str, help: str) -> Any:

@@ -11,9 +11,9 @@ from heartbeatd.config.files import find_config
 from heartbeatd.reports.items import give_feedback
 from heartbeatd.store import passes
 from heartbeatd.store.files import daemon_pid, transaction
+from heartbeatd.units import HOUR
 
 app = typer.Typer()
-_LINK_LASTS = 3600
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -47,7 +47,7 @@ def dashboard(
         return print(passes.metrics_pass(token))
     host = _ANY_ADDRESS.get(daemon.listen.host, daemon.listen.host)
     base = daemon.public_url or f"http://{f'[{host}]' if ':' in host else host}:{daemon.listen.port}"
-    print(f"{base.rstrip('/')}/login?token={passes.owner_pass(token, time.time() + _LINK_LASTS)}")
+    print(f"{base.rstrip('/')}/login?token={passes.owner_pass(token, time.time() + HOUR)}")
     stopped = "" if daemon_pid(state) else " Start heartbeatd first: it is not running."
     return print(f"The link works for an hour, and opens every seat's items.{stopped}", file=sys.stderr)
 

@@ -12,17 +12,18 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from heartbeatd.cli.common import ConfigOption, JsonOption, Refused, database, seconds
+from heartbeatd.cli.common import ConfigOption, JsonOption, Refused, database, require_known, seconds
 from heartbeatd.cli.output import print_json, print_table, wrapped
-from heartbeatd.cli.report import require_known
 from heartbeatd.cost import terms
-from heartbeatd.cost.assumptions import DAY, MONTH_DAYS, Assumptions
+from heartbeatd.cost.assumptions import MONTH_DAYS, Assumptions
 from heartbeatd.cost.tariff import Tariff, tariff
 from heartbeatd.cost.terms import PricedModel
 from heartbeatd.reports.measured import Measured, measure
 from heartbeatd.reports.period import last_days, today
+from heartbeatd.units import DAY
 from heartbeatd.words import counted, span
 
+app = typer.Typer()
 _INTERVALS = ("15m", "30m", "1h", "3h", "6h")
 _POLICIES = ("every_tick", "skip_empty", "gated", "heartbeatd")
 _MODELS = {"agent": "claude-opus-5-5", "triage": "claude-haiku-5-5", "simple": "claude-haiku-5-5"}
@@ -55,10 +56,11 @@ def _tokens(name: str, help: str, panel: str = _SEAT) -> Any:
     return _number(name, help, _LONGEST_PROMPT, panel)
 
 
-def _model(gate: str, *names: str) -> Any:
-    return typer.Option(*names, metavar="NAME", rich_help_panel=_PRICES, show_default=_MODELS[gate])
+def _model(gate: str) -> Any:
+    return typer.Option(metavar="NAME", rich_help_panel=_PRICES, show_default=_MODELS[gate])
 
 
+@app.command(rich_help_panel="Costs", cls=PriceCommand)
 def price(
     context: typer.Context,
     intervals: Annotated[
@@ -150,10 +152,7 @@ def price(
         return print_json([{"interval_min": m} | row for m, row in zip(minutes, bills(days), strict=True)])
     for period in (days, 12 * days) if assumed.seats > 1 and days == MONTH_DAYS else (days,):
         _print_bills(lengths, bills(period), assumed.seats, period)
-    measured = {
-        *ledger.assumptions.keys() - given.keys(),
-        *(gate for gate in ledger.models if not named[gate]),
-    }
+    measured = (ledger.assumptions.keys() - given.keys()) | {g for g in ledger.models if not named[g]}
     for paragraph in _remarks(lengths, monthly, assumed):
         print(wrapped(paragraph), end="\n\n")
     return _print_assumptions(assumed, models, measured, ledger.days)
@@ -175,7 +174,7 @@ def _bad_interval(text: str) -> typer.BadParameter:
 
 def _measure(config: Path | None, seat: str | None) -> Measured:
     with database(config) as db:
-        require_known("seat", seat, lambda: terms.of_all_seats(db))
+        require_known("seat", seat, terms.of_all_seats(db))
         found = measure(db, last_days(db, today(db, time.time()), one_seat=seat is not None), seat)
     if not found:
         raise Refused("the ledger has no recent items to go by; let the daemon run for a few days")
@@ -263,7 +262,8 @@ def _print_assumptions(
         return f"--{name.replace('_', '-')}={written}"
 
     flags = {name: flag(name, value) for name, value in asdict(seat).items()}
-    flags |= {gate: f"--{gate}-model={m.name}".replace("agent-", "", 1) for gate, m in models.items()}
+    for gate, model in models.items():
+        flags[gate] = f"--model={model.name}" if gate == "agent" else f"--{gate}-model={model.name}"
     for heading, from_ledger in ((f"From {counted(days, 'day')} of the ledger", True), ("Assumed", False)):
         if listed := [text for name, text in flags.items() if (name in measured) == from_ledger]:
             print(f"{heading}:\n{wrapped(' '.join(listed), indent=2)}")

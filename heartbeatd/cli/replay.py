@@ -9,6 +9,8 @@ import typer
 from heartbeatd.cli.common import ConfigOption, JsonOption, Refused, seconds
 from heartbeatd.cli.output import dollars, print_json, print_table, wrapped
 from heartbeatd.config.files import find_config
+from heartbeatd.cost.assumptions import MONTH_DAYS
+from heartbeatd.units import DAY
 from heartbeatd.words import counted, span, unknown
 
 if TYPE_CHECKING:
@@ -46,7 +48,7 @@ def replay(
     if oracle and live:
         raise typer.BadParameter("choose one of --oracle and --live")
     interval = None if every is None else seconds(every, "--every")
-    if interval is not None and not 1 <= interval <= 366 * 86400:
+    if interval is not None and not 1 <= interval <= 366 * DAY:
         raise typer.BadParameter("it must be from 1s to 366d", param_hint="--every")
     from rich.console import Console
     from rich.progress import Progress
@@ -106,12 +108,12 @@ def agree_to(likely: "Bill", *, yes: bool) -> None:
 def _show(result: "Result", notes: list[str]) -> None:
     def row(name: str, score: "Score") -> list[str]:
         delays = (score.delay_s.median, score.delay_s.longest) if score.delay_s else ()
-        monthly = _cost(score.cost_usd and score.cost_usd * 30 / result.days, score.unpriced_calls)
+        monthly = _cost(score.cost_usd and score.cost_usd * MONTH_DAYS / result.days, score.unpriced_calls)
         return [
             name,
             f"{score.wakes:,}",
             "unknown" if score.missed is None else f"{score.missed:,}",
-            *(map(span, delays) if delays else "--"),
+            *(map(span, delays) if delays else ("-", "-")),
             _cost(score.cost_usd, score.unpriced_calls),
             monthly if result.days >= _FEWEST_DAYS_SCALED else "-",
         ]

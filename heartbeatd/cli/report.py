@@ -1,40 +1,47 @@
 """`report`: what was let through, what it cost and what was missed."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
-from datetime import date
-from sqlite3 import Connection
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
-from heartbeatd.cli.common import ConfigOption, JsonOption, Refused, SeatOption, database, seconds
+from heartbeatd.cli.common import (
+    ConfigOption,
+    DaysOption,
+    JsonOption,
+    SeatOption,
+    SourceOption,
+    WhenOption,
+    database,
+    moment,
+    require_known,
+)
 from heartbeatd.cli.output import dollars, print_json, print_table, wrapped
 from heartbeatd.cost import terms
 from heartbeatd.reports import costs
 from heartbeatd.reports.costs import Line, Report
 from heartbeatd.reports.period import Period, last_days, today
 from heartbeatd.reports.rates import FEWEST_AUDITS, percent
+from heartbeatd.reports.times import zone_of
 from heartbeatd.store import totals
-from heartbeatd.words import counted, unknown
+from heartbeatd.store.totals import Key
+from heartbeatd.words import counted
 
-DaysOption = Annotated[
-    int | None,
-    typer.Option(min=1, max=36500, metavar="N", help="The last N days: 30, or 7 for over 100 seats."),
-]
-_When = Annotated[str | None, typer.Option(help='A date ("2027-01-31") or a time ago ("2d").')]
+app = typer.Typer()
 _MOST_LINES = 10
 
 
+@app.command(rich_help_panel="Costs")
 def report(
     config: ConfigOption = None,
     days: DaysOption = None,
-    since: _When = None,
-    until: _When = None,
+    since: WhenOption = None,
+    until: WhenOption = None,
     seat: SeatOption = None,
-    source: Annotated[str | None, typer.Option(help="Only this source.")] = None,
+    source: SourceOption = None,
     by: Annotated[
-        Literal["day", "seat", "source"] | None,
+        Key | None,
         typer.Option(case_sensitive=False, help="Every line of one table, with its verdicts and tokens."),
     ] = None,
     json: JsonOption = False,
@@ -43,47 +50,31 @@ def report(
     if days and since:
         raise typer.BadParameter("give one of --days and --since")
     with database(config) as db:
-        require_known("seat", seat, lambda: terms.of_all_seats(db))
-        require_known("source", source, lambda: totals.source_names(db))
-        last = _day(db, until, "--until") if until else today(db, time.time())
+        require_known("seat", seat, terms.of_all_seats(db))
+        require_known("source", source, totals.source_names(db))
+        zone = zone_of(db)
+        last = moment(until, "--until", zone).date() if until else today(db, time.time())
         period = last_days(db, last, days, one_seat=seat is not None)
-        if since and (period := Period(_day(db, since, "--since"), last)).since > last:
+        if since and (period := Period(moment(since, "--since", zone).date(), last)).since > last:
             raise typer.BadParameter(f"{period.since} is after the last day, {last}", param_hint="--since")
-        found = costs.report(db, period, seat=seat, source=source)
+        found = costs.report(db, period, seat=seat, source=source, most=None if json or by else _MOST_LINES)
     if json:
-        return print_json(found)
+        return print_json({name: value for name, value in vars(found).items() if name != "left_out"})
     about = "".join(f", {what} {name}" for what, name in (("seat", seat), ("source", source)) if name)
     if not found.days:
         return print(wrapped(f"Nothing was recorded from {found.since} to {found.until}{about}."))
     print(wrapped(f"From {found.since} to {found.until}{about}"), end="\n\n")
     print("\n".join(wrapped(line) for line in _summary(found)))
-    tables = {"source": found.sources, "seat": found.seats, "day": found.days}
+    tables: dict[Key, list[Line]] = {"source": found.sources, "seat": found.seats, "day": found.days}
     if by:
         _print_outcomes(by, tables[by])
         return _print_verdicts(by, tables[by])
     for what, lines in tables.items():
-        shown = lines if what == "day" else lines[:_MOST_LINES]
         if what != "seat" or len(lines) > 1:
-            _print_outcomes(what, shown)
-        if rest := len(lines) - len(shown):
+            _print_outcomes(what, lines)
+        if rest := found.left_out.get(what):
             print(f"and {rest:,} more, which --by {what} shows")
     return None
-
-
-def require_known(what: str, name: str | None, known: Callable[[], Collection[str]]) -> None:
-    if name is not None and name not in (valid := known()):
-        raise Refused(unknown(what, name, valid) if valid else "the daemon has not run yet; start it first")
-
-
-def _day(db: Connection, text: str, option: str) -> date:
-    if "-" not in text:
-        return today(db, time.time() - seconds(text, option))
-    try:
-        return date.fromisoformat(text.strip())
-    except ValueError:
-        raise typer.BadParameter(
-            f'"{text}" is not a date; write it like "2027-01-31"', param_hint=option
-        ) from None
 
 
 def _summary(found: Report) -> list[str]:
@@ -142,7 +133,7 @@ def _print_outcomes(what: str, lines: Sequence[Line]) -> None:
             (
                 _name(line),
                 *(f"{count:,}" for count in (line.items, line.woke, line.wakes, line.useful_wakes)),
-                dollars(line.cost_usd) + "+" * bool(line.cost_usd and line.unpriced_calls),
+                dollars(line.cost_usd) + ("+" if line.cost_usd and line.unpriced_calls else ""),
                 *(
                     "-" if usd is None else dollars(usd)
                     for usd in (line.cost_per_useful_wake_usd, line.ungated_usd)

@@ -2,7 +2,6 @@
 
 import signal
 import time
-from collections.abc import Collection
 from pathlib import Path
 from sqlite3 import Connection, Row
 from typing import Annotated
@@ -10,18 +9,21 @@ from typing import Annotated
 import typer
 
 from heartbeatd.cli.common import (
+    LARGEST_NUMBER,
     ConfigOption,
     Refused,
     SeatOption,
     no_such_item,
+    require_known,
     seconds,
     signal_daemon,
     state_dir,
 )
-from heartbeatd.store import browse, marks, retention, steering
+from heartbeatd.store import browse, retention, steering
+from heartbeatd.store.browse import seat_names
 from heartbeatd.store.files import daemon_pid, open_for_command, transaction
 from heartbeatd.store.steering import Snooze
-from heartbeatd.words import counted, span, unknown
+from heartbeatd.words import counted, span
 
 app = typer.Typer()
 seats = typer.Typer(help="Manage a seat's data.", no_args_is_help=True)
@@ -31,7 +33,7 @@ app.add_typer(seats, name="seat", rich_help_panel="Steer")
 @app.command(rich_help_panel="Steer")
 def wake(
     ids: Annotated[
-        list[int] | None, typer.Argument(metavar="[ID]...", min=1, max=2**62, show_default=False)
+        list[int] | None, typer.Argument(metavar="[ID]...", min=1, max=LARGEST_NUMBER, show_default=False)
     ] = None,
     config: ConfigOption = None,
     seat: SeatOption = None,
@@ -39,8 +41,10 @@ def wake(
     """Send these items to the agent now and deliver them. With no ID, release all that waits."""
     state = state_dir(config)
     with open_for_command(state) as db, transaction(db):
-        woken = len(ids) if ids else steering.release_waiting(db, seat)
-        for id in ids or ():
+        require_known("seat", seat, seat_names(db))
+        ids = sorted(set(ids or ()))
+        woken = len(ids) or steering.release_waiting(db, seat)
+        for id in ids:
             _item(db, id)
             if not steering.force(db, id, time.time()):
                 raise Refused(f"item {id} is being judged now; `heartbeatd why {id}` shows how far it is")
@@ -49,7 +53,9 @@ def wake(
 
 @app.command(rich_help_panel="Steer")
 def snooze(
-    id: Annotated[int | None, typer.Argument(min=1, max=2**62, help="An item, to snooze its thread.")] = None,
+    id: Annotated[
+        int | None, typer.Argument(min=1, max=LARGEST_NUMBER, help="An item, to snooze its thread.")
+    ] = None,
     config: ConfigOption = None,
     sender: Annotated[
         str | None, typer.Option(help="As in the rules: an address, *@DOMAIN, github:LOGIN or slack:ID.")
@@ -70,10 +76,12 @@ def snooze(
             what, name = Snooze(item["seat"], item["source"], item["thread"]), f"the thread of item {id}"
         elif source:
             owners = {row["name"]: row["seat"] for row in browse.active_sources(db)}
-            what, name = Snooze(owners[_known("source", source, owners)], source), f"source {source}"
+            require_known("source", source, owners)
+            what, name = Snooze(owners[source], source), f"source {source}"
         else:
             name = _sender(sender or "")
-            what = Snooze(_known("seat", seat, marks.get(db, marks.DAEMON, "seats") or ()), sender=name)
+            require_known("seat", seat, seat_names(db))
+            what = Snooze(seat, sender=name)
         steering.snooze(db, what, time.time() + length)
     signal_daemon(state, signal.SIGUSR1)
     print(f"Snoozed {name} for {span(length)}." if length else f"Ended the snooze of {name}.")
@@ -88,7 +96,7 @@ def erase(
     """Delete all that is stored of a seat: items, cursors, notifications and costs."""
     state = state_dir(config)
     with open_for_command(state) as db:
-        if daemon_pid(state) and name in marks.get(db, marks.DAEMON, "seats"):
+        if daemon_pid(state) and name in seat_names(db):
             raise Refused(
                 f"seat {name} is in use; remove it from the config, or stop the daemon, and try again"
             )
@@ -115,12 +123,6 @@ def _sender(text: str) -> str:
         return sender_pattern(text.strip())
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--sender") from None
-
-
-def _known(what: str, name: str, valid: Collection[str]) -> str:
-    if name not in valid:
-        raise Refused(unknown(what, name, valid) if valid else "the daemon has not run yet; start it first")
-    return name
 
 
 def _when(state: Path) -> str:

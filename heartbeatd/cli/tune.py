@@ -6,16 +6,18 @@ from typing import Annotated
 
 import typer
 
-from heartbeatd.cli.common import ConfigOption, JsonOption, Refused, database
+from heartbeatd.cli.common import ConfigOption, DaysOption, JsonOption, Refused, database, require_known
 from heartbeatd.cli.output import dollars, print_json, print_table, wrapped
-from heartbeatd.cli.report import DaysOption, require_known
 from heartbeatd.config.files import ConfigError, find_config
 from heartbeatd.reports.period import last_days, today
 from heartbeatd.reports.suggestions import Suggestion, still_open, suggest
 from heartbeatd.reports.tuning import Option, Tuning, followers, tuning
-from heartbeatd.store import marks
+from heartbeatd.store.browse import seat_names
+
+app = typer.Typer()
 
 
+@app.command(rich_help_panel="Costs")
 def tune(
     config: ConfigOption = None,
     seat: Annotated[
@@ -27,8 +29,8 @@ def tune(
 ) -> None:
     """Show the cost and the misses at each triage threshold, and the one that the audits support."""
     with database(config) as db:
-        seats = marks.get(db, marks.DAEMON, "seats") or ()
-        require_known("seat", seat, lambda: seats)
+        seats = seat_names(db)
+        require_known("seat", seat, seats)
         suggestions = _unapplied(suggest(db, [seat] if seat else seats), config)
         seat = None if seat == "default" else seat
         period = last_days(db, today(db, time.time()), days, one_seat=seat is not None)
@@ -52,7 +54,7 @@ def _unapplied(suggestions: list[Suggestion], config: Path | None) -> list[Sugge
     from heartbeatd.config.load import load_config
 
     try:
-        return still_open(suggestions, load_config(find_config(config), adapters=False))
+        return list(still_open(suggestions, load_config(find_config(config), adapters=False)))
     except ConfigError:  # reports work while the config is being mended
         return suggestions
 
@@ -66,8 +68,9 @@ def _apply(config: Path | None, seat: str | None, threshold: float) -> Path | No
         raise Refused(f"seat {seat} is no longer in the config")
     if now.triage.threshold == threshold:
         return None
+    table = ("seats", seat, "triage") if seat else ("triage",)
     try:
-        return set_value(path, (*(("seats", seat) if seat else ()), "triage", "threshold"), threshold)
+        return set_value(path, (*table, "threshold"), threshold)
     except EditError as error:
         raise Refused(str(error)) from None
 
@@ -101,15 +104,14 @@ def _print_suggestions(suggestions: list[Suggestion]) -> None:
 
 
 def _row(option: Option, found: Tuning) -> list[str]:
+    threshold = option.threshold
+    marked = f" +{option.marked_misses:,}" if option.marked_misses else ""
     return [
-        f"{option.threshold:.2f}"
-        if option.threshold == round(option.threshold, 2)
-        else str(option.threshold),
+        f"{threshold:.2f}" if threshold == round(threshold, 2) else str(threshold),
         f"{option.doubt_wakes:,}",
         dollars(option.cost_usd),
-        f"{option.known_misses:,}/{option.judged:,}"
-        + f" +{option.marked_misses:,}" * bool(option.marked_misses),
+        f"{option.known_misses:,}/{option.judged:,}{marked}",
         "-" if option.misses is None else f"{option.misses:,.0f}",
         f"{option.misses_low:,.0f} to {option.misses_high:,.0f}",
-        {found.recommended: "best", found.current: "now"}.get(option.threshold, ""),
+        {found.recommended: "best", found.current: "now"}.get(threshold, ""),
     ]

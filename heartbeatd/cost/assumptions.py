@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-DAY = 86400
+from heartbeatd.units import DAY, HOUR
+
 MONTH_DAYS = 30
 
 
@@ -29,4 +30,4 @@ class Assumptions:
     seats: int = 1
 
     def live_ticks(self, interval: float) -> float:
-        return self.active_hours * 3600 / interval
+        return self.active_hours * HOUR / interval

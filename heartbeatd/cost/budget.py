@@ -31,13 +31,15 @@ def check(budget: Budget, spent: Spend, hold: Hold, *, triage: bool, paid: bool)
     """Raises `OverBudget`. A call that is not `paid` runs on a subscription."""
     if hold.calls and spent.calls + hold.calls > budget.daily_calls:
         raise OverBudget(f"today's {budget.daily_calls:g} calls are used up (budget.daily_calls)")
+    if not paid:
+        return
     caps = {
         "daily_usd": (budget.daily_usd, spent.usd),
         "total_daily_usd": (budget.total_daily_usd, spent.all_seats_usd),
     }
-    for key, (cap, used) in caps.items() if paid else ():
+    for key, (cap, used) in caps.items():
         if used + hold.usd > cap * (1 if triage else 1 - TRIAGE_RESERVE):
+            most = f"${hold.usd:.2f}" if hold.usd else "any amount"
             raise OverBudget(
-                f"${used:.2f} of today's ${cap:.2f} is spent, and the call could cost "
-                f"{f'${hold.usd:.2f}' if hold.usd else 'any amount'} (budget.{key})"
+                f"${used:.2f} of today's ${cap:.2f} is spent, and the call could cost {most} (budget.{key})"
             )

@@ -92,8 +92,9 @@ class PromptCache:
             history = self._histories.get(prefix.key, [])
             ttl, hit = prompt.system[prefix.blocks - 1].cache, None
             if ttl and not (usage.cache_read or written):
-                ttl, hit = None, False
+                ttl, hit = None, False  # the mark was ignored
             elif ttl and at > self._cold_at.get(prefix.key, 0) and (live := cache_plan.live_ttl(history, at)):
+                # A read was due. What was written is put down to the longest marked prefix.
                 hit = usage.cache_read > 0 and not (written and prefix is marked[-1])
                 ttl = live if hit else ttl
             uses[prefix.key] = CacheUse(at, not prompt.max_tokens, ttl, hit)

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from heartbeatd.models.backend import CacheTtl
 from heartbeatd.store.ledger import CacheUse
+from heartbeatd.units import DAY, HOUR, MINUTE
 
-HOUR = 3600
-LIFETIMES = {"5m": 300, "1h": HOUR}
+LIFETIMES = {"5m": 5 * MINUTE, "1h": HOUR}
 SHORTEST_CACHED = 512
 """In tokens."""
-PING_EVERY = 57 * 60
-MEMORY = 28 * 24 * HOUR
+PING_EVERY = 57 * MINUTE
+MEMORY = 28 * DAY
 """How far back history counts. Four whole weeks weigh weekends fairly."""
 
 _HORIZONS = (36 * HOUR, 20 * HOUR, 4 * HOUR)
@@ -25,7 +25,7 @@ _CAUTION = 2.0
 """How many standard errors of a plan's past savings are put down to luck."""
 _LATELY = 8
 """In uses of the prefix."""
-_DISTRUST_FOR = 3 * 24 * HOUR
+_DISTRUST_FOR = 3 * DAY
 
 
 class Rates(NamedTuple):

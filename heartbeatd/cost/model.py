@@ -6,9 +6,10 @@
 from math import exp, expm1
 from typing import NamedTuple
 
-from heartbeatd.cost.assumptions import DAY, MONTH_DAYS, Assumptions
-from heartbeatd.cost.cache_plan import HOUR, LIFETIMES, PING_EVERY, SHORTEST_CACHED
+from heartbeatd.cost.assumptions import MONTH_DAYS, Assumptions
+from heartbeatd.cost.cache_plan import LIFETIMES, PING_EVERY, SHORTEST_CACHED
 from heartbeatd.cost.tariff import MILLION, Tariff
+from heartbeatd.units import DAY, HOUR
 
 _TRIAGE_BATCH = 20
 _AGENT_BATCH = 50

@@ -15,7 +15,6 @@ import structlog
 from heartbeatd.config.backends import BackendConfig
 from heartbeatd.config.model import Config, Seat, Source
 from heartbeatd.config.secrets import Secret, scrub
-from heartbeatd.config.tables import DAY
 from heartbeatd.cost.prices import Prices
 from heartbeatd.daemon.clock import VirtualClock
 from heartbeatd.daemon.intake import take_in
@@ -29,6 +28,7 @@ from heartbeatd.replay.trace import Arrival, ReplayError
 from heartbeatd.store import history, sources, troubles
 from heartbeatd.store.connection import Store
 from heartbeatd.store.files import open_in_memory
+from heartbeatd.units import DAY, MINUTE
 
 _LONGEST_DRAIN = 7 * DAY
 
@@ -113,7 +113,7 @@ class _Backtest:
                 await pipeline.agenda.skip_to(max(until, clock.time + gathering))
                 deadline = clock.time + _LONGEST_DRAIN
                 while history.owes_the_owner(self._db) and clock.time < deadline:
-                    await pipeline.agenda.skip_to(clock.time + 60)
+                    await pipeline.agenda.skip_to(clock.time + MINUTE)
         finally:
             if models:
                 await models.aclose()

@@ -22,17 +22,17 @@ from heartbeatd.item import Item
 from heartbeatd.mail import cut_quoted, read_mail
 from heartbeatd.mail.senders import Mailbox, mailboxes
 from heartbeatd.replay.trace import Arrival, ReplayError, Trace
+from heartbeatd.units import MIB, MINUTE
 from heartbeatd.words import counted, span
 
 _FORMATS = "replay reads JSON Lines (one object a line), an mbox, a Maildir or a folder of .eml files"
-_LONGEST_LINE = 2**25
+_LONGEST_LINE = 32 * MIB
 _MOST_TEXT = 100_000
-_ENVELOPE = re.compile(
-    rb"From (\S*\s*$|.{0,300}\d:\d\d.{0,30}\d{4})"
-)  # not a sentence that was left unescaped
+_ENVELOPE = re.compile(rb"From (\S*\s*$|.{0,300}\d:\d\d.{0,30}\d{4})")
+"""Starts a message in an mbox. A sentence that begins with "From" and was left unescaped does not match."""
 _UNDATED = math.nan
 _UNDATED_START = datetime(2024, 1, 1, tzinfo=UTC).timestamp()
-_UNDATED_GAP = 1800
+_UNDATED_GAP = 30 * MINUTE
 
 
 def read_trace(path: Path) -> Trace:
@@ -98,7 +98,7 @@ class _Row(BaseModel, coerce_numbers_to_str=True):
 
 def _decoded(line: bytes) -> str:
     if len(line) == _LONGEST_LINE:
-        raise ReplayError(f"it is longer than {_LONGEST_LINE >> 20} MB; {_FORMATS}")
+        raise ReplayError(f"it is longer than {_LONGEST_LINE // MIB} MiB; {_FORMATS}")
     try:
         return line.decode("utf-8-sig").strip()
     except UnicodeDecodeError:

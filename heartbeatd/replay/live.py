@@ -15,9 +15,10 @@ from heartbeatd.models.backend import Backend, Prompt, Reply, Usage
 from heartbeatd.models.backends import open_backend
 from heartbeatd.replay.bill import Bill
 from heartbeatd.replay.oracle import SimulatedCache
+from heartbeatd.units import MINUTE
 
 _ATTEMPTS = 5
-_LONGEST_WAIT = 300
+_LONGEST_WAIT = 5 * MINUTE
 
 
 class Models:

@@ -8,8 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from heartbeatd.config.model import Config, Seat
-from heartbeatd.config.tables import DAY, Agent, Triage
-from heartbeatd.cost.cache_plan import HOUR
+from heartbeatd.config.tables import Agent, Triage
 from heartbeatd.cost.prices import Prices
 from heartbeatd.gates.agent import TEXT_LIMIT
 from heartbeatd.models.backend import Usage
@@ -19,6 +18,7 @@ from heartbeatd.replay.oracle import TRIAGE_TOKENS, WAKE_TOKENS, tokens
 from heartbeatd.replay.trace import Arrival
 from heartbeatd.store.history import Fate
 from heartbeatd.store.queue import WAKING
+from heartbeatd.units import DAY, HOUR
 
 LONGEST_GAP = 60 * DAY
 _REFERENCE_RUBRIC = 1500

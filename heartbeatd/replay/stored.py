@@ -1,7 +1,6 @@
 """Reads a trace from the daemon's own history."""
 
 from heartbeatd.config.model import Config
-from heartbeatd.config.tables import DAY
 from heartbeatd.daemon.intake import ECHO
 from heartbeatd.replay.trace import Arrival, ReplayError, Trace
 from heartbeatd.store import history
@@ -9,6 +8,7 @@ from heartbeatd.store.feedback import WANTED
 from heartbeatd.store.files import open_for_command
 from heartbeatd.store.history import Past
 from heartbeatd.store.queue import Queued
+from heartbeatd.units import DAY
 from heartbeatd.words import counted
 
 _LABELS: dict[str | None, bool] = {

@@ -1,7 +1,7 @@
 """What the gates let through, what it cost and what they missed: in all, and by day, seat and source."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from math import ceil
@@ -39,8 +39,6 @@ TALLIED = (
 _DERIVED = ("ungated_usd", "ungated_items", "weight", "weight_squared", "weight_missed")
 
 Amounts = dict[str, float]
-Derive = Callable[[Load, Amounts], None]
-"""Adds a load's part of the figures that depend on its seat as a whole."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +104,8 @@ class Report(Figures):
     """The dearest first."""
     sources: list[Line]
     """The loudest first: those with the most items."""
+    left_out: dict[Key, int]
+    """How many seats and sources have no line, since only the first were asked for."""
 
 
 def report(
@@ -114,71 +114,79 @@ def report(
     *,
     seat: str | None = None,
     source: str | None = None,
-    loudest: int | None = None,
+    most: int | None = None,
+    by_seat: bool = True,
 ) -> Report:
-    """With `loudest`, only so many sources get a line and no seat does, which is much quicker."""
+    """With `most`, only so many seats and sources get a line, which is much quicker where there are many."""
     scope = Scope(str(period.since), str(period.until), None if seat is None else [seat])
     with totals.one_moment(db):
         loads = totals.loads(db, scope, by_source=False)
-        derive = _deriver(loads, terms.of_all_seats(db))
+        rates = _SeatRates(loads, terms.of_all_seats(db))
         if source is not None:
             scope = scope._replace(sources=[source])
             loads = totals.loads(db, scope, by_source=True)
-        days = _amounts(db, "day", scope, loads, derive)
-        seats = {} if loudest else _amounts(db, "seat", scope, loads, derive)
-        listed = scope._replace(sources=totals.loudest(db, scope, loudest)) if loudest else scope
-        sources = _amounts(db, "source", listed, totals.loads(db, listed, by_source=True), derive)
+        seat_names = totals.ranked(db, "seat", scope) if by_seat else []
+        source_names = totals.ranked(db, "source", scope)
+        of_seats = scope._replace(seats=seat_names[:most])
+        of_sources = scope._replace(sources=source_names[:most])
+        days = _amounts(db, "day", scope, loads, rates)
+        seats = _amounts(db, "seat", of_seats, loads, rates)
+        sources = _amounts(db, "source", of_sources, totals.loads(db, of_sources, by_source=True), rates)
     return Report(
         **_figures({name: sum(day[name] for day in days.values()) for name in (*TALLIED, *_DERIVED)}),
         since=period.since,
         until=period.until,
         ungated_assumption=UNGATED,
-        days=_lines(days),
-        seats=sorted(_lines(seats), key=lambda line: (-(line.cost_usd or 0), -line.items, line.name)),
-        sources=sorted(_lines(sources), key=lambda line: (-line.items, -(line.cost_usd or 0), line.name)),
+        days=_lines(days, days),
+        seats=_lines(seat_names[:most], seats),
+        sources=_lines(source_names[:most], sources),
+        left_out={"seat": len(seat_names) - len(seats), "source": len(source_names) - len(sources)},
     )
 
 
+class _SeatRates:
+    """What depends on a seat as a whole: the price of an ungated call, and the weight of an audit."""
+
+    def __init__(self, seat_days: Sequence[Load], all_terms: Mapping[str, Terms]) -> None:
+        self._slept, self._audited = defaultdict[str, float](float), defaultdict[str, float](float)
+        self._prices: dict[tuple[str, str], tuple[float, float]] = {}
+        for load in seat_days:
+            self._slept[load.seat] += load.slept
+            self._audited[load.seat] += load.audited
+            if load.items and (its := all_terms.get(load.seat)) and its.agent:
+                tariff = its.agent.tariff
+                # The seat's cache write is shared among the day's items.
+                rate = min(tariff.input, tariff.cache_read + tariff.cache_write_1h / load.items)
+                per_item = its.prefix_tokens * rate / MILLION + tariff.cold(0, Assumptions.output_tokens)
+                self._prices[load.day, load.seat] = per_item, tariff.input / MILLION
+
+    def add(self, load: Load, amounts: Amounts) -> None:
+        if prices := self._prices.get((load.day, load.seat)):
+            per_item, per_token = prices
+            amounts["ungated_usd"] += load.items * per_item + load.item_tokens * per_token
+            amounts["ungated_items"] += load.items
+        if load.audited:
+            # An audit stands for its share of its seat's sleeps, or observe mode would drown other seats.
+            weight = max(self._slept[load.seat] / self._audited[load.seat], 1)
+            amounts["weight"] += load.audited * weight
+            amounts["weight_squared"] += load.audited * weight**2
+            amounts["weight_missed"] += load.misses * weight
+
+
 def _amounts(
-    db: Connection, key: Key, scope: Scope, loads: Sequence[Load], derive: Derive
+    db: Connection, key: Key, scope: Scope, loads: Sequence[Load], rates: _SeatRates
 ) -> dict[str, Amounts]:
     amounts = totals.sums_by(db, key, scope, TALLIED)
     for its in amounts.values():
         its |= dict.fromkeys(_DERIVED, 0)
     for load in loads:
-        derive(load, amounts[getattr(load, key)])
+        if (name := getattr(load, key)) in amounts:
+            rates.add(load, amounts[name])
     return amounts
 
 
-def _deriver(seat_days: Sequence[Load], all_terms: Mapping[str, Terms]) -> Derive:
-    slept, audited = defaultdict[str, float](float), defaultdict[str, float](float)
-    prices = {}
-    for load in seat_days:
-        slept[load.seat] += load.slept
-        audited[load.seat] += load.audited
-        if load.items and (its := all_terms.get(load.seat)) and its.agent:
-            tariff = its.agent.tariff
-            # The seat's cache write is shared among the day's items.
-            rate = min(tariff.input, tariff.cache_read + tariff.cache_write_1h / load.items)
-            each = its.prefix_tokens * rate / MILLION + tariff.cold(0, Assumptions.output_tokens)
-            prices[load.day, load.seat] = each, tariff.input / MILLION
-
-    def derive(load: Load, amounts: Amounts) -> None:
-        if price := prices.get((load.day, load.seat)):
-            amounts["ungated_usd"] += load.items * price[0] + load.item_tokens * price[1]
-            amounts["ungated_items"] += load.items
-        if load.audited:
-            # An audit stands for its share of its seat's sleeps, or observe mode would drown other seats.
-            weight = max(slept[load.seat] / audited[load.seat], 1)
-            amounts["weight"] += load.audited * weight
-            amounts["weight_squared"] += load.audited * weight**2
-            amounts["weight_missed"] += load.misses * weight
-
-    return derive
-
-
-def _lines(groups: Mapping[str, Amounts]) -> list[Line]:
-    return [Line(name=name, **_figures(amounts)) for name, amounts in groups.items()]
+def _lines(names: Iterable[str], amounts: Mapping[str, Amounts]) -> list[Line]:
+    return [Line(name=name, **_figures(amounts[name])) for name in names]
 
 
 def _figures(total: Amounts) -> dict[str, Any]:

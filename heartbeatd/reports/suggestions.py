@@ -1,7 +1,7 @@
 """Rules that the owner's repeated corrections point to. Nothing here applies them."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, Literal
@@ -47,7 +47,7 @@ def suggest(db: Connection, seats: Collection[str]) -> list[Suggestion]:
     return sorted(found, key=lambda suggestion: -suggestion.corrections)
 
 
-def still_open(suggestions: Iterable[Suggestion], config: "Config") -> list[Suggestion]:
+def still_open(suggestions: Iterable[Suggestion], config: "Config") -> Iterator[Suggestion]:
     """Without those that the config already follows, or that a VIP rule would overrule."""
     from heartbeatd.gates.rules import apply_rules
     from heartbeatd.item import Item
@@ -58,4 +58,4 @@ def still_open(suggestions: Iterable[Suggestion], config: "Config") -> list[Sugg
         verdict = apply_rules(Item(id="", sender=suggestion.sender), source)
         return not (verdict and (verdict.vip or verdict.name == suggestion.rule))
 
-    return list(filter(changes_something, suggestions))
+    return filter(changes_something, suggestions)

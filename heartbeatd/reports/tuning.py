@@ -16,7 +16,8 @@ from heartbeatd.reports.costs import TALLIED
 from heartbeatd.reports.period import Period
 from heartbeatd.reports.rates import FEWEST_AUDITS, wilson
 from heartbeatd.reports.times import local, zone_of
-from heartbeatd.store import marks, totals
+from heartbeatd.store import totals
+from heartbeatd.store.browse import seat_names
 from heartbeatd.store.queue import WAKING
 from heartbeatd.store.totals import ROLES, VERDICTS, Answers, Scope
 from heartbeatd.words import counted
@@ -63,10 +64,10 @@ class Tuning:
 
 def followers(db: Connection, seat: str | None) -> dict[str, Terms]:
     """The seats that a change of this seat's threshold reaches. None stands for `[triage]`."""
-    known, configured = terms.of_all_seats(db), marks.get(db, marks.DAEMON, "seats") or ()
+    known = terms.of_all_seats(db)
     return {
         name: known[name]
-        for name in configured
+        for name in seat_names(db)
         if name in known and (name == seat if seat else not known[name].own_threshold)
     }
 
@@ -120,9 +121,12 @@ def tuning(db: Connection, period: Period, seats: dict[str, Terms]) -> Tuning:
 def _choose(options: Sequence[Option], current: float) -> tuple[float, str]:
     """Missing nothing comes first: one miss raises the threshold, and only many clean items lower it."""
     best = now = next(option for option in options if option.threshold == current)
-    uncaught = options[-1].all_known
-    beyond = f" No threshold catches {counted(uncaught, 'needed item')} that triage was certain of."
-    beyond = f"{beyond} Mend triage.rubric, or add a rule." if uncaught else ""
+    uncaught, beyond = options[-1].all_known, ""
+    if uncaught:
+        beyond = (
+            f" No threshold catches {counted(uncaught, 'needed item')} that triage was certain of. "
+            "Mend triage.rubric, or add a rule."
+        )
     if caught := now.all_known - uncaught:
         best = next(option for option in options if option.all_known == uncaught)
         return best.threshold, (
@@ -172,8 +176,9 @@ def _estimate(asleep: Sequence[Answers], everything: Sequence[Answers]) -> tuple
         # Samples still waiting, and sleeps from a time without audits, are taken to be like the rest.
         scale = _items(whole) / _weight(_drawn(whole)) if drawn else 0
         guess = min(max(_weight(hits) * scale, known), known + unseen)
-        worth = _weight(drawn) ** 2 / _weight(drawn, power=2) if drawn else 0
-        least, most = wilson(_weight(hits) / _weight(drawn) * worth if drawn else 0, worth)
+        # Samples drawn at unequal rates tell as much as this many equal ones.
+        effective = _weight(drawn) ** 2 / _weight(drawn, power=2) if drawn else 0
+        least, most = wilson(_weight(hits) / _weight(drawn) * effective if drawn else 0, effective)
         misses += guess
         low += min(known + unseen * least, guess)
         high += max(known + unseen * most, guess)
@@ -190,9 +195,8 @@ def _spend(db: Connection, period: Period, seats: dict[str, Terms]) -> tuple[flo
     if total["wakes"] and woken:
         return spent, total["agent_usd"] / woken
     item = total["item_tokens"] / max(sum(total[name] for name in VERDICTS), 1)
-    return spent, first.agent and first.agent.tariff.cold(
-        first.prefix_tokens + item, Assumptions.output_tokens
-    )
+    agent = first.agent
+    return spent, agent and agent.tariff.cold(first.prefix_tokens + item, Assumptions.output_tokens)
 
 
 def _items(groups: Iterable[Answers]) -> int:

@@ -1,9 +1,10 @@
 """Read-only views of the queue and the sources, for reports."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from sqlite3 import Connection, Cursor, Row
 from typing import NamedTuple
 
+from heartbeatd.store import marks
 from heartbeatd.store.queue import PENDING, WAKING, Step
 
 _FILTERS = {
@@ -15,8 +16,7 @@ _FILTERS = {
     "until": "seen_at < :until",
     "before": "id < :before",
     "from_id": "id >= :from_id",
-    "text": """(has(subject || ' ' || sender || ' ' || sender_name, :text)
-                OR has((SELECT text FROM bodies WHERE item = id), :text))""",
+    "text": "has_text(subject, sender, sender_name, text)",
 }
 
 
@@ -39,15 +39,14 @@ class Queue(NamedTuple):
 
 def items(db: Connection, wanted: ItemFilter, limit: int) -> list[Row]:
     """The newest first."""
-    return _newest(db, "*", wanted, limit).fetchall()
+    return _newest(db, "items.*", wanted, limit).fetchall()
 
 
 def id_after_skipping(db: Connection, wanted: ItemFilter, count: int) -> int | None:
     """How far back a search gets by looking at `count` items. None if they are all that is left."""
-    indexed = ItemFilter(source=wanted.source, before=wanted.before)
-    row = _newest(
-        db, "id", indexed if wanted.source else replace(indexed, seat=wanted.seat), 1, count
-    ).fetchone()
+    seat = None if wanted.source else wanted.seat  # only one index can be used
+    indexed = ItemFilter(source=wanted.source, seat=seat, before=wanted.before)
+    row = _newest(db, "id", indexed, limit=1, skip=count).fetchone()
     return row[0] if row else None
 
 
@@ -68,6 +67,11 @@ def note_progress(db: Connection, note: int) -> Row | None:
         (note,),
     ).fetchone()
     return row
+
+
+def seat_names(db: Connection) -> list[str]:
+    """In the config that the daemon last accepted."""
+    return marks.get(db, marks.DAEMON, "seats") or []
 
 
 def active_sources(db: Connection, seat: str | None = None) -> list[Row]:
@@ -100,14 +104,23 @@ def snoozes(db: Connection, now: float) -> list[Row]:
 
 def _newest(db: Connection, columns: str, wanted: ItemFilter, limit: int, skip: int = 0) -> Cursor:
     values = {name: value for name, value in asdict(wanted).items() if value is not None}
-    if wanted.text is not None:
-        # SQLite's own LIKE ignores case in ASCII only.
-        db.create_function("has", 2, lambda text, part: part in (text or "").casefold(), deterministic=True)
-        values["text"] = wanted.text.casefold()
-    # Each of these is in the order of the ids, so nothing is sorted.
+    # Each of these is in the order of the ids, so nothing is sorted. They are partial, on `id != 0`.
     index = next((f"INDEXED BY items_of_{key}" for key in ("source", "seat") if key in values), "NOT INDEXED")
+    tables = f"items {index}"
+    if wanted.text is not None:
+        _define_has_text(db, wanted.text.casefold())
+        tables += " CROSS JOIN bodies ON item = id"
     conditions = " AND ".join(["id != 0", *(_FILTERS[name] for name in values)])
     return db.execute(
-        f"SELECT {columns} FROM items {index} WHERE {conditions} ORDER BY id DESC LIMIT :limit OFFSET :skip",
+        f"SELECT {columns} FROM {tables} WHERE {conditions} ORDER BY id DESC LIMIT :limit OFFSET :skip",
         values | {"limit": limit, "skip": skip},
     )
+
+
+def _define_has_text(db: Connection, part: str) -> None:
+    """SQLite's LIKE ignores case in ASCII only, and a full-text index would keep words of deleted items."""
+
+    def has_text(subject: str, sender: str, sender_name: str, text: str) -> bool:
+        return part in f"{subject} {sender} {sender_name}".casefold() or part in text.casefold()
+
+    db.create_function("has_text", 4, has_text)

@@ -16,6 +16,7 @@ ROLES = ("triage", "agent", "audit", "ping")
 
 _RECENT_CALLS = 5000
 _ITEMS = f"total({' + '.join(VERDICTS)})"
+_COST = f"total({' + '.join(f'{role}_usd' for role in ROLES)})"
 _DAYS = """WITH RECURSIVE days(day) AS (
     SELECT min(day) FROM tallies WHERE day >= :since
     UNION ALL
@@ -100,10 +101,11 @@ def loads(db: Connection, scope: Scope, *, by_source: bool) -> list[Load]:
     return list(map(Load._make, _select(db, scope, columns, f"GROUP BY 1, 2{', 3' * by_source}")))
 
 
-def loudest(db: Connection, scope: Scope, most: int) -> list[str]:
-    """The sources with the most items."""
-    rest = f"GROUP BY source ORDER BY {_ITEMS} DESC, source LIMIT {most}"
-    return [source for (source,) in _select(db, scope, "source", rest)]
+def ranked(db: Connection, key: Literal["seat", "source"], scope: Scope) -> list[str]:
+    """The dearest seats first, or the sources with the most items."""
+    items, cost = f"round({_ITEMS}) DESC", f"round({_COST}, 6) DESC"
+    order = f"{cost}, {items}" if key == "seat" else f"{items}, {cost}"
+    return [name for (name,) in _select(db, scope, key, f"GROUP BY 1 ORDER BY {order}, 1")]
 
 
 def seat_days(db: Connection, scope: Scope) -> list[tuple[str, str]]:

@@ -9,10 +9,11 @@ from heartbeatd.reports.items import give_feedback
 from heartbeatd.store import browse, steering
 from heartbeatd.store.feedback import LABELS
 from heartbeatd.store.steering import Snooze
+from heartbeatd.units import DAY, HOUR
 from heartbeatd.web.access import form
 from heartbeatd.web.visit import Refusal, T, Visit
 
-SNOOZE_FOR = {"an hour": 3600, "a day": 86400, "a week": 7 * 86400}
+SNOOZE_FOR = {"an hour": HOUR, "a day": DAY, "a week": 7 * DAY}
 
 
 def no_such_item() -> Refusal:
@@ -48,6 +49,8 @@ async def snooze(visit: Visit, id: str) -> web.Response:
         }
         if what not in choices or not item[what]:
             raise Refusal(400, "Choose a thread, sender or source that this item has.")
+        if what == "sender" and "*" in item["sender"]:
+            raise Refusal(400, "The * in this sender would hold others too; snooze its thread or source.")
         steering.snooze(db, choices[what], visit.now + length)
 
     await _change(visit, commit)

@@ -17,6 +17,6 @@ class Rate:
         left = min(left + max(now - then, 0) * self._per_second, self._burst)
         if len(self._buckets) >= _MOST_BUCKETS:
             del self._buckets[next(iter(self._buckets))]
-        self._buckets[who] = (left - (left >= 1), now)
+        self._buckets[who] = (left - 1 if left >= 1 else left, now)
         if left < 1:
             raise Refusal(429, "Too many requests; wait a moment.", {"Retry-After": "1"})

@@ -97,9 +97,8 @@ class _Snapshot(Collector):
         apart = len(self.visit.config.sources) <= MOST_SOURCES_COUNTED_APART
         rows = totals.since_the_start(self.db, TALLIED, by_source=apart)
         for name, help, label, tallies in _COUNTERS:
-            family = CounterMetricFamily(
-                f"heartbeatd_{name}", help, labels=["seat", "source", *[label] * bool(label)]
-            )
+            labels = ["seat", "source", label] if label else ["seat", "source"]
+            family = CounterMetricFamily(f"heartbeatd_{name}", help, labels=labels)
             for row in rows:
                 for value, tally in tallies.items():
                     family.add_metric([row["seat"], row["source"], value], row[tally])

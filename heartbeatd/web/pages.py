@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Awaitable, Callable, Collection
+from fnmatch import fnmatchcase
 from functools import wraps
+from itertools import islice
 from sqlite3 import Connection
 
 from aiohttp import web
@@ -38,7 +40,8 @@ def overview(db: Connection, visit: Visit) -> web.Response:
     seat = _choice(visit, "seat", visit.config.seats)
     status = assess(db, visit.now, running=True, seat=seat)
     period, periods = _period(db, visit, seat)
-    report = costs.report(db, period, seat=seat, loudest=_FEW)
+    report = costs.report(db, period, seat=seat, most=_FEW, by_seat=False)
+    suggestions = still_open(suggest(db, [seat] if seat else visit.config.seats), visit.config)
     return page(
         visit,
         "overview",
@@ -52,7 +55,7 @@ def overview(db: Connection, visit: Visit) -> web.Response:
         periods=periods,
         days=period.days,
         chart=spend_chart(report),
-        suggestions=still_open(suggest(db, [seat] if seat else visit.config.seats), visit.config)[:_FEW],
+        suggestions=list(islice(suggestions, _FEW)),
     )
 
 
@@ -129,8 +132,12 @@ def _worst_first(status: Status) -> list[SourceStatus]:
 
 
 def _covers(snooze: Snoozed, item: Story) -> bool:
-    pairs = ((snooze.source, item.source), (snooze.thread, item.thread), (snooze.sender, item.sender.lower()))
-    return all(snoozed in (None, its) for snoozed, its in pairs)
+    senders = (snooze.sender or "*").replace("[", "[[]").replace("?", "[?]")  # only * is a wildcard
+    return (
+        snooze.source in (None, item.source)
+        and snooze.thread in (None, item.thread)
+        and fnmatchcase(item.sender.lower(), senders)
+    )
 
 
 def _choice(visit: Visit, name: str, valid: Collection[str]) -> str | None:

@@ -45,7 +45,7 @@ def web_host(url: str) -> str:
         parts = urlsplit(url)
     except ValueError:
         return ""
-    return parts.hostname or "" if url.lower().startswith(("http://", "https://")) else ""
+    return (parts.hostname or "") if url.lower().startswith(("http://", "https://")) else ""
 
 
 _templates = Environment(

@@ -96,8 +96,7 @@ class Server:
 
     async def _route(self, visit: Visit) -> web.Response:
         method = visit.request.method.replace("HEAD", "GET")
-        matches = ((r, re.fullmatch(r.pattern, visit.path)) for r in _ROUTES if r.method == method)
-        route, names = next(((r, m.groups()) for r, m in matches if m), (_Route(method, "", _not_found), ()))
+        route, names = _find_route(method, visit.path)
         if route.who != "sender":  # a push is first known by its secret, so that its loss can be told
             visit.require_small_body()
             if method != "GET":
@@ -106,6 +105,7 @@ class Server:
             self._strangers.spend(f"{visit.request.remote} {route.who}", visit.now)
             visit.require_small_body()
             if route.who == "owner" and _is_browser(visit):
+                # Quoted once as a path, and again as a value in the query.
                 return visit.see_other(f"login?next={quote(quote(visit.path))}" if visit.path else "login")
             if route.who not in ("newcomer", "anyone"):
                 raise Refusal(401, "This needs a valid credential.")
@@ -119,6 +119,14 @@ class Server:
         """Read each time, so that `dashboard --rotate` holds at once."""
         state_dir = self._pipeline.runtime.config.state_dir
         return passes.read_token(state_dir) or passes.new_token(state_dir)
+
+
+def _find_route(method: str, path: str) -> tuple[_Route, tuple[str, ...]]:
+    """A page that does not exist is the owner's too, so that a stranger cannot tell which do."""
+    for route in _ROUTES:
+        if route.method == method and (match := re.fullmatch(route.pattern, path)):
+            return route, match.groups()
+    return _Route(method, "", _not_found), ()
 
 
 async def _admits(route: _Route, visit: Visit, names: tuple[str, ...]) -> bool:

@@ -12,9 +12,10 @@ from heartbeatd.config.model import Config
 from heartbeatd.daemon.pipeline import Pipeline
 from heartbeatd.store.files import open_for_command
 from heartbeatd.threads import in_thread
+from heartbeatd.units import MIB
 
 T = TypeVar("T")
-MOST_BODY = 2 * 2**20
+MOST_BODY = 2 * MIB
 _BODY_DEADLINE = 30
 
 
@@ -78,4 +79,4 @@ class Visit:
 
 
 def _too_large() -> Refusal:
-    return Refusal(413, f"The body is over {MOST_BODY // 2**20} MiB; send less at a time.")
+    return Refusal(413, f"The body is over {MOST_BODY // MIB} MiB; send less at a time.")

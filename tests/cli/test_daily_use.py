@@ -28,6 +28,8 @@ async def busy(rig):
         (("--verdict", "sleep"), [1]),
         (("--text", "äPFEL"), [1]),
         (("--text", "%"), []),
+        (("--text", "件名", "--source", "chat"), [2]),
+        (("--text", "\udcff"), []),
         (("--since", "1h"), [2]),
         (("--until", "2027-03-01T13:00"), [1]),
         (("--limit", 1), [2]),
@@ -66,7 +68,7 @@ async def test_status_shows_a_source_that_is_overdue(busy):
 
 
 async def test_wake_sends_a_sleeping_item_to_the_agent_and_delivers_it(busy):
-    assert busy.cli("wake", 1).out == "Waking for 1 item when heartbeatd next runs.\n"
+    assert busy.cli("wake", 1, 1).out == "Waking for 1 item when heartbeatd next runs.\n"
     await busy.once()
     assert busy.calls(OPUS)[-1].request["items"][0]["id"] == "1"
     assert "Äpfel" in busy.sent[-1].body
@@ -109,11 +111,13 @@ async def test_a_snooze_holds_and_then_delivers(busy, what, held):
     [
         (("why", 99), 1, "there is no item 99"),
         (("wake", 1, 99), 1, "there is no item 99"),
+        (("wake", "--seat", "defualt"), 1, 'did you mean "default"'),
         (("why", "9" * 30), 2, "Invalid value"),
         (("snooze",), 2, "give one of"),
         (("snooze", "--source", "caht"), 1, 'did you mean "chat"'),
         (("snooze", 1, "--for", "ages"), 2, "not a duration"),
         (("items", "--since", "yesterday"), 2, "not a duration"),
+        (("items", "--until", "2027-02-30"), 2, "is not a date"),
         (("config", "show", 9), 1, "there is no version 9"),
         (("seat", "erase", "nobody", "--yes"), 1, "nothing is stored"),
         (("reload",), 1, "not running"),
@@ -176,6 +180,11 @@ def test_before_the_first_run_commands_answer_and_create_nothing(tmp_path):
     assert list(tmp_path.iterdir()) == [config]
     absent = heartbeatd("status", "-c", tmp_path / "absent.toml")
     assert [absent.status, "heartbeatd init" in absent.err] == [78, True]
+
+
+def test_the_first_year_is_a_date_in_the_machines_own_zone_too(tmp_path):
+    (config := tmp_path / "config.toml").write_text('[daemon]\nstate_dir = "state"')
+    assert heartbeatd("items", "--since", "0001-01-01", "-c", config).out == "No items match.\n"
 
 
 def test_the_shell_can_complete_commands(monkeypatch):

@@ -5,14 +5,11 @@ import pytest
 
 from heartbeatd.adapter import Item, Reading
 from heartbeatd.reports.rates import wilson
+from tests.cost.seats import OPS
 from tests.support.rig import BOSS, OPUS
 
 ZEROS = dict.fromkeys(("empty", "ignore", "rule", "triage", "fail_open", "sleep", "audit"), 0)
 CHAT = {"chat": {"kind": "scripted", "feed": "chat"}}
-OPS = {
-    "seats": {"ops": {"notify": {"urls": ["test://ops"]}}},
-    "sources": {"chat": CHAT["chat"] | {"seat": "ops"}},
-}
 
 
 def said(rig, *args):
@@ -66,13 +63,8 @@ async def test_it_agrees_with_the_log_and_with_the_providers_bill(rig):
         "audit": 3,
     }
     assert {type(count) for count in found["counts"].values()} == {int}
-    assert [found[name] for name in ("items", "wakes", "useful_wakes", "audited", "misses")] == [
-        8,
-        3,
-        2,
-        3,
-        1,
-    ]
+    expected = {"items": 8, "wakes": 3, "useful_wakes": 2, "audited": 3, "misses": 1}
+    assert {name: found[name] for name in expected} == expected
     assert found["cost_usd"] == pytest.approx(api.bill, abs=1e-6)
     assert found["cost_per_useful_wake_usd"] == pytest.approx(api.bill / 2, abs=1e-6)
     assert found["output_tokens"] == sum(call.usage["output_tokens"] for call in api.calls)
@@ -97,6 +89,7 @@ async def test_days_seats_and_sources_add_up_and_can_be_picked(rig):
         ("--seat", "ops", "--source", "mail"): 0,
         ("--days", 1): 3,
         ("--since", "2027-03-02"): 3,
+        ("--since", "20270302"): 3,
         ("--since", "1d"): 4,
         ("--until", "2027-03-01"): 1,
         ("--until", "2027-03-01", "--seat", "ops"): 0,
@@ -107,6 +100,25 @@ async def test_days_seats_and_sources_add_up_and_can_be_picked(rig):
         text = rig.cli("report", *args).out
         assert max(map(len, text.splitlines())) <= 80
         assert "…" not in text
+
+
+async def test_the_first_lines_of_a_long_table_are_those_of_the_whole(rig):
+    rig.models()
+    seats = [f"s{number:02}" for number in range(12)]
+    await rig.start(
+        seats={name: {"notify": {"urls": [f"test://{name}"]}} for name in seats},
+        sources={name: {"kind": "scripted", "feed": name, "seat": name} for name in seats},
+    )
+    await publish(rig, "noise", "noise", feed="s11")
+    await publish(rig, "noise", feed="s05")
+    await publish(rig, "hello", feed="s10")
+    found, text = rig.json("report"), rig.cli("report").out
+    assert names(found["sources"])[:4] == ["s11", "s10", "s05", "mail"]
+    assert names(found["seats"])[:4] == ["s10", "s11", "s05", "default"]
+    for what, table in zip(("source", "seat"), text.split("\n\n")[2:4], strict=True):
+        *lines, more = table.splitlines()
+        assert "\n".join(lines) in rig.cli("report", "--by", what).out
+        assert (len(lines), more) == (11, f"and 3 more, which --by {what} shows")
 
 
 async def test_a_wake_shared_by_two_sources_counts_once(rig):
@@ -204,19 +216,21 @@ async def test_it_works_while_the_config_is_broken(rig):
     ("script", "heavy"),
     [
         (
-            "from heartbeatd.cli import app; app(['report', '-c', path], standalone_mode=False)",
-            "heartbeatd.config.load",
+            "from heartbeatd.cli import main; sys.argv[1:] = 'report', '-c', path; main()",
+            {"heartbeatd.config.load", "heartbeatd.cli.setup"},
         ),
         (
             "from heartbeatd.config.load import load_config; from heartbeatd.daemon.accepted import remember;"
             "from heartbeatd.store.files import open_in_memory;"
             "remember(open_in_memory(), load_config(Path(path), adapters=False), [], 0)",
-            "genai_prices",
+            {"genai_prices"},
         ),
     ],
 )
 async def test_nothing_heavy_is_imported_without_need(rig, script, heavy):
     await rig.once()
-    program = f"import sys; from pathlib import Path; path = sys.argv[1]; {script}; print(*sys.modules)"
+    start = "import atexit, sys; from pathlib import Path; atexit.register(lambda: print(*sys.modules))"
+    program = f"{start}; path = sys.argv[1]; {script}"
     output = subprocess.check_output([sys.executable, "-c", program, rig.path], text=True)  # noqa: ASYNC221
-    assert heavy not in output.split()
+    assert "heartbeatd.store.files" in output.split()
+    assert heavy.isdisjoint(output.split())

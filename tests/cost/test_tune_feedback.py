@@ -1,6 +1,7 @@
 import pytest
 
-from tests.cost.test_tune import OPS, options, said, start, traffic
+from tests.cost.seats import OPS
+from tests.cost.tuning import options, said, start, traffic
 from tests.support.rig import BOSS
 
 SENDER = "vendor@shop.example"

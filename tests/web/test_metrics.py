@@ -33,11 +33,8 @@ async def test_counters_agree_with_the_bill_across_days_and_restarts(site):
     await site.start()
     await site.item()
     total = await scrape(site)
-    assert [total("verdicts_total", source="mail", verdict=v) for v in ("sleep", "triage", "rule")] == [
-        1,
-        1,
-        0,
-    ]
+    verdicts = [total("verdicts_total", source="mail", verdict=name) for name in ("sleep", "triage", "rule")]
+    assert verdicts == [1, 1, 0]
     assert total("cost_dollars_total") == pytest.approx(api.bill)
     assert total("tokens_total", direction="output") == sum(call.usage["output_tokens"] for call in api.calls)
     assert total("polls_total") == site.rig.json("report")["polls"] > total("empty_polls_total")

@@ -145,6 +145,23 @@ async def test_a_snooze_holds_until_it_is_ended(site, what):
     assert (page.url.path, words(page, ".notice"), len(site.rig.sent)) == (path, "", 2)
 
 
+async def test_a_sender_cannot_turn_its_snooze_into_a_pattern(site):
+    await site.start()
+    path = await site.item(sender="*@acme.example")
+    answer = await site.owner.post(f"{path}/snooze", data={"what": "sender", "for": "a week"})
+    assert answer.status_code == 400
+    await site.item(sender=BOSS)
+    assert len(site.rig.sent) == 2
+
+
+@pytest.mark.parametrize(("pattern", "shown"), [("*@acme.example", True), ("*@shop.example", False)])
+async def test_an_items_page_shows_a_snooze_of_its_senders_domain(site, pattern, shown):
+    await site.start()
+    path = await site.item()
+    site.rig.cli("snooze", "--sender", pattern)
+    assert (pattern in words(await site.owner.get(path), ".notice")) == shown
+
+
 @pytest.mark.parametrize(
     ("path", "form", "status"),
     [

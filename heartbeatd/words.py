@@ -9,11 +9,12 @@ from heartbeatd.units import DAY, HOUR, MINUTE
 HIDDEN = "[hidden]"
 SECRET_WORD = r"token|secret|passw|passphrase|apikey|authorization|[_-](?:key|pass|pwd|pat|dsn)(?![\w-])"
 """A regex, for any case. A variable, flag or key with this in its name is taken to hold a secret."""
-_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*+[mK]")
+_UNSEEN = re.compile(f"{COLOUR_CODE.pattern}|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Without the characters that steer a terminal, reverse the text or cannot be encoded."""
+    """Without colour codes, and the characters that steer a terminal, reverse the text or cannot be encoded."""
     return _UNSEEN.sub("", text)
 
 

@@ -2,10 +2,11 @@
 
 import re
 
+from heartbeatd.words import COLOUR_CODE
+
 _SURROGATES = re.compile("[\ud800-\udfff]")
 # Controls, direction overrides, and the blanks that newsletters pad their previews with.
 _INVISIBLE = re.compile("[\0-\x08\x0e-\x1f\x7f-\x9f\xad\u034f\u200b\u202a-\u202e\u2060\u2066-\u2069\ufeff]+")
-_COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*+[mK]")  # as in the output that cron mails
 # Between letters, a joiner is part of the spelling.
 _LOOSE_JOINERS = re.compile(r"(?<!\S)[\u200c\u200d]+")
 
@@ -16,7 +17,7 @@ def valid(text: str) -> str:
 
 def tidy(text: str) -> str:
     text = valid(text).replace("\xa0", " ")
-    for unseen in (_COLOUR_CODES, _INVISIBLE, _LOOSE_JOINERS):
+    for unseen in (COLOUR_CODE, _INVISIBLE, _LOOSE_JOINERS):
         text = unseen.sub("", text)
     return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in text.splitlines())).strip()
 

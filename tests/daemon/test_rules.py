@@ -23,6 +23,7 @@ CASES = [
     ({"sender": "daily@news.example", "text": "legal", "bulk": True}, "sleep"),
     ({"sender": "daily@news.example", "text": "legal"}, "triage"),
     ({"text": "LEGAL!", "bulk": True}, "rule"),
+    ({"text": "\x1b[1;31mlegal\x1b[0m"}, "rule"),
     ({"subject": "ask _legal_"}, "rule"),
     ({"text": "an illegal legality"}, "triage"),
     ({"text": "légal, élegal"}, "triage"),

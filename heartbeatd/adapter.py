@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, TypeVar
 
+import anyio
+
 from heartbeatd.config.fields import ConfigPath, Duration, OneOrMany, Table, WebUrl, resolve_path
 from heartbeatd.config.secrets import MostlySettings, Secret
 from heartbeatd.errors import Failure, NeedsOperator, RetryAt, Transient
@@ -13,6 +15,7 @@ from heartbeatd.item import Item
 from heartbeatd.mail import html_to_text, read_mail
 from heartbeatd.net import http_client, retry_after, tls_context
 from heartbeatd.programs import Finished, Program
+from heartbeatd.retries import Lasting, Retrier, Sleep
 from heartbeatd.threads import in_thread
 from heartbeatd.units import DAY, HOUR, MIB, MINUTE
 
@@ -29,12 +32,14 @@ __all__ = [
     "Failure",
     "Finished",
     "Item",
+    "Lasting",
     "MostlySettings",
     "NeedsOperator",
     "OneOrMany",
     "Program",
     "Push",
     "Reading",
+    "Retrier",
     "RetryAt",
     "Secret",
     "Settings",
@@ -76,6 +81,8 @@ class Context:
     """True under `run --once`: do the slow sweeps now, whether or not they are due."""
     unseen: Callable[[Sequence[str]], Awaitable[list[str]]]
     """Those of these item ids that are not stored yet, to spare a costly fetch."""
+    sleep: Sleep = anyio.sleep
+    """Lets this many seconds pass on that clock."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +130,7 @@ class Adapter(ABC, Generic[SettingsT, CursorT]):
         """Does no I/O and reads no secret."""
         self.settings = settings
         self.context = context
+        self.retrier = Retrier(context.now, context.sleep)
 
     @abstractmethod
     async def changes(self, cursor: CursorT | None) -> Changes[CursorT]:

@@ -4,9 +4,10 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 
 from heartbeatd.adapter import NeedsOperator, RetryAt
+from tests.adapters.polling import Driver
 from tests.fakes.calendar import BOSS, ME, FakeCalendar, times
 from tests.fakes.google import OWNER, error
-from tests.support.driver import Clock, Driver
+from tests.support.driver import Clock
 
 MONDAY = datetime(2091, 3, 5, 14, tzinfo=UTC)
 HOUR, DAY, WEEK = timedelta(hours=1), timedelta(days=1), timedelta(weeks=1)
@@ -335,9 +336,9 @@ async def test_renaming_the_primary_calendar_loses_nothing(calendar, source, nam
 
 async def test_a_change_of_account_is_told_once(calendar, source):
     calendar.name = "other@acme.example"
-    first = await source._adapter.changes(source._cursors.validate_json(source.stored_cursor))
-    assert "another account" in first.notice
-    assert (await source._adapter.changes(first.cursor)).notice == ""
+    for _ in range(2):
+        await source.poll()
+    assert ["another account" in notice for notice in source.notices] == [True]
 
 
 @pytest.mark.parametrize(

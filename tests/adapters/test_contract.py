@@ -1,13 +1,16 @@
 """What every adapter promises the core."""
 
+from collections import Counter
 from importlib.metadata import distribution
+from itertools import cycle
 
 import anyio
 import pytest
 
 from heartbeatd.adapter import Failure, NeedsOperator, RetryAt
+from tests.adapters.polling import TRIES, Driver, failure_of
 from tests.fakes.server import CUT_OFF, HANG, LOGIN_PAGE, RESET, Response
-from tests.support.driver import EVERYTHING, Clock, Driver
+from tests.support.driver import EVERYTHING, Clock
 from tests.worlds import world as make_world
 
 PUSHED = {"webhook"}
@@ -15,6 +18,7 @@ KINDS = sorted(distribution("heartbeatd").entry_points.select(group="heartbeatd.
 SERVED = [kind for kind in KINDS if kind not in ("command", "files", "imap", "sql")]
 every_kind = pytest.mark.parametrize("kind", KINDS)
 served_kinds = pytest.mark.parametrize("kind", SERVED)
+kinds_of_many_calls = pytest.mark.parametrize("kind", ["calendar", "drive", "github", "gmail", "slack"])
 
 
 @pytest.fixture
@@ -40,14 +44,6 @@ async def source(world, tmp_path, clock):
 
 def times_told(items, marker):
     return sum(marker in item.text for item in items)
-
-
-async def failure_of(source):
-    try:
-        await source.poll()
-    except Failure as failure:
-        return failure
-    return source.problem
 
 
 @every_kind
@@ -118,6 +114,26 @@ async def test_an_outage_is_a_failure_and_loses_nothing(world, source, outage):
     world.server.outage = None
     await source.poll()
     assert [times_told(source.items, "news"), len(source.items)] == [1, 1]
+
+
+@kinds_of_many_calls
+async def test_one_poll_brings_everything_though_every_other_call_fails(world, source):
+    brief_limit = Response("slow down", 429, {"Retry-After": "1"})
+    faults = [Response("oops", 503), LOGIN_PAGE, CUT_OFF, RESET, brief_limit]
+    turns, answer = cycle(turn for fault in faults for turn in (fault, None)), world.server.handle
+    world.server.handle = lambda request: next(turns) or answer(request)
+    for n in range(5):
+        world.publish(f"news-{n}")
+    assert (len(await source.poll()), source.problem) == (5, None)
+
+
+@kinds_of_many_calls
+async def test_a_service_that_is_down_is_not_hammered(world, source):
+    world.server.outage = Response("oops", 503)
+    world.server.requests.clear()
+    assert isinstance(await failure_of(source), Failure)
+    calls = Counter((request.path, str(request.query)) for request in world.server.requests)
+    assert calls.total() - len(calls) == TRIES - 1
 
 
 @served_kinds

@@ -6,9 +6,10 @@ import pytest
 
 from heartbeatd.adapter import NeedsOperator, RetryAt, Transient
 from heartbeatd_adapters.google.signin import SignIn
+from tests.adapters.polling import Driver
 from tests.fakes.drive import FOLDER, ME, PEER, FakeDrive
 from tests.fakes.google import DRIVE_SCOPE, NOT_FOUND, OWNER, error
-from tests.support.driver import Clock, Driver
+from tests.support.driver import Clock
 from tests.worlds import world
 
 SETTLE, HOUR, DAY = 900, 3600, 86400
@@ -273,6 +274,7 @@ async def test_another_account_takes_a_new_baseline(drive, source):
     drive.share(drive.add("Already there"))
     await source.restart()
     assert await settled(source) == []
+    assert ["another Drive" in notice for notice in source.notices] == [True]
     drive.share(drive.add("Budget"))
     assert subjects(await source.poll()) == ["Shared document: Budget"]
 

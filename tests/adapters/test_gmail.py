@@ -4,11 +4,11 @@ import pytest
 from pydantic import ValidationError
 
 from heartbeatd.adapter import NeedsOperator, RetryAt, Transient
-from heartbeatd_adapters.gmail import Gmail
+from tests.adapters.polling import Driver, sorted_texts
 from tests.fakes.gmail import FakeGmail, mail
 from tests.fakes.google import error
 from tests.fakes.server import Response
-from tests.support.driver import EVERYTHING, Clock, Driver
+from tests.support.driver import EVERYTHING, Clock
 
 THROTTLED = error(403, "userRateLimitExceeded")
 BROKEN = error(500, "backendError")
@@ -47,10 +47,6 @@ def start(table, tmp_path, clock):
 @pytest.fixture
 async def source(start):
     return await start()
-
-
-def texts(items):
-    return sorted(item.text.strip() for item in items)
 
 
 def fetched(gmail):
@@ -95,7 +91,7 @@ async def test_drafts_sent_mail_and_spam_are_not_news(gmail, start, labels_in_hi
         gmail.deliver("noise", labels=labels)
     gmail.deliver("to myself", labels=["SENT", "INBOX"])
     gmail.deliver("filed on delivery", labels=["Label_7"])
-    assert texts(await source.poll()) == ["filed on delivery", "to myself"]
+    assert sorted_texts(await source.poll()) == ["filed on delivery", "to myself"]
     assert len(fetched(gmail)) == (2 if labels_in_history else 7)
 
 
@@ -104,7 +100,7 @@ async def test_mail_rescued_from_spam_is_news_and_other_relabelling_is_not(gmail
     gmail.relabel(next(iter(gmail.messages)), add=["STARRED"], remove=["UNREAD"])
     assert await source.poll() == []
     gmail.relabel(id, add=["INBOX"], remove=["SPAM"])
-    assert texts(await source.poll()) == ["not spam"]
+    assert sorted_texts(await source.poll()) == ["not spam"]
     gmail.relabel(id, remove=["INBOX"])
     gmail.relabel(id, add=["INBOX"])
     await source.poll()
@@ -115,7 +111,7 @@ async def test_history_pages_with_nothing_in_them_are_read_past(gmail, source):
     for _ in range(8):
         gmail.relabel(next(iter(gmail.messages)), remove=["UNREAD"])
     gmail.deliver("news")
-    assert texts(await source.poll()) == ["news"]
+    assert sorted_texts(await source.poll()) == ["news"]
 
 
 async def test_a_restart_between_history_pages_loses_nothing(gmail, source):
@@ -130,14 +126,14 @@ async def test_the_date_of_a_mail_does_not_decide_whether_it_is_new(gmail, sourc
     await source.poll()
     gmail.deliver("backdated", at=clock() - timedelta(days=900))
     await source.poll()
-    assert texts(source.emitted) == ["backdated", "future"]
+    assert sorted_texts(source.emitted) == ["backdated", "future"]
 
 
 async def test_a_message_deleted_before_its_fetch_is_skipped(gmail, source):
     gone = gmail.deliver("gone")
     gmail.deliver("news")
     gmail.delete(gone)
-    assert texts(await source.poll()) == ["news"]
+    assert sorted_texts(await source.poll()) == ["news"]
     await source.poll()
     assert (fetched(gmail).count(gone), source.problem) == (1, None)
 
@@ -150,9 +146,9 @@ async def test_expired_history_is_recovered_with_no_gap_and_no_flood(gmail, sour
         clock.advance(days=1)
         gmail.deliver(text)
     gmail.expire_history()
-    assert texts(await source.poll()) == missed
+    assert sorted_texts(await source.poll()) == missed
     gmail.deliver("afterwards")
-    assert texts(await source.poll()) == ["afterwards"]
+    assert sorted_texts(await source.poll()) == ["afterwards"]
     assert len(source.emitted) == 16
 
 
@@ -162,7 +158,7 @@ async def test_recovery_lets_nothing_through_from_just_before_the_baseline(gmail
     source = await start()
     gmail.deliver("a moment after")
     gmail.expire_history()
-    assert texts(await source.poll()) == ["a moment after"]
+    assert sorted_texts(await source.poll()) == ["a moment after"]
 
 
 async def test_mail_that_comes_during_a_recovery_is_kept(gmail, source):
@@ -173,7 +169,7 @@ async def test_mail_that_comes_during_a_recovery_is_kept(gmail, source):
     gmail.deliver("meanwhile")
     await source.restart()
     await source.poll()
-    assert texts(source.emitted) == ["meanwhile"] + ["missed"] * 8
+    assert sorted_texts(source.emitted) == ["meanwhile"] + ["missed"] * 8
 
 
 async def test_a_search_whose_page_token_went_stale_starts_again(gmail, source):
@@ -186,7 +182,7 @@ async def test_a_search_whose_page_token_went_stale_starts_again(gmail, source):
     await source.poll()
     assert isinstance(source.problem, Transient)
     await source.poll()
-    assert texts(source.emitted) == ["missed"] * 8
+    assert sorted_texts(source.emitted) == ["missed"] * 8
 
 
 @pytest.mark.parametrize(("thorough", "after"), [(False, 3600), (True, 1)])
@@ -194,7 +190,7 @@ async def test_a_sweep_finds_mail_that_history_left_out(gmail, start, thorough, 
     source = await start(thorough=thorough)
     gmail.deliver("trailing")
     gmail.history.pop()
-    assert texts(await source.poll(after=after)) == ["trailing"]
+    assert sorted_texts(await source.poll(after=after)) == ["trailing"]
 
 
 async def test_a_throttled_catch_up_keeps_its_progress(gmail, source):
@@ -236,7 +232,7 @@ async def test_a_message_that_keeps_failing_holds_up_nothing(gmail, source, fail
     answer(gmail, id, BROKEN, forms=failing)
     for n in range(3):
         gmail.deliver(f"news {n}")
-        assert texts(await source.poll()) == [f"news {n}"]
+        assert sorted_texts(await source.poll()) == [f"news {n}"]
         assert isinstance(source.problem, Transient)
     (item,) = await source.poll(after=900)
     assert (item.subject, item.text.strip(), bool(item.degraded)) == (subject, text, degraded)
@@ -266,7 +262,7 @@ async def test_a_404_from_something_other_than_gmail_drops_no_mail(gmail, source
     answer(gmail, gmail.deliver("news"), Response("<html>Not here</html>", 404))
     await source.poll()
     gmail.intercept = lambda request: None
-    assert texts(await source.poll()) == ["news"]
+    assert sorted_texts(await source.poll()) == ["news"]
 
 
 async def test_backfill_reaches_back_as_far_as_asked(gmail, start, clock):
@@ -275,7 +271,7 @@ async def test_backfill_reaches_back_as_far_as_asked(gmail, start, clock):
     clock.advance(days=1)
     source = await start(backfill_since=clock() - timedelta(days=2))
     await source.poll()
-    assert texts(source.emitted) == ["recent"]
+    assert sorted_texts(source.emitted) == ["recent"]
 
 
 async def test_new_mail_does_not_wait_for_a_backfill(gmail, start):
@@ -284,7 +280,7 @@ async def test_new_mail_does_not_wait_for_a_backfill(gmail, start):
     source = await start(backfill_since=EVERYTHING)
     gmail.deliver("new")
     assert await source.poll_page()
-    assert "new" in texts(source.items)
+    assert "new" in sorted_texts(source.items)
     await source.poll()
     assert len(source.emitted) == 14
 
@@ -299,7 +295,7 @@ async def test_an_added_label_takes_its_own_baseline(gmail, source, table, clock
     gmail.deliver("filed later", labels=["Label_7"])
     gmail.expire_history()
     await source.poll()
-    assert texts(source.emitted) == ["during the reload", "filed later"]
+    assert sorted_texts(source.emitted) == ["during the reload", "filed later"]
     assert source.settings.identity() == identity
 
 
@@ -308,7 +304,7 @@ async def test_a_renamed_label_stays_watched(gmail, start):
     gmail.labels["Label_7"] = "Customers"
     gmail.deliver("news", labels=["Label_7"])
     await source.restart()
-    assert texts(await source.poll()) == ["news"]
+    assert sorted_texts(await source.poll()) == ["news"]
 
 
 async def test_a_missing_label_is_named_while_the_rest_go_on(gmail, start):
@@ -316,7 +312,7 @@ async def test_a_missing_label_is_named_while_the_rest_go_on(gmail, start):
         await start(labels="Typo")
     source = await start(labels=["INBOX", "Typo"])
     gmail.deliver("news")
-    assert texts(await source.poll()) == ["news"]
+    assert sorted_texts(await source.poll()) == ["news"]
     assert 'no label "Typo"' in str(source.problem)
     gmail.labels["Label_8"] = "Typo"
     await source.poll()
@@ -328,7 +324,7 @@ async def test_a_label_that_was_deleted_and_made_again_loses_nothing(gmail, star
     gmail.labels["Label_8"] = gmail.labels.pop("Label_7")
     gmail.deliver("news", labels=["Label_8"])
     await source.poll(after=3600)
-    assert texts(await source.poll()) == ["news"]
+    assert sorted_texts(await source.poll()) == ["news"]
 
 
 async def test_another_account_takes_a_new_baseline(gmail, source):
@@ -338,7 +334,7 @@ async def test_another_account_takes_a_new_baseline(gmail, source):
     await source.poll()
     gmail.deliver("news")
     await source.poll(after=3600)
-    assert texts(source.emitted) == ["news"]
+    assert sorted_texts(source.emitted) == ["news"]
 
 
 @pytest.mark.parametrize("labels", [[], ["spam"]])
@@ -349,10 +345,10 @@ async def test_labels_that_can_never_match_are_refused(start, labels):
 
 async def test_a_change_of_account_is_told_once(gmail, source):
     gmail.account = "other@acme.example"
-    adapter = Gmail(source.settings, source._context)
-    first = await adapter.changes(source._cursors.validate_json(source.stored_cursor))
-    assert "another mailbox" in first.notice
-    assert (await adapter.changes(first.cursor)).notice == ""
+    await source.restart()
+    for _ in range(2):
+        await source.poll()
+    assert ["another mailbox" in notice for notice in source.notices] == [True]
 
 
 async def test_a_forbidden_message_holds_up_nothing_and_arrives_as_a_link(gmail, source):
@@ -360,7 +356,7 @@ async def test_a_forbidden_message_holds_up_nothing_and_arrives_as_a_link(gmail,
     answer(gmail, id, error(403, "forbidden"))
     for n in range(3):
         gmail.deliver(f"news {n}")
-        assert texts(await source.poll()) == [f"news {n}"]
+        assert sorted_texts(await source.poll()) == [f"news {n}"]
     (item,) = await source.poll(after=900)
     assert (item.id, bool(item.degraded), source.problem) == (id, True, None)
 
@@ -369,7 +365,7 @@ async def test_a_failed_message_is_retried_while_search_is_down(gmail, source):
     answer(gmail, gmail.deliver("news"), BROKEN)
     assert await source.poll() == []
     gmail.intercept = lambda request: BROKEN if request.path.endswith("/messages") else None
-    assert texts(await source.poll(after=3600)) == ["news"]
+    assert sorted_texts(await source.poll(after=3600)) == ["news"]
     assert isinstance(source.problem, Transient)
 
 
@@ -383,7 +379,7 @@ async def test_relabelled_mail_is_news_unless_it_is_both_read_and_old(gmail, sou
     await source.poll()
     for id in ids:
         gmail.relabel(id, add=["INBOX"])
-    assert texts(await source.poll()) == ["old and unread", "recent and read"]
+    assert sorted_texts(await source.poll()) == ["old and unread", "recent and read"]
 
 
 async def test_new_mail_does_not_wait_for_mail_relabelled_in_bulk(gmail, source, clock):
@@ -396,6 +392,6 @@ async def test_new_mail_does_not_wait_for_mail_relabelled_in_bulk(gmail, source,
     gmail.intercept = lambda request: THROTTLED if request.path.rpartition("/")[2] in old else None
     for text in ("first", "second"):
         gmail.deliver(text)
-        assert texts(await source.poll()) == [text]
+        assert sorted_texts(await source.poll()) == [text]
     gmail.relabel(rescued, add=["INBOX"], remove=["SPAM"])
-    assert texts(await source.poll()) == ["rescued"]
+    assert sorted_texts(await source.poll()) == ["rescued"]

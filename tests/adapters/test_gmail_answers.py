@@ -3,9 +3,10 @@
 import pytest
 
 from heartbeatd.adapter import Transient
+from tests.adapters.polling import TRIES, Driver
 from tests.fakes.gmail import FakeGmail, mail
 from tests.fakes.google import OWNER, error
-from tests.support.driver import Clock, Driver
+from tests.support.driver import Clock
 from tests.worlds import world
 
 AWAY = mail("Back on Monday", sender=OWNER, headers=[("Auto-Submitted", "auto-replied")])
@@ -61,7 +62,7 @@ async def test_a_note_to_oneself_waits_for_no_answer(gmail, source):
 
 
 async def test_an_outage_is_no_verdict_but_a_thread_that_cannot_be_read_is_raised(gmail, source, question):
-    gmail.faults.extend([error(500, "backendError"), error(400, "invalidArgument")])
+    gmail.faults.extend([error(500, "backendError")] * TRIES + [error(400, "invalidArgument")])
     with pytest.raises(Transient):
         await source._adapter.answered(question)
     assert await source._adapter.answered(question) is False

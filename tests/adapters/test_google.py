@@ -16,10 +16,11 @@ import pytest
 from pydantic import ValidationError
 
 from heartbeatd.adapter import NeedsOperator, RetryAt, Transient
+from tests.adapters.polling import TRIES, Driver
 from tests.fakes.gmail import FakeGmail
 from tests.fakes.google import CALENDAR_SCOPE, CLIENT, GMAIL_SCOPE, OWNER, REFRESH_TOKEN, error, oauth_error
 from tests.fakes.server import CUT_OFF, LOGIN_PAGE, RESET, Response
-from tests.support.driver import Clock, Driver
+from tests.support.driver import Clock
 from tests.worlds import world
 
 
@@ -181,7 +182,9 @@ async def test_an_oversized_reply_is_given_up_before_it_is_inflated(gmail, sourc
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize(("header", "prose", "wait"), [(30, 900, 900), (1200, 900, 1200), (0, -5, 60)])
+@pytest.mark.parametrize(
+    ("header", "prose", "wait"), [(30, -5, 30), (30, 900, 900), (1200, 900, 1200), (0, -5, 60)]
+)
 async def test_a_rate_limit_lasts_to_the_latest_time_named(gmail, source, header, prose, wait):
     now = gmail.clock()
     message = f"User-rate limit exceeded.  Retry after {now + timedelta(seconds=prose):%FT%T}.000Z"
@@ -194,11 +197,11 @@ async def test_a_rate_limit_lasts_to_the_latest_time_named(gmail, source, header
 @pytest.mark.parametrize(
     "fault", [Response("oops", 502), oauth_error("server_error", 503), LOGIN_PAGE, CUT_OFF, RESET]
 )
-async def test_a_failing_token_service_is_not_a_dead_sign_in_and_is_asked_once(gmail, source, fault):
+async def test_a_failing_token_service_is_not_a_dead_sign_in_and_the_sdk_adds_no_tries(gmail, source, fault):
     gmail.outage = fault
     with pytest.raises(Transient):
         await source.poll()
-    assert len(gmail.requests) == 1
+    assert len(gmail.requests) == TRIES
 
 
 async def test_sources_polled_at_once_get_their_own_replies(gmail, source_with):

@@ -1,31 +1,28 @@
 """The `imap` source, on a real server."""
 
 import re
-import ssl
 from datetime import timedelta
+from functools import partial
 
 import anyio
 import pytest
 from pydantic import ValidationError
 
-from heartbeatd.adapter import Failure, NeedsOperator, Transient, tls_context
-from heartbeatd_adapters.imap import page, session
-from tests.adapters.test_github_tls import write_certificate
+from heartbeatd.adapter import NeedsOperator, Transient, tls_context
+from heartbeatd_adapters.imap import page
+from tests.adapters.polling import TRIES, Driver, failure_of, texts
 from tests.fakes.imap import PASSWORD, FakeImap
 from tests.fakes.server import HANG, RESET
-from tests.support.driver import EVERYTHING, Clock, Driver
+from tests.fakes.tls import server_context
+from tests.support.driver import EVERYTHING, Clock
 
 
-def texts(items):
-    return [item.text for item in items]
+def fetch_of(uid):
+    return rf"FETCH \S*\b{uid}\b"
 
 
-async def failure_of(source):
-    try:
-        await source.poll()
-    except Failure as failure:
-        return failure
-    return source.problem
+def once(fault):
+    return partial(next, iter([fault]), None)
 
 
 @pytest.fixture
@@ -105,7 +102,7 @@ async def test_a_deletion_hides_nothing(server, source):
 
 
 async def test_a_message_that_vanishes_before_it_is_fetched_is_skipped(server, source):
-    server.faults[f"FETCH {server.deliver('gone')} "] = b"* 1 FETCH (FLAGS (\\Seen))\r\nTAG OK done"
+    server.faults[fetch_of(server.deliver("gone"))] = b"* 1 FETCH (FLAGS (\\Seen))\r\nTAG OK done"
     server.deliver("kept")
     assert (texts(await source.poll()), source.problem) == (["kept"], None)
 
@@ -199,7 +196,7 @@ async def test_oversized_and_malformed_mail_still_arrives(server, source):
 
 @pytest.mark.parametrize("fault", [b"TAG NO corrupt", RESET], ids=["refused", "reset"])
 async def test_a_message_that_cannot_be_fetched_blocks_no_other_and_is_told_in_the_end(server, source, fault):
-    server.faults[f"FETCH {server.deliver('stuck')} "] = fault
+    server.faults[fetch_of(server.deliver("stuck"))] = fault
     server.deliver("behind it")
     assert isinstance(await failure_of(source), Transient)
     assert texts(await source.poll()) == ["behind it"]
@@ -214,17 +211,52 @@ async def test_a_message_that_cannot_be_fetched_blocks_no_other_and_is_told_in_t
     [RESET, b"<html>Sign in</html>", b"* BYE going down", b"TAG NO [UNAVAILABLE] " + PASSWORD.encode()],
     ids=["reset", "html", "bye", "no"],
 )
-async def test_an_outage_at_any_step_passes_and_loses_nothing(server, source, monkeypatch, command, fault):
+async def test_an_outage_at_any_step_passes_and_loses_nothing(server, source, command, fault):
     server.deliver("news")
     server.faults[command] = fault
-    with monkeypatch.context() as patched:
-        patched.setattr(session, "_SILENCE_SECONDS", 0.2)  # a lone BYE is followed by silence
-        failure = await failure_of(source)
+    failure = await failure_of(source)
     assert isinstance(failure, Transient)
     assert PASSWORD not in str(failure)
     server.faults.clear()
     await source.poll()
     assert texts(source.emitted) == ["news"]
+
+
+@pytest.mark.parametrize("command", ["CONNECT", "LOGIN", "EXAMINE", "SEARCH", "FETCH"])
+@pytest.mark.parametrize("fault", [RESET, b"TAG NO [UNAVAILABLE] Try later"], ids=["reset", "no"])
+async def test_a_blip_at_any_step_costs_no_poll(server, source, command, fault):
+    server.deliver("news")
+    server.faults[command] = once(fault)
+    assert (texts(await source.poll()), source.problem) == (["news"], None)
+    assert server.faults[command]() is None
+
+
+@pytest.mark.parametrize("command", ["CONNECT", "LOGIN", "EXAMINE", "SEARCH"])
+async def test_a_server_that_is_down_is_not_hammered(server, source, command):
+    server.faults[command] = RESET
+    server.commands.clear()
+    assert isinstance(await failure_of(source), Transient)
+    assert server.commands.count("CONNECT") == TRIES
+
+
+async def test_a_folder_replaced_between_two_connections_is_not_read_by_its_old_uids(server, source):
+    def replace_and_reset():
+        server.faults.clear()
+        server.rewrite = lambda data: re.sub(rb"UIDVALIDITY \d+", b"UIDVALIDITY 7", data)
+        return RESET
+
+    server.deliver("news")
+    server.faults["FETCH"] = replace_and_reset
+    assert "was replaced" in str(await failure_of(source))
+    assert texts(await source.poll()) == ["news"]
+
+
+async def test_small_mail_shares_a_command_and_large_mail_is_still_whole(server, source):
+    large = server.mail("<p>large</p>".rjust(2**18), Content_Type="text/html")
+    for mail in ("one", large, "two"):
+        server.deliver(mail)
+    assert texts(await source.poll()) == ["one", "large", "two"]
+    assert sum("FETCH" in command for command in server.commands) == 2
 
 
 @pytest.mark.parametrize("command", ["LOGIN", "FETCH"])
@@ -247,6 +279,7 @@ async def test_a_hung_server_leaves_the_loop_free_and_is_hung_up_on(server, sour
 async def test_a_wrong_password_needs_the_owner_and_a_full_server_does_not(server, driver):
     with pytest.raises(NeedsOperator, match="check `user` and `password`"):
         await driver(server, password="another-dummy-password").poll()
+    assert server.commands.count("CONNECT") == 1
     server.faults["LOGIN"] = b"TAG NO [ALERT] Too many simultaneous connections."
     with pytest.raises(Transient):
         await driver(server).poll()
@@ -264,11 +297,9 @@ async def test_any_user_and_password_can_sign_in(clock, driver, user, password):
 @pytest.fixture
 def secured(tmp_path, monkeypatch, clock):
     def secured(*, trusted=True, issued_to="127.0.0.1", starttls):
-        write_certificate(path := tmp_path / "server.pem", issued_to)
+        context = server_context(path := tmp_path / "server.pem", issued_to)
         if trusted:
             monkeypatch.setenv("SSL_CERT_FILE", str(path))
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(path)
         return FakeImap(clock, tls=context, starttls=starttls)
 
     tls_context.cache_clear()

@@ -139,6 +139,17 @@ class FakeGitHub(FakeServer):
         self._add(self.commit_comments, repo, body=body, user=user(by), html_url=f"{WEB}/{repo}/commit/abc")
         self.notify("A commit", "Commit", "author", f"{self.api}/repos/{repo}/commits/abc", repo=repo)
 
+    def burst(self, size, **options):
+        """Opens issues two minutes apart, and returns their bodies."""
+        bodies = [f"news {n:03}" for n in range(size)]
+        for body in bodies:
+            self.open_issue(body, **options)
+            self.clock.advance(minutes=2)
+        return bodies
+
+    def calls_to(self, path):
+        return sum(asked == path for asked, _ in self.statuses)
+
     def handle(self, request):
         path = request.path.removeprefix("/api/v3")
         response = next((reply for match, reply in self.broken.items() if re.search(match, path)), None)

@@ -23,6 +23,7 @@ OWNER, PASSWORD = "owner@acme.example", "dummy-imap-password"
 class FakeImap:
     """`faults` maps a pattern for a command to HANG, RESET or an answer, in which TAG stands for the tag.
 
+    A function in its place returns one of those, or None to let the command through.
     The greeting is the answer to the command "CONNECT". `rewrite` edits what the server sends.
     `tls` is a server context, used from the start unless `starttls` is set.
     """
@@ -149,7 +150,8 @@ class _Line:
         tag, _, command = line.strip().partition(b" ")
         self._fake.commands.append(command := command.decode())
         faults = (fault for pattern, fault in self._fake.faults.items() if re.search(pattern, command))
-        if (fault := next(faults, None)) is None:
+        fault = next(faults, None)
+        if (fault := fault() if callable(fault) else fault) is None:
             return True
         if fault is HANG:
             await self._reader.read()
@@ -157,6 +159,8 @@ class _Line:
             self._writer.transport.abort()
             raise EOFError
         self._writer.write(fault.replace(b"TAG", tag) + b"\r\n")
+        if fault.startswith(b"* BYE"):
+            raise EOFError
         return False
 
     def write(self, data):

@@ -20,7 +20,9 @@ ALL_SCOPES = {f"{prefix}:{right}" for prefix in SCOPE_PREFIX.values() for right 
     "users:read",
 }
 TIERS = {"search.messages": 20, "conversations.list": 20, "usergroups.list": 20, "users.info": 100}
-SLOWED = ("conversations.history", "conversations.replies")
+ME = f"<@{OWNER}>"
+HISTORY = "conversations.history"
+SLOWED = (HISTORY, "conversations.replies")
 
 
 @dataclass
@@ -43,6 +45,14 @@ class Channel:
     """Answers every read of its messages."""
 
 
+def refusal(error):
+    return Response({"ok": False, "error": error})
+
+
+def too_many(seconds):
+    return Response({"ok": False, "error": "ratelimited"}, 429, {"Retry-After": str(seconds)})
+
+
 class SlackError(Exception):
     def __init__(self, error, **more):
         self.body = {"ok": False, "error": error, **more}
@@ -61,6 +71,7 @@ class FakeSlack(FakeServer):
         self.from_oldest = True
         """Given `oldest` alone, history starts with the page nearest to it."""
         self.enforce_limits = False
+        self.shortest_wait = 1
         self.slow = False
         """As for a distributed app: one read a minute."""
         self.search_finds = True
@@ -120,10 +131,10 @@ class FakeSlack(FakeServer):
         token = self.tokens.get(request.headers.get("Authorization", "").removeprefix("Bearer "))
         answer = getattr(self, "_api_" + method.replace(".", "_"), None)
         if not (token and answer) or method in self.unknown:
-            return Response(SlackError("unknown_method" if token else "invalid_auth").body)
+            return refusal("unknown_method" if token else "invalid_auth")
         if wait := self._wait(token, method):
             self.limited += 1
-            return Response(SlackError("ratelimited").body, 429, {"Retry-After": str(wait)})
+            return too_many(max(wait, self.shortest_wait))
         try:
             body = {"ok": True, **answer(token, params)}
             if self.omitted:

@@ -1,6 +1,9 @@
 from tests.fakes.github import TOKEN, FakeGitHub
 from tests.worlds import ServedWorld
 
+NOTIFIED, WATCHED = {"repos": []}, {"notifications": False}
+"""Keys that leave news one route alone."""
+
 
 class World(ServedWorld):
     """Each piece of news is an issue, seen both as a notification and in a watched repository."""

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 
-from heartbeatd.adapter import Item, html_to_text
+from heartbeatd.adapter import DAY, MINUTE, Item, html_to_text
 from heartbeatd_adapters.calendar.changes import Change, Owner
 from heartbeatd_adapters.calendar.shape import damage
 from heartbeatd_adapters.calendar.snapshot import Known, organizer
@@ -95,8 +95,8 @@ def _when(event: Known) -> str:
     if not start:
         return "unknown"
     if "T" in event.start:
-        return f"{start:%a %d %b %Y %H:%M %Z}, {event.seconds // 60} min"
-    days = event.seconds // 86400
+        return f"{start:%a %d %b %Y %H:%M %Z}, {event.seconds // MINUTE} min"
+    days = event.seconds // DAY
     return f"{start:%a %d %b %Y}, {f'{days} days' if days > 1 else 'all day'}"
 
 

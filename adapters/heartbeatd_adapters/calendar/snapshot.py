@@ -5,11 +5,11 @@ import re
 import zlib
 from typing import NamedTuple
 
+from heartbeatd.adapter import DAY, HOUR
 from heartbeatd_adapters.google import Json, instant
 
 _LONGEST_TITLE = 120
-_ZONE_SLACK = 12 * 3600  # a date ends this much later in the last time zone than in UTC
-_DAY = 86400
+_ZONE_SLACK = 12 * HOUR  # a date ends this much later in the last time zone than in UTC
 _FOREVER = 2**40
 
 
@@ -78,7 +78,7 @@ def _over(start: str, seconds: int) -> int:
 def _series_over(recurrence: list[str], seconds: int) -> int:
     """A series carries the times of its first meeting, so only its rule can say that it has ended."""
     until = re.fullmatch(r"RRULE:.*UNTIL=(\d{8}).*", "\n".join(r for r in recurrence if r[:2] != "EX"))
-    return _over(until[1], seconds + _DAY) if until else _FOREVER
+    return _over(until[1], seconds + DAY) if until else _FOREVER
 
 
 def _checksum(value: object) -> int:

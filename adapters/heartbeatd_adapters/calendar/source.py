@@ -11,7 +11,7 @@ from heartbeatd_adapters.calendar.changes import Owner, compare
 from heartbeatd_adapters.calendar.items import to_items
 from heartbeatd_adapters.calendar.reminders import Upcoming
 from heartbeatd_adapters.calendar.sync import Place, Sync
-from heartbeatd_adapters.google import CALENDAR, Api, GoogleSettings, instant, time_slice
+from heartbeatd_adapters.google import CALENDAR, Api, GoogleSettings, instant
 
 Cursor = dict[str, Place]
 
@@ -41,10 +41,11 @@ class Calendar(Adapter[CalendarSettings, Cursor]):
 
     def __init__(self, settings: CalendarSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._api = Api(CALENDAR, settings, context.now)
+        self._api = Api(CALENDAR, settings, context.now, self.retrier)
         self._upcoming: dict[str, Upcoming] = {}
 
     async def changes(self, cursor: Cursor | None) -> Changes[Cursor]:
+        self.retrier.begin()
         now = self.context.now()
         added = Place.baseline(now, self.context.backfill_since if cursor is None else None)
         places = {id: (cursor or {}).get(id, added) for id in self.settings.calendars}
@@ -52,13 +53,12 @@ class Calendar(Adapter[CalendarSettings, Cursor]):
         problem: Failure | None = None
         more = worked = False
         notice = ""
-        has_time = time_slice()
         for id in sorted(places, key=lambda id: id != "primary"):  # first, as it names the owner
             before = places[id]
             sync = Sync(self._api, id, before, self.context)
             current = False
             try:
-                await sync.read(has_time)
+                await sync.read()
                 current = not (sync.place.page or sync.place.listing)
                 more |= not current
                 worked = True
@@ -84,8 +84,8 @@ class Calendar(Adapter[CalendarSettings, Cursor]):
                 break
         if problem and not worked:
             raise problem
-        unmoved = cursor if cursor and places == cursor else None
-        return Changes(items, unmoved or places, more, None if more else problem, notice=notice)
+        latest = cursor if cursor and places == cursor else places
+        return Changes(items, latest, more, None if more else problem, notice=notice)
 
     async def _remind(
         self, calendar: str, places: Cursor, now: datetime, *, baseline: bool

@@ -1,7 +1,6 @@
 """Reads one calendar's events: by sync token, or by a full listing when there is none."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Self
@@ -60,10 +59,14 @@ class Sync:
         self._context = context
         self._now = context.now()
 
-    async def read(self, has_time: Callable[[], bool]) -> None:
+    async def read(self) -> None:
         while page := await self._next_page():
             await self._take(page)
-            if not self.place.page or len(self.events) >= _EVENTS_PER_CALL or not has_time():
+            if (
+                not self.place.page
+                or len(self.events) >= _EVENTS_PER_CALL
+                or not self._api.retrier.has_time()
+            ):
                 break
 
     async def _next_page(self) -> Json | None:

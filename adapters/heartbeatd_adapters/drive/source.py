@@ -16,6 +16,7 @@ _PAGE = 500
 _ALL_DRIVES = {"supportsAllDrives": True, "includeItemsFromAllDrives": True}
 _OVERLAP = timedelta(weeks=1)  # an edit made offline arrives late, dated when it was made
 _LAG = timedelta(minutes=5)  # from an edit to its change
+_NEW_ACCOUNT = "the credentials now open another Drive, whose earlier changes are left out"
 
 
 class DriveSettings(GoogleSettings):
@@ -30,11 +31,12 @@ class Drive(Adapter[DriveSettings, Cursor]):
 
     def __init__(self, settings: DriveSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._api = Api(DRIVE, settings, context.now)
+        self._api = Api(DRIVE, settings, context.now, self.retrier)
         self._account = ""
         self._looked: datetime | None = None
 
     async def changes(self, cursor: Cursor | None) -> Changes[Cursor]:
+        self.retrier.begin()
         now = self.context.now()
         if not self._account:
             about = await self._api.call("about.get", expect=("user",), fields="user(permissionId)")
@@ -42,10 +44,11 @@ class Drive(Adapter[DriveSettings, Cursor]):
         if not cursor or cursor.account != self._account:
             backfill = self.context.backfill_since
             start = Cursor(self._account, await self._head(), backfill or now, "" if backfill else None)
-            return Changes([], start, more=bool(backfill))
+            return Changes([], start, more=bool(backfill), notice=_NEW_ACCOUNT if cursor else "")
         news = News(cursor.held, self.settings.settle, now, self._looked, self.context.unseen)
+        take_page = self._follow if cursor.search is None else self._search
         try:
-            place, more = await (self._follow if cursor.search is None else self._search)(cursor, news)
+            place, more = await take_page(cursor, news)
         except Rejected as error:
             if cursor.search is None:
                 return Changes([], await self._recover(cursor), more=True)

@@ -12,7 +12,7 @@ from github import Auth, Github
 from requests.utils import parse_header_links
 from urllib3.exceptions import HTTPError, SSLError
 
-from heartbeatd.adapter import NeedsOperator, RetryAt, Transient, retry_after
+from heartbeatd.adapter import NeedsOperator, Retrier, RetryAt, Transient, retry_after
 from heartbeatd_adapters.github.transport import Connection
 from heartbeatd_adapters.pools import pools_for
 
@@ -50,12 +50,13 @@ class Page:
 
 
 class Api:
-    def __init__(self, base_url: str, token: str, now: Callable[[], datetime]) -> None:
+    def __init__(self, base_url: str, token: str, now: Callable[[], datetime], retrier: Retrier) -> None:
         if not (token.isascii() and token.isprintable()):
             raise BadToken("`token` holds more than a GitHub token; keep the token alone, on one line")
         self.token = token
         self.calls = 0
         self._now = now
+        self._retrier = retrier
         self._spent_until: datetime | None = None
         self._origin = _origin(base_url)
         self._pools = pools_for(self._origin)
@@ -69,13 +70,19 @@ class Api:
         ).requester
 
     def record(self, url: str) -> Record:
+        return self._retrier.call_blocking(lambda: self._record(url))
+
+    def page(self, url: str, *, etag: str = "", key: str = "") -> Page:
+        """One page of a list, which is under `key` if the reply wraps it."""
+        return self._retrier.call_blocking(lambda: self._page(url, etag, key))
+
+    def _record(self, url: str) -> Record:
         body, _ = self._get(url)
         if not isinstance(body, dict):
             raise Transient(_NOT_THE_API)
         return body
 
-    def page(self, url: str, *, etag: str = "", key: str = "") -> Page:
-        """One page of a list, which is under `key` if the reply wraps it."""
+    def _page(self, url: str, etag: str, key: str) -> Page:
         body, headers = self._get(url, etag)
         records = body.get(key) if isinstance(body, dict) else body
         if body is not None and not isinstance(records, list):
@@ -123,7 +130,7 @@ class Api:
             raise RetryAt(_RATE_LIMITED, self._spent_until)
         self.calls += 1
         headers = {"Accept": "application/vnd.github+json"} | ({"If-None-Match": etag} if etag else {})
-        connection = Connection(self._origin, self._pools)
+        connection = Connection(self._origin, self._pools, self._retrier.timeout())
         try:
             return self._requester.requestJson("GET", url, headers=headers, cnx=connection)
         except SSLError:

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from heartbeatd.adapter import OneOrMany, Secret, Settings, WebUrl
 
@@ -17,11 +17,15 @@ def _repo_name(value: str) -> str:
 
 
 class GitHubSettings(Settings):
-    token: Secret
-    notifications: bool = True
-    repos: Annotated[tuple[Annotated[str, AfterValidator(_repo_name)], ...], OneOrMany] = ()
-    watch: Annotated[tuple[Watch, ...], OneOrMany] = ("issues", "comments", "releases", "runs")
-    base_url: WebUrl = "https://api.github.com"
+    token: Secret = Field(description="A classic personal access token.")
+    notifications: bool = Field(default=True, description="Watch the notifications of the token's user.")
+    repos: Annotated[tuple[Annotated[str, AfterValidator(_repo_name)], ...], OneOrMany] = Field(
+        default=(), description="Repositories to watch, as OWNER/NAME."
+    )
+    watch: Annotated[tuple[Watch, ...], OneOrMany] = Field(
+        default=("issues", "comments", "releases", "runs"), description="What to watch in `repos`."
+    )
+    base_url: WebUrl = Field(default="https://api.github.com", description="The API's root.")
 
     @model_validator(mode="after")
     def _watches_something(self) -> Self:

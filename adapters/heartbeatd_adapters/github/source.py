@@ -1,6 +1,5 @@
 """One poll: every list in turn, a page at a time, so that none holds up the others."""
 
-import time
 from collections import deque
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -25,7 +24,6 @@ from heartbeatd_adapters.github.settings import GitHubSettings
 # What one call to `changes` may spend before it hands back what it has.
 _MOST_CALLS = 50
 _MOST_ITEMS = 500
-_MOST_SECONDS = 30
 
 _ASK_WHO_EVERY = timedelta(hours=6)  # while GitHub does not say whose token it is
 _NEW_ACCOUNT = "the token now belongs to another GitHub user, whose earlier notifications are left out"
@@ -49,16 +47,12 @@ class GitHub(Adapter[GitHubSettings, Cursor]):
         self._session: _Session | None = None
         self._turns: deque[tuple[Follower, bool]] = deque()  # True: retry what it postponed
         self._problems: list[Failure] = []
-        self._closed = False
 
     async def changes(self, cursor: Cursor | None) -> Changes[Cursor]:
+        self.retrier.begin()
         return await in_thread(lambda: self._poll(cursor))
 
-    async def aclose(self) -> None:
-        self._closed = True  # stops a thread that was abandoned at a deadline
-
     def _poll(self, cursor: Cursor | None) -> Changes[Cursor]:
-        deadline = time.monotonic() + _MOST_SECONDS
         session = self._session
         if session is None or not self._turns:
             session = self._begin_round()
@@ -74,15 +68,14 @@ class GitHub(Adapter[GitHubSettings, Cursor]):
 
         def is_spent() -> bool:
             full = session.api.calls >= last_call or len(items) >= _MOST_ITEMS
-            return full or self._closed or time.monotonic() > deadline
+            return full or not self.retrier.has_time()
 
         while self._turns:
             follower, retry = self._turns.popleft()
             name = follower.listing.name
+            steps = follower.retry_postponed if retry else follower.read_page
             try:
-                for found, place in (follower.retry_postponed if retry else follower.read_page)(
-                    places.get(name)
-                ):
+                for found, place in steps(places.get(name)):
                     items += found
                     places[name] = place
                     if is_spent():
@@ -97,19 +90,22 @@ class GitHub(Adapter[GitHubSettings, Cursor]):
             if is_spent():
                 break
 
-        moved = Cursor(account, places)
-        if cursor is not None and cursor == moved:
-            moved = cursor
+        latest = Cursor(account, places)
+        if cursor == latest:
+            latest = cursor
+        return self._outcome(items, latest, notice, unmoved=latest is cursor)
+
+    def _outcome(self, items: list[Item], cursor: Cursor, notice: str, *, unmoved: bool) -> Changes[Cursor]:
         # A problem ends the core's paging, so it waits for the round's end, unless it is what slows us.
-        stalled = time.monotonic() > deadline and any(isinstance(each, Transient) for each in self._problems)
+        stalled = not self.retrier.has_time() and any(isinstance(each, Transient) for each in self._problems)
         if self._turns and not stalled:
-            return Changes(items, moved, more=True, notice=notice)
-        if any(place.postponed for place in places.values()):
+            return Changes(items, cursor, more=True, notice=notice)
+        if any(place.postponed for place in cursor.places.values()):
             self._problems.append(Transient("GitHub fails to send some details; it will be asked again"))
         problem = _summary(self._problems)
-        if isinstance(problem, BadToken | RetryAt) and moved is cursor and not items:
+        if isinstance(problem, BadToken | RetryAt) and unmoved and not items:
             raise problem
-        return Changes(items, moved, problem=problem, notice=notice)
+        return Changes(items, cursor, problem=problem, notice=notice)
 
     def _begin_round(self) -> _Session:
         session = self._session
@@ -124,7 +120,7 @@ class GitHub(Adapter[GitHubSettings, Cursor]):
         return session
 
     def _sign_in(self) -> _Session:
-        api = Api(self.settings.base_url, self.settings.token.reveal(), self.context.now)
+        api = Api(self.settings.base_url, self.settings.token.reveal(), self.context.now, self.retrier)
         account, login = _whose_token(api)
         followers = [Follower(each, api, login, self.context) for each in listings(self.settings)]
         return _Session(api, account, followers, self.context.now())

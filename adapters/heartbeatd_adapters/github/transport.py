@@ -5,9 +5,8 @@ from collections.abc import ItemsView
 import urllib3
 from github.Requester import HTTPSRequestsConnectionClass, RequestsResponse
 
-from heartbeatd.adapter import Transient
+from heartbeatd.adapter import MIB, Lasting, Transient
 
-_TIMEOUT = urllib3.Timeout(connect=10, read=15)
 _MOST_HOPS = 5
 _MOST_MEGABYTES = 32
 
@@ -16,14 +15,14 @@ class _Reply(RequestsResponse):
     def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
         self.status = response.status
         self._headers = dict(response.headers)
-        limit = _MOST_MEGABYTES * 2**20
+        limit = _MOST_MEGABYTES * MIB
         self._body = bytearray()
         for chunk in response.stream(2**16):
             self._body += chunk
             if len(self._body) > limit:
                 response.close()
                 response.release_conn()
-                raise Transient(f"GitHub's reply is over {_MOST_MEGABYTES} MB; check `base_url`")
+                raise Lasting(f"GitHub's reply is over {_MOST_MEGABYTES} MB; check `base_url`")
 
     def getheaders(self) -> ItemsView[str, str]:
         return self._headers.items()
@@ -35,20 +34,21 @@ class _Reply(RequestsResponse):
 class Connection(HTTPSRequestsConnectionClass):
     """Carries one request and its redirects, to `origin` and nowhere else."""
 
-    def __init__(self, origin: str, pools: urllib3.PoolManager) -> None:
+    def __init__(self, origin: str, pools: urllib3.PoolManager, timeout: float) -> None:
         self._origin = origin
         self._pools = pools
+        self._timeout = timeout
         self._hops = 0
 
     def getresponse(self) -> RequestsResponse:
         self._hops += 1
         if self._hops > _MOST_HOPS:
-            raise Transient("GitHub redirects in a circle; check `base_url`")
+            raise Lasting("GitHub redirects in a circle; check `base_url`")
         response = self._pools.urlopen(
             self.verb,
             f"{self._origin}/{self.url.removeprefix('/')}",
             headers={**self.headers, "Accept-Encoding": "gzip"},
-            timeout=_TIMEOUT,
+            timeout=self._timeout,
             retries=False,
             redirect=False,
             preload_content=False,

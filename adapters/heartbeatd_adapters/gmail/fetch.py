@@ -8,7 +8,7 @@ from heartbeatd.adapter import Failure, Item, Transient, in_thread
 from heartbeatd_adapters.gmail.cursor import Cursor, Waiting
 from heartbeatd_adapters.gmail.labels import is_watched
 from heartbeatd_adapters.gmail.message import received, to_item
-from heartbeatd_adapters.google import Api, Forbidden, Json, Rejected, TooLarge, time_slice
+from heartbeatd_adapters.google import Api, Forbidden, Json, Rejected, TooLarge
 
 _BATCH = 25
 # A message that has failed this often and for this long goes on with what can be had of it.
@@ -31,7 +31,6 @@ async def fetch_waiting(
     waiting = {entry.id: entry for entry in place.waiting}
     items: list[Item] = []
     failure: Failure | None = None
-    has_time = time_slice()
     for entry in queue[:_BATCH]:
         try:
             message = await _fetch(api, entry, now, admitted=admitted)
@@ -45,7 +44,7 @@ async def fetch_waiting(
             del waiting[entry.id]
             if message and _is_news(message, entry, place):
                 items.append(await in_thread(partial(to_item, message, place.account)))
-        if not has_time():
+        if not api.retrier.has_time():
             break
     if isinstance(failure, Transient) and len(waiting) < len(place.waiting):
         failure = None  # others get through, so the poll goes on and comes back to it

@@ -49,12 +49,15 @@ class Gmail(Adapter[GmailSettings, Cursor]):
 
     def __init__(self, settings: GmailSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._api = Api(GMAIL, settings, context.now)
+        self._api = Api(GMAIL, settings, context.now, self.retrier)
         self._checked = False
 
     async def changes(self, cursor: Cursor | None) -> Changes[Cursor]:
-        admitted = not (cursor and self._checked)
-        place = await self._check(cursor) if admitted or not cursor else cursor
+        self.retrier.begin()
+        if cursor and self._checked:
+            place, admitted = cursor, False
+        else:
+            place, admitted = await self._check(cursor), True
         behind = False
         if cursor and sum(not entry.relabelled for entry in place.waiting) < _PAGE:
             place, behind = await self._read_history(place)
@@ -81,6 +84,7 @@ class Gmail(Adapter[GmailSettings, Cursor]):
         return Changes(items, cursor if cursor and place == cursor else place, more, problem, notice=notice)
 
     async def answered(self, item: Item) -> bool:
+        self.retrier.begin()
         return await is_answered(self._api, item)
 
     async def _check(self, cursor: Cursor | None) -> Cursor:

@@ -1,6 +1,6 @@
 """What the sources on Google's APIs share."""
 
-from heartbeatd_adapters.google.api import Api, Json, time_slice
+from heartbeatd_adapters.google.api import Api, Json
 from heartbeatd_adapters.google.errors import Forbidden, Rejected, TooLarge, garbled
 from heartbeatd_adapters.google.services import CALENDAR, DRIVE, GMAIL
 from heartbeatd_adapters.google.settings import GoogleSettings
@@ -18,5 +18,4 @@ __all__ = [
     "TooLarge",
     "garbled",
     "instant",
-    "time_slice",
 ]

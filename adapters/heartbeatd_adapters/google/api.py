@@ -1,11 +1,10 @@
 """A Google API as an adapter sees it."""
 
-import time
 from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from heartbeatd.adapter import NeedsOperator, in_thread
+from heartbeatd.adapter import NeedsOperator, Retrier, in_thread
 from heartbeatd_adapters.google.errors import garbled
 from heartbeatd_adapters.google.services import Service
 from heartbeatd_adapters.google.settings import GoogleSettings
@@ -17,12 +16,18 @@ Json = dict[str, Any]
 
 
 class Api:
-    def __init__(self, service: Service, settings: GoogleSettings, now: Callable[[], datetime]) -> None:
-        self._opening = (service, settings, now)
+    def __init__(
+        self, service: Service, settings: GoogleSettings, now: Callable[[], datetime], retrier: Retrier
+    ) -> None:
+        self.retrier = retrier
+        self._opening = (service, settings, now, retrier.timeout)
         self._session: Session | None = None
 
     async def call(self, method: str, *, expect: tuple[str, ...], **params: object) -> Json:
         """Call a method such as "users.history.list". A true reply has one of the keys in `expect`."""
+        return await self.retrier.call(lambda: self._call_once(method, expect, params))
+
+    async def _call_once(self, method: str, expect: tuple[str, ...], params: Json) -> Json:
         try:
             reply = await in_thread(lambda: self._open().call(method, params))
         except NeedsOperator:
@@ -39,9 +44,3 @@ class Api:
 
             self._session = Session(*self._opening)
         return self._session
-
-
-def time_slice() -> Callable[[], bool]:
-    """Tells whether another call may start, so that slow progress is committed before the core's deadline."""
-    end = time.monotonic() + 30
-    return lambda: time.monotonic() < end

@@ -6,14 +6,14 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from heartbeatd.adapter import Failure, NeedsOperator, RetryAt, Transient, retry_after
+from heartbeatd.adapter import Failure, Lasting, NeedsOperator, RetryAt, Transient, retry_after
 from heartbeatd_adapters.google.services import Service
 
 _QUOTA_PERIOD = timedelta(minutes=1)
 _THROTTLED = re.compile(r"(rateLimit|RateLimit|dailyLimit|quota)Exceeded|RATE_LIMIT_EXCEEDED")
 
 
-class Rejected(Transient):
+class Rejected(Lasting):
     """A 400, 404 or 410, whose meaning depends on what was asked."""
 
     def __init__(self, service: Service, status: int) -> None:
@@ -25,7 +25,7 @@ class Forbidden(NeedsOperator):
     """A 403 with no known cause. It may concern the account, or only the thing that was asked for."""
 
 
-class TooLarge(Transient):
+class TooLarge(Lasting):
     """A reply was given up part way."""
 
 
@@ -43,11 +43,12 @@ def json_object(text: str | bytes) -> dict[str, Any]:
 
 
 def rate_limit(header: str | None, body: bytes, now: datetime) -> RetryAt:
-    ends = [now + _QUOTA_PERIOD, retry_after(header, now) or now]
+    ends = [retry_after(header, now) or now]
     if named := re.search(rb"Retry after (\d[\d:.T-]+Z)", body):  # Gmail says it in prose
         with suppress(ValueError):
             ends.append(datetime.fromisoformat(named[1].decode()))
-    return RetryAt("Google is limiting requests; polling resumes when it allows", max(ends))
+    end = max(ends) if max(ends) > now else now + _QUOTA_PERIOD
+    return RetryAt("Google is limiting requests; polling resumes when it allows", end)
 
 
 def api_failure(service: Service, status: int, header: str | None, body: bytes, now: datetime) -> Failure:

@@ -34,10 +34,17 @@ def _resource(service: Service, root_url: str | None, path: tuple[str, ...]) -> 
 
 
 class Session:
-    def __init__(self, service: Service, settings: GoogleSettings, now: Callable[[], datetime]) -> None:
+    def __init__(
+        self,
+        service: Service,
+        settings: GoogleSettings,
+        now: Callable[[], datetime],
+        timeout: Callable[[], float],
+    ) -> None:
         self._service = service
         self._settings = settings
         self._now = now
+        self._timeout = timeout
         self._credentials = load_credentials(settings, service)
 
     def call(self, method: str, params: Mapping[str, object]) -> object:
@@ -57,11 +64,11 @@ class Session:
         if not self._credentials.valid:
             self._credentials.refresh(self._ask_for_token)
         self._credentials.apply(headers)
-        reply = send(method, uri, headers, body)
+        reply = send(method, uri, headers, body, self._timeout())
         if reply.status == 401:  # the access token was withdrawn before its time
             self._credentials.refresh(self._ask_for_token)
             self._credentials.apply(headers)
-            reply = send(method, uri, headers, body)
+            reply = send(method, uri, headers, body, self._timeout())
         if reply.status != 200:
             wait = reply.headers.get("Retry-After")
             raise api_failure(self._service, reply.status, wait, reply.data, self._now())
@@ -69,7 +76,7 @@ class Session:
 
     def _ask_for_token(self, *, method: str, url: str, headers: dict[str, str], body: bytes) -> Reply:
         """Raises before google-auth sees a refusal, which it would sleep on and retry."""
-        reply = send(method, url, headers, body)
+        reply = send(method, url, headers, body, self._timeout())
         if reply.status == 429:
             raise rate_limit(reply.headers.get("Retry-After"), reply.data, self._now())
         if reply.status != 200:

@@ -88,7 +88,7 @@ class SignIn:
             "client_secret": self._client["client_secret"],
         }
         headers = {"Content-Type": "application/x-www-form-urlencoded"}
-        reply = send("POST", self._client["token_uri"], headers, urlencode(form))
+        reply = send("POST", self._client["token_uri"], headers, urlencode(form), timeout=20)
         grant = json_object(reply.data)
         if grant.get("error") == "invalid_grant":
             raise NeedsOperator("that code has expired or was used; open the link again for a new one")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import urllib3
 
-from heartbeatd.adapter import NeedsOperator, Transient
+from heartbeatd.adapter import MIB, NeedsOperator, Transient
 from heartbeatd_adapters.google.errors import TooLarge, garbled
 from heartbeatd_adapters.pools import pools_for
 
@@ -26,7 +26,9 @@ class Reply(NamedTuple):
     data: bytes
 
 
-def send(method: str, url: str, headers: Mapping[str, str], body: str | bytes | None) -> Reply:
+def send(
+    method: str, url: str, headers: Mapping[str, str], body: str | bytes | None, timeout: float
+) -> Reply:
     """Blocks. Any status is a reply."""
     sent = urllib3.HTTPHeaderDict(headers)
     sent["Accept-Encoding"] = "gzip"
@@ -38,7 +40,7 @@ def send(method: str, url: str, headers: Mapping[str, str], body: str | bytes | 
             url,
             headers=sent,
             body=body,
-            timeout=20,
+            timeout=timeout,
             retries=False,
             redirect=False,
             preload_content=False,
@@ -60,7 +62,7 @@ def send(method: str, url: str, headers: Mapping[str, str], body: str | bytes | 
 
 def _read(response: urllib3.BaseHTTPResponse) -> bytes:
     """Inflates once, and no further than the limit."""
-    data, most = bytearray(), _LARGEST_REPLY_MB << 20
+    data, most = bytearray(), _LARGEST_REPLY_MB * MIB
     zipped = response.headers.get("Content-Encoding", "").lower() == "gzip"
     gzip = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
     for chunk in response.stream(2**16, decode_content=False):

@@ -4,11 +4,11 @@ import re
 from dataclasses import replace
 from hashlib import sha256
 
-from heartbeatd.adapter import Item, read_mail
+from heartbeatd.adapter import MIB, Item, read_mail
 from heartbeatd_adapters.imap.session import Message
 from heartbeatd_adapters.imap.settings import ImapSettings
 
-MOST_BYTES = 4 * 2**20
+MOST_BYTES = 4 * MIB
 MOST_HEADER_BYTES = 2**16
 _MESSAGE_ID = re.compile(rb"^message-id:\s*+(\S++)", re.IGNORECASE | re.MULTILINE)
 

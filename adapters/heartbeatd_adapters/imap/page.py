@@ -1,17 +1,18 @@
 """One page of new mail, and each folder's place after it."""
 
-import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from heartbeatd.adapter import Failure, Item, NeedsOperator
+from heartbeatd.adapter import Failure, Item, NeedsOperator, Transient
 from heartbeatd_adapters.imap.message import MOST_BYTES, to_item
-from heartbeatd_adapters.imap.session import Opened, Refused, Session
+from heartbeatd_adapters.imap.session import Message, Opened, Refused, Session
 from heartbeatd_adapters.imap.settings import ImapSettings
 
 _PAGE_MESSAGES = 200
-_PAGE_SECONDS = 15
+_BATCH = 50
+_MOST_BYTES_IN_BATCH = 2**18
 _MOST_SEARCHED = 50_000  # the library takes no reply over a megabyte
 _OVERLAP = timedelta(days=2)
 _PATIENCE = timedelta(minutes=15)
@@ -44,7 +45,6 @@ class Page:
         self.problem: Failure | None = None
         self._session, self._settings, self._now = session, settings, now
         self._fetched = 0
-        self._deadline = time.monotonic() + _PAGE_SECONDS
 
     def run(self, baselines: set[str]) -> None:
         for folder in self.places:
@@ -79,25 +79,41 @@ class Page:
         span = f"{place.last_uid + 1}:{end if partial else '*'}"
         found = self._session.search("UID", span, since=place.not_before) if opened.count else []
         # A range that ends in * always holds the newest message, however old.
-        uids = [*(uid for uid in found if uid > place.last_uid), *place.failing]
-        for uid in uids:
-            if self._is_full():
-                self.more = True
-                return
-            self._take(folder, uid)
-        if partial:
+        new = [uid for uid in found if uid > place.last_uid]
+        batches = [new[start : start + _BATCH] for start in range(0, len(new), _BATCH)]
+        batches += ([uid] for uid in place.failing)
+        if not all(self._take_batch(folder, batch) for batch in batches):
+            self.more = True
+        elif partial:
             self._move(folder, last_uid=end)
             self.more = True
-        elif uids:
+        elif batches:
             self._move(folder, caught_up=self._now)
 
-    def _take(self, folder: str, uid: int) -> None:
+    def _take_batch(self, folder: str, uids: list[int]) -> bool:
+        """Says whether all of it fitted in the page."""
+        small = {} if self._is_full() else self._fetch_small(uids)
+        for uid in uids:
+            if uid not in small and self._is_full():
+                return False
+            self._take(folder, uid, small.get(uid))
+        return True
+
+    def _fetch_small(self, uids: list[int]) -> dict[int, Message]:
+        """Those that one command can bring whole. The rest are fetched singly, so none holds up another."""
+        if len(uids) > 1:
+            with suppress(Transient):
+                starts = self._session.fetch(uids, most=_MOST_BYTES_IN_BATCH)
+                return {uid: start for uid, start in starts.items() if len(start.raw) < _MOST_BYTES_IN_BATCH}
+        return {}
+
+    def _take(self, folder: str, uid: int, message: Message | None) -> None:
         place = self.places[folder]
         others = {other: since for other, since in place.failing.items() if other != uid}
         self._move(folder, last_uid=max(uid, place.last_uid), failing=others)
         self._fetched += 1
         try:
-            message = self._session.fetch([uid], most=MOST_BYTES).get(uid)
+            message = message or self._session.fetch([uid], most=MOST_BYTES).get(uid)
         except Failure:
             first_failed = place.failing.get(uid, self._now)
             if self._now - first_failed < _PATIENCE:
@@ -105,16 +121,20 @@ class Page:
             else:
                 self.items.append(_unreadable(folder, place, uid, first_failed))
             raise
-        if message and not message.flags & _NEVER_NEWS:
-            old = place.not_before and message.received and message.received < place.not_before
-            self.items += [] if old else [to_item(message, self._settings)]
+        if message and _is_news(message, place):
+            self.items.append(to_item(message, self._settings))
 
     def _is_full(self) -> bool:
-        return self._fetched >= _PAGE_MESSAGES or (self._fetched > 0 and time.monotonic() > self._deadline)
+        return self._fetched >= _PAGE_MESSAGES or (self._fetched > 0 and not self._session.retrier.has_time())
 
     def _move(self, folder: str, **changes: Any) -> Place:
         self.places[folder] = replace(self.places[folder], **changes)
         return self.places[folder]
+
+
+def _is_news(message: Message, place: Place) -> bool:
+    old = place.not_before and message.received and message.received < place.not_before
+    return not old and not message.flags & _NEVER_NEWS
 
 
 def _unreadable(folder: str, place: Place, uid: int, at: datetime) -> Item:

@@ -6,18 +6,20 @@ What the server says is never passed on, since it can quote the password or a me
 import re
 import socket
 import ssl
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
 
 from imapclient import IMAPClient
 from imapclient.exceptions import CapabilityError, IMAPClientAbortError, IMAPClientError, LoginError
 
-from heartbeatd.adapter import Failure, NeedsOperator, Transient, tls_context
+from heartbeatd.adapter import Failure, Lasting, NeedsOperator, Retrier, Transient, tls_context
 from heartbeatd_adapters.imap.settings import ImapSettings
 
-_SILENCE_SECONDS = 30
+T = TypeVar("T")
+
 _BUSY = re.compile(r"\[(UNAVAILABLE|LIMIT|INUSE|SERVERBUG)\]|too many|try again|temporar", re.IGNORECASE)
 
 
@@ -41,89 +43,132 @@ class Message:
 
 
 class Session:
-    def __init__(self, settings: ImapSettings) -> None:
+    def __init__(self, settings: ImapSettings, retrier: Retrier) -> None:
+        self.retrier = retrier
         self._settings, self._host = settings, settings.host
         self._client: IMAPClient = None
+        self._examined: tuple[str, int] | None = None
+        """The open folder and its validity, to go back to if the connection breaks."""
 
     @contextmanager
     def signed_in(self) -> Iterator[None]:
         """A connection that is kept has a stale view of its folder, so each visit makes its own."""
-        password = self._settings.password.reveal()
         try:
-            with self._worded():
-                self._connect()
-                self._sign_in(self._settings.user, password)
+            self.retrier.call_blocking(self._enter)
             yield
-            with suppress(OSError, IMAPClientError):
-                self._client.socket().settimeout(1)  # the work is done, and must not wait on a goodbye
-                self._client.logout()
-        finally:
             if self._client:
-                with suppress(OSError):
-                    self._client.shutdown()
+                with suppress(OSError, IMAPClientError):
+                    # The work is done, and must not wait on a goodbye.
+                    self._client.socket().settimeout(min(self.retrier.timeout(), 1))
+                    self._client.logout()
+        finally:
+            self._hang_up()
 
     def interrupt(self) -> None:
         """Make the thread that is using it fail at once."""
-        if self._client:
+        if client := self._client:
             with suppress(OSError):
                 # Not the TLS socket's own method, which would leave it speaking in the clear.
-                socket.socket.shutdown(self._client.socket(), socket.SHUT_RDWR)
+                socket.socket.shutdown(client.socket(), socket.SHUT_RDWR)
 
     def folders(self) -> dict[str, frozenset[bytes]]:
         """Each name with its flags."""
-        with self._worded():
-            listed = ((name, _lowered(flags)) for flags, _, name in self._client.list_folders())
-            return {name: flags for name, flags in listed if b"\\noselect" not in flags}
+        listed = self._ask(
+            lambda: [(name, _lowered(flags)) for flags, _, name in self._client.list_folders()]
+        )
+        return {name: flags for name, flags in listed if b"\\noselect" not in flags}
 
     def examine(self, folder: str, *, key: str = "folders") -> Opened:
-        try:
-            with self._worded():
-                reply = self._client.select_folder(folder, readonly=True)
-        except Refused:
-            names = self.folders()
-            if folder in names or folder == "INBOX":
-                raise Refused(f'{self._host} cannot open "{folder}" now; it will be tried again') from None
-            known = ", ".join(sorted(names, key=lambda name: folder.lower() not in name.lower())[:10])
-            raise NeedsOperator(
-                f'the account has no folder "{folder}"; create it or correct `{key}` (it has {known})'
-            ) from None
-        newest = reply[b"UIDNEXT"] - 1 if reply.get(b"UIDNEXT") else None
-        return Opened(reply.get(b"UIDVALIDITY", 0), reply.get(b"EXISTS", 0), newest)
+        """`key` is the setting that names the folder."""
+        self._examined = None
+        opened = self._ask(lambda: self._open_or_explain(folder, key))
+        self._examined = folder, opened.validity
+        return opened
 
     def search(self, *criteria: str, since: datetime | None = None) -> list[int]:
         """UIDs, rising. `since` lets through up to two days more, as the server counts in its own days."""
         dated = ("SINCE", (since - timedelta(days=1)).date()) if since and since.year > 1970 else ()
         charset = None if all(map(str.isascii, criteria)) else "UTF-8"
-        with self._worded():
-            return sorted(self._client.search([*criteria, *dated], charset))
+        return self._ask(lambda: sorted(self._client.search([*criteria, *dated], charset)))
 
     def fetch(self, uids: Sequence[int], *, section: str = "", most: int) -> dict[int, Message]:
         """The first `most` bytes of each. One that has been deleted is left out."""
-        with self._worded():
-            replies = self._client.fetch(uids, ["FLAGS", "INTERNALDATE", f"BODY.PEEK[{section}]<0.{most}>"])
-            messages = {}
-            for uid, reply in replies.items():
-                raw = next((value for name, value in reply.items() if name.startswith(b"BODY[")), None)
-                if raw is None:
-                    raise Refused(f"{self._host} left a message out of its answer; it will be tried again")
-                received = reply.get(b"INTERNALDATE")
-                messages[uid] = Message(raw, received and received.astimezone(UTC), _lowered(reply[b"FLAGS"]))
-            return messages
+        parts = ["FLAGS", "INTERNALDATE", f"BODY.PEEK[{section}]<0.{most}>"]
+        return self._ask(
+            lambda: {uid: self._message(reply) for uid, reply in self._client.fetch(uids, parts).items()}
+        )
+
+    def _message(self, reply: dict[bytes, Any]) -> Message:
+        raw = next((value for name, value in reply.items() if name.startswith(b"BODY[")), None)
+        if raw is None:
+            raise Refused(f"{self._host} left a message out of its answer; it will be tried again")
+        received = reply.get(b"INTERNALDATE")
+        return Message(raw, received and received.astimezone(UTC), _lowered(reply[b"FLAGS"]))
+
+    def _open(self, folder: str) -> Opened:
+        reply = self._client.select_folder(folder, readonly=True)
+        newest = reply[b"UIDNEXT"] - 1 if reply.get(b"UIDNEXT") else None
+        return Opened(reply.get(b"UIDVALIDITY", 0), reply.get(b"EXISTS", 0), newest)
+
+    def _open_or_explain(self, folder: str, key: str) -> Opened:
+        with suppress(Refused), self._worded():
+            return self._open(folder)
+        if folder == "INBOX" or folder in (names := self.folders()):
+            raise Refused(f'{self._host} cannot open "{folder}" now; it will be tried again')
+        known = ", ".join(sorted(names, key=lambda name: folder.lower() not in name.lower())[:10])
+        raise NeedsOperator(
+            f'the account has no folder "{folder}"; create it or correct `{key}` (it has {known})'
+        )
+
+    def _ask(self, command: Callable[[], T]) -> T:
+        """A command that fails is repeated, on a new connection if the old one broke."""
+
+        def attempt() -> T:
+            if not self._client:
+                self.retrier.call_blocking(self._enter)
+            with self._worded():
+                self._client.socket().settimeout(self.retrier.timeout())
+                return command()
+
+        return self.retrier.call_blocking(attempt)
+
+    def _enter(self) -> None:
+        password = self._settings.password.reveal()
+        try:
+            self.retrier.call_blocking(self._connect)
+            with self._worded():
+                self._sign_in(self._settings.user, password)
+                self._client.capabilities()  # most servers have just named them, and later it costs a command
+                if self._examined:
+                    folder, validity = self._examined
+                    if self._open(folder).validity != validity:  # its UIDs now name other messages
+                        raise Lasting(f'"{folder}" was replaced while it was read; it will be tried again')
+        except Failure:
+            self._hang_up()
+            raise
+
+    def _hang_up(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            with suppress(OSError):
+                client.shutdown()
 
     def _connect(self) -> None:
+        self._hang_up()
         settings = self._settings
-        self._client = IMAPClient(
-            settings.host,
-            settings.server_port,
-            ssl=bool(settings.tls) and not settings.starttls,
-            ssl_context=tls_context() if settings.tls else None,
-            timeout=_SILENCE_SECONDS,
-        )
-        self._client.normalise_times = False  # or they lose their zone
-        # The library writes a command in pieces, and each would wait for the last to be acknowledged.
-        self._client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if settings.starttls:
-            self._client.starttls(tls_context())
+        with self._worded():
+            self._client = IMAPClient(
+                settings.host,
+                settings.server_port,
+                ssl=bool(settings.tls) and not settings.starttls,
+                ssl_context=tls_context() if settings.tls else None,
+                timeout=self.retrier.timeout(),
+            )
+            self._client.normalise_times = False  # or they lose their zone
+            # The library writes a command in pieces, and each would wait for the last to be acknowledged.
+            self._client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if settings.starttls:
+                self._client.starttls(tls_context())
 
     def _sign_in(self, user: str, password: str) -> None:
         # LOGIN sends the user unquoted, and can carry neither a line break nor anything beyond ASCII.
@@ -147,7 +192,10 @@ class Session:
         except Failure:
             raise
         except Exception as error:  # the library has no list of what it raises on a strange reply
-            raise self._failure(error) from None
+            failure = self._failure(error)
+            if not isinstance(failure, Refused):
+                self._hang_up()
+            raise failure from None
 
     def _failure(self, error: Exception) -> Failure:
         host = self._host

@@ -50,7 +50,8 @@ class Imap(Adapter[ImapSettings, Cursor]):
         return self._replies.answer(item.thread, asked)
 
     async def _visit(self, work: Callable[[Session], T]) -> T:
-        session = Session(self.settings)
+        self.retrier.begin()
+        session = Session(self.settings, self.retrier)
 
         def visit() -> T:
             with session.signed_in():

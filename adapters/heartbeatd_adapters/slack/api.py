@@ -1,7 +1,7 @@
 """Calls to Slack's Web API: within its limits, and failing in the core's terms."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -9,12 +9,25 @@ from urllib.parse import urlsplit
 from urllib.request import proxy_bypass
 
 import aiohttp
+import anyio
 from anyio.lowlevel import RunVar
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
-from heartbeatd.adapter import Context, Failure, NeedsOperator, RetryAt, Transient, retry_after, tls_context
+from heartbeatd.adapter import (
+    MIB,
+    MINUTE,
+    Context,
+    Failure,
+    Lasting,
+    NeedsOperator,
+    Retrier,
+    RetryAt,
+    Transient,
+    retry_after,
+    tls_context,
+)
 from heartbeatd_adapters.slack.limits import LONGEST_HOLD, Limiter
 from heartbeatd_adapters.slack.settings import SlackSettings
 
@@ -34,7 +47,6 @@ _BAD_TOKEN = ("invalid_auth", "not_authed", "token_revoked", "token_expired", "a
 _PASSING = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
 _NEW_TOKEN = "set `token` to the User OAuth Token on the Slack app's OAuth & Permissions page"
 _ADD_SCOPES = "add it under User Token Scopes in the Slack app and reinstall the app"
-_TIMEOUT = 20
 _LARGEST_REPLY_MB = 32
 
 # At debug level the SDK logs whole replies. This logger is outside the tree that handlers hear.
@@ -73,9 +85,9 @@ class _BoundedResponse(aiohttp.ClientResponse):
             body = bytearray()
             async for chunk in self.content.iter_any():  # inflated a piece at a time
                 body += chunk
-                if len(body) > _LARGEST_REPLY_MB << 20:
+                if len(body) > _LARGEST_REPLY_MB * MIB:
                     self.close()
-                    raise Transient(
+                    raise Lasting(
                         f"Slack's reply was over {_LARGEST_REPLY_MB} MB; if this lasts, check the network "
                         "and `base_url`"
                     )
@@ -93,7 +105,7 @@ class _Connections:
             connector=aiohttp.TCPConnector(ssl=tls_context(), limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             response_class=_BoundedResponse,
-            timeout=aiohttp.ClientTimeout(total=_TIMEOUT),
+            timeout=aiohttp.ClientTimeout(),  # each call has its own
         )
 
 
@@ -106,7 +118,7 @@ class Api:
     account: Account
     limiter: Limiter
 
-    def __init__(self, settings: SlackSettings, context: Context) -> None:
+    def __init__(self, settings: SlackSettings, context: Context, retrier: Retrier) -> None:
         token = settings.token.reveal()
         if not (token.isascii() and token.isprintable()):
             raise BadToken(f"{settings.token} holds more than a Slack token; {_NEW_TOKEN}")
@@ -116,6 +128,7 @@ class Api:
             _connections.set(shared)
         shared.users += 1
         self._shared = shared
+        self.retrier = retrier
         self._settings = settings
         self._context = context
         self._headers: Mapping[str, str] = {}
@@ -136,7 +149,7 @@ class Api:
             await self._shared.session.close()
 
     async def sign_in(self) -> None:
-        reply = await self._send("auth.test", "POST", {})
+        reply = await self.retrier.call(lambda: self._send("auth.test", "POST", {}))
         if "user_id" not in reply:
             raise BadToken(f"the Slack token belongs to no user; {_NEW_TOKEN}")
         team, user = reply.get("team_id", ""), reply["user_id"]
@@ -155,17 +168,23 @@ class Api:
             if (until := self.limiter.held_until(method)) > now:
                 raise _limited(method, datetime.fromtimestamp(until, UTC))
             raise Spent
-        return await self._get(method, params)
+        return await self._get(method, params, self.limiter.take)
 
     async def call_reserved(self, method: str, **params: str | int | None) -> Json:
         """A call between polls, which cannot be put off as a job can."""
         now = self.clock()
         if not self.limiter.take_reserved(method, now):
-            until = max(self.limiter.held_until(method), now + 60)
+            until = max(self.limiter.held_until(method), now + MINUTE)
             raise _limited(method, datetime.fromtimestamp(until, UTC))
-        return await self._get(method, params)
+        return await self._get(method, params, self.limiter.take_reserved)
 
-    async def _get(self, method: str, params: Json) -> Json:
+    async def _get(self, method: str, params: Json, take: Callable[[str, float], bool]) -> Json:
+        """A repeat is drawn from the allowance as the first try was."""
+        return await self.retrier.call(
+            lambda: self._get_once(method, params), may_repeat=lambda: take(method, self.clock())
+        )
+
+    async def _get_once(self, method: str, params: Json) -> Json:
         try:
             return await self._send(method, "GET", {name: value for name, value in params.items() if value})
         except RetryAt as limit:
@@ -189,16 +208,13 @@ class Api:
 
     async def _send(self, method: str, verb: str, params: Json) -> Json:
         try:
-            response = await self._client.api_call(method, http_verb=verb, params=params)
+            with anyio.fail_after(self.retrier.timeout()):
+                response = await self._client.api_call(method, http_verb=verb, params=params)
         except SlackApiError as error:
             raise self._failure(method, error.response) from None
         except (aiohttp.ClientError, OSError) as error:
             raise Transient(f"cannot reach Slack ({type(error).__name__}); check the network") from None
-        except (
-            AttributeError,
-            RecursionError,
-            ValueError,
-        ):  # how the SDK meets a body that is no JSON object
+        except (AttributeError, RecursionError, ValueError):  # the SDK, on a body that is no JSON object
             raise unreadable(method) from None
         if not isinstance(response.data, dict):
             raise unreadable(method)

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple, Self
 Stamp = int
 """A Slack `ts` in microseconds: exact, unlike a float."""
 SECOND = 1_000_000
-DAY = 86400 * SECOND
 
 Task = Literal["list", "find", "groups", "search", "new", "recent", "deep", "thread"]
 FINDERS: tuple[Task, ...] = ("list", "find", "groups", "search")

@@ -2,12 +2,22 @@
 
 from dataclasses import replace
 
-from heartbeatd.adapter import NeedsOperator
+from heartbeatd.adapter import DAY, NeedsOperator
 from heartbeatd_adapters.slack.api import UNKNOWN, Api, Json, Refused
-from heartbeatd_adapters.slack.cursor import DAY, TYPES, Conversation, Cursor, Job, Stamp, Walk, Watch, stamp
+from heartbeatd_adapters.slack.cursor import (
+    SECOND,
+    TYPES,
+    Conversation,
+    Cursor,
+    Job,
+    Stamp,
+    Walk,
+    Watch,
+    stamp,
+)
 from heartbeatd_adapters.slack.settings import is_channel_id
 
-_KEPT_OUTSIDE = 30 * DAY
+_KEPT_OUTSIDE = 30 * DAY * SECOND
 
 
 def next_page(reply: Json) -> str:
@@ -132,7 +142,7 @@ class Directory:
 
     def _last_looked(self, job: Job, earliest: Stamp) -> Stamp:
         """What a job finds now has appeared since then. The day is a margin for wrong clocks."""
-        return max(earliest, stamp(self._cursor.visits.get(job.key, 0)) - DAY)
+        return max(earliest, stamp(self._cursor.visits.get(job.key, 0) - DAY))
 
     def _apply_watches(self) -> None:
         cursor = self._cursor

@@ -6,6 +6,8 @@ from math import inf
 
 from anyio.lowlevel import RunVar
 
+from heartbeatd.adapter import DAY, MINUTE
+
 PER_MINUTE = {
     "conversations.history": 50,
     "conversations.info": 50,
@@ -18,9 +20,9 @@ PER_MINUTE = {
 }
 RESERVE = 5
 """The calls that polls leave untaken, for a day after anything has drawn on them."""
-LONGEST_HOLD = 86400
-_AWAY = 300
-_FORGOTTEN = 86400
+LONGEST_HOLD = DAY
+_AWAY = 5 * MINUTE
+_FORGOTTEN = DAY
 
 
 @dataclass(slots=True)
@@ -74,7 +76,7 @@ class Allowance:
     def _refill(self, now: float) -> None:
         elapsed, self._counted = now - self._counted, now
         self.held_until += min(elapsed, 0)  # a clock set back must not lengthen a hold
-        self._calls = min(self._limit, self._calls + max(elapsed, 0) * self._limit / 60)
+        self._calls = min(self._limit, self._calls + max(elapsed, 0) * self._limit / MINUTE)
 
     def _spend(self, now: float) -> bool:
         granted = now >= self.held_until and self._calls >= 1

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 
-import anyio
-
 from heartbeatd.adapter import Failure, NeedsOperator, RetryAt, Transient
 from heartbeatd_adapters.slack import schedule
 from heartbeatd_adapters.slack.api import GONE, MALFORMED, Api, Refused, Spent, unreadable
@@ -12,7 +10,6 @@ from heartbeatd_adapters.slack.directory import Directory
 from heartbeatd_adapters.slack.reader import Reader
 
 _MOST_NEWS = 1000
-_MOST_SECONDS = 45
 _OUTAGE = 5  # failures in a row
 _READ_HISTORY = ("new", "recent", "deep")
 _OPTIONAL = {
@@ -52,12 +49,11 @@ class Poll:
         self._paces: dict[Job, schedule.Pace] = {}
 
     async def run(self) -> None:
-        deadline = anyio.current_time() + _MOST_SECONDS
         while not self._stopped() and (jobs := self._due()):
             for job in jobs:
                 if not self._stopped() and self._cursor.has(job):
                     await self._attempt(job)
-                    self.more = len(self.reader.news) >= _MOST_NEWS or anyio.current_time() > deadline
+                    self.more = len(self.reader.news) >= _MOST_NEWS or not self._api.retrier.has_time()
         memory, keys = self._memory, {job.key for job in self._paces}
         memory.crowded = any(job.task == "new" for job in self._put_off)
         memory.refusals = {job: refusal for job, refusal in memory.refusals.items() if job in self._paces}

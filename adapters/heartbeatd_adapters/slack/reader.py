@@ -4,16 +4,17 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from urllib.parse import parse_qs, urlsplit
 
+from heartbeatd.adapter import DAY, HOUR
 from heartbeatd_adapters.slack.api import Api, Json
-from heartbeatd_adapters.slack.cursor import DAY, FINDERS, SECOND, Cursor, Job, Stamp, Thread, Walk, stamp, ts
+from heartbeatd_adapters.slack.cursor import FINDERS, SECOND, Cursor, Job, Stamp, Thread, Walk, stamp, ts
 from heartbeatd_adapters.slack.directory import Directory, next_page
 from heartbeatd_adapters.slack.items import News, is_noise
 from heartbeatd_adapters.slack.text import mentioned
 
-_RECENT = 14 * DAY
+_RECENT = 14 * DAY * SECOND
 _DEEP_MESSAGES = 5000
 _KEPT_THREADS = 20
-_SEARCH_LAG = 2 * 3600 * SECOND
+_SEARCH_LAG = 2 * HOUR * SECOND
 _LAST_SEARCH_PAGE = 100
 
 
@@ -52,7 +53,7 @@ class Reader:
         id = walk.job.target
         place = self._cursor.conversations[id]
         messages, walk = await self._page("conversations.history", walk, walk.oldest)
-        fresh = stamp(self._api.clock()) - DAY
+        fresh = stamp(self._api.clock() - DAY)
         for at, message in messages:
             if at <= place.read:
                 continue
@@ -102,8 +103,9 @@ class Reader:
     async def search(self, walk: Walk) -> Walk:
         """Search lags and merges hits, so it only says where to read."""
         query = f"{walk.job.target}<@{self._owner}>"
-        if walk.oldest > 2 * DAY:  # `after` leaves out its own day, in the owner's time zone
-            query += f" after:{datetime.fromtimestamp((walk.oldest - 2 * DAY) / SECOND, UTC):%Y-%m-%d}"
+        after = walk.oldest / SECOND - 2 * DAY  # Slack leaves out the day named, in the owner's time zone
+        if after > 0:
+            query += f" after:{datetime.fromtimestamp(after, UTC):%Y-%m-%d}"
         page = int(walk.page or 1)
         reply = await self._api.call("search.messages", query=query, sort="timestamp", count=100, page=page)
         found = reply["messages"]

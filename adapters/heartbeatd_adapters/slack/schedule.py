@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from heartbeatd.adapter import DAY, HOUR, MINUTE
 from heartbeatd_adapters.slack.cursor import FINDERS, SECOND, TYPES, Cursor, Job
 
-MINUTE, HOUR, DAY = 60, 3600, 86400
 MENTIONS, OWN, DIRECT = "", "from:", "to:"
 
 

@@ -8,6 +8,8 @@ from heartbeatd_adapters.slack.items import ItemWriter
 from heartbeatd_adapters.slack.poll import Memory, Poll
 from heartbeatd_adapters.slack.settings import SlackSettings
 
+_NEW_ACCOUNT = "The token now belongs to another Slack user, whose earlier messages are left out."
+
 
 class Slack(Adapter[SlackSettings, Cursor]):
     settings_type = SlackSettings
@@ -18,6 +20,7 @@ class Slack(Adapter[SlackSettings, Cursor]):
     _memory: Memory
 
     async def changes(self, cursor: Cursor | None) -> Changes[Cursor]:
+        self.retrier.begin()
         api = self._api or await self._sign_in(cursor)
         account = f"{api.account.team}:{api.account.user}"
         backfill = self.context.backfill_since if cursor is None else None
@@ -50,13 +53,15 @@ class Slack(Adapter[SlackSettings, Cursor]):
             or next(iter(self._memory.refusals.values()), None)
             or poll.directory.missing_channels()
         )
-        notice = " ".join(advice for task, advice in state.without.items() if task not in told)
+        notices = [_NEW_ACCOUNT] if cursor and cursor.account != account else []
+        notices += (advice for task, advice in state.without.items() if task not in told)
         if cursor and state == cursor and not poll.setback:  # after one, a new adapter needs the visits
             state = cursor
-        return Changes(items, state, more=poll.more, problem=problem, notice=notice)
+        return Changes(items, state, more=poll.more, problem=problem, notice=" ".join(notices))
 
     async def answered(self, item: Item) -> bool:
         assert self._api, "`changes` signs in"
+        self.retrier.begin()
         return await Question(self._api, item).is_answered()
 
     async def aclose(self) -> None:
@@ -65,7 +70,7 @@ class Slack(Adapter[SlackSettings, Cursor]):
             await api.aclose()
 
     async def _sign_in(self, cursor: Cursor | None) -> Api:
-        api = self._api = Api(self.settings, self.context)
+        api = self._api = Api(self.settings, self.context, self.retrier)
         await api.sign_in()
         for method, until in cursor.holds.items() if cursor else ():
             api.limiter.hold(method, until, api.clock())

@@ -7,29 +7,10 @@ import pytest
 from heartbeatd.adapter import NeedsOperator, RetryAt, Transient
 from tests.fakes.server import Response
 from tests.fakes.slack import OWNER, PEER
-from tests.support.driver import Clock, Driver
 from tests.worlds.slack import World
 
 QUESTION = f"<@{OWNER}> can we sign?"
 PLACES = ("dm", "dm thread", "channel", "channel thread")
-
-
-@pytest.fixture
-def world(tmp_path):
-    with World(tmp_path, Clock()) as world:
-        yield world
-
-
-@pytest.fixture
-def slack(world):
-    return world.server
-
-
-@pytest.fixture
-async def source(world, slack, tmp_path):
-    async with Driver(world.table, folder=tmp_path, clock=slack.clock) as source:
-        await source.poll()
-        yield source
 
 
 @pytest.fixture
@@ -84,7 +65,7 @@ async def test_what_counts_as_an_answer(world, slack, source, place, respond, se
     ],
 )
 async def test_a_failure_is_no_verdict(slack, source, question, reply, failure):
-    slack.faults.append(reply)
+    slack.outage = reply
     with pytest.raises(failure):
         await source._adapter.answered(question)
 

@@ -4,23 +4,11 @@ import pytest
 
 from tests.fakes.github import NOT_FOUND, OWNER, WEB, user
 from tests.fakes.server import Response
-from tests.support.driver import Clock, Driver
-from tests.worlds.github import World
+from tests.worlds.github import NOTIFIED, WATCHED
 
-ROUTES = {"notified": {"repos": []}, "watched": {"notifications": False}, "both": {}}
+ROUTES = {"notified": NOTIFIED, "watched": WATCHED, "both": {}}
 BOT = "helper[bot]"
 every_route = pytest.mark.parametrize("route", ROUTES)
-
-
-@pytest.fixture
-def world(tmp_path):
-    with World(tmp_path, Clock()) as world:
-        yield world
-
-
-@pytest.fixture
-def github(world):
-    return world.server
 
 
 @pytest.fixture
@@ -39,8 +27,8 @@ def route():
 
 
 @pytest.fixture
-async def source(world, github, issue, pull, route, tmp_path):
-    async with Driver(world.table | ROUTES[route], folder=tmp_path, clock=github.clock) as source:
+async def source(driver, github, issue, pull, route):
+    async with driver(ROUTES[route]) as source:
         await source.poll()
         github.clock.advance(minutes=10)
         yield source

@@ -1,39 +1,19 @@
 """The adapter replaces PyGithub's connection, so it must be shown to verify certificates."""
 
-import ssl
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
-
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from heartbeatd.adapter import Transient, tls_context
+from tests.adapters.polling import Driver
 from tests.fakes.github import TOKEN, FakeGitHub
-from tests.support.driver import Clock, Driver
-
-
-def write_certificate(path, address):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=fake")
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(address))]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(certificate.public_bytes(pem) + secret)
+from tests.fakes.tls import server_context
+from tests.support.driver import Clock
 
 
 @pytest.fixture
 def github(tmp_path, monkeypatch, trusted, issued_to):
-    write_certificate(path := tmp_path / "server.pem", issued_to)
+    context = server_context(path := tmp_path / "server.pem", issued_to)
     if trusted:
         monkeypatch.setenv("SSL_CERT_FILE", str(path))
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(path)
     github = FakeGitHub(Clock())
     github._server.socket = context.wrap_socket(github._server.socket, server_side=True)
     github.api = github.api.replace("http:", "https:")

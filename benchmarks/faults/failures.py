@@ -12,6 +12,10 @@ WAYS = ("5xx", "429", "hang", "reset", "html", "cut")
 MOST_HEALTH_MESSAGES = 2
 """For one subject: that it is failing, and that it has recovered."""
 ITEMS_A_SECOND = 10
+LEAST_SHARE = 1 / 3
+"""A kind starves if less of it than this has arrived when the faults end."""
+FEWEST_JUDGED = 50
+"""With fewer items of a kind than this, the few that are still on their way would decide its share."""
 
 
 class Saboteur:
@@ -58,6 +62,14 @@ def _in_imap(fault):
     return refusals.get(fault.status, b"TAG NO [UNAVAILABLE] Try later")
 
 
+def _arrived(ledger):
+    """The share of each kind's items that has arrived, and the kinds that starve."""
+    published, missing = Counter(kind for kind, _ in ledger.published.values()), ledger.missing()
+    shares = {kind: round(1 - missing[kind] / count, 2) for kind, count in published.items()}
+    judged = (kind for kind, count in published.items() if count >= FEWEST_JUDGED)
+    return shares, [kind for kind in judged if shares[kind] < LEAST_SHARE]
+
+
 def run(seed, size=3000, kinds=KINDS, ways=WAYS, timeout=5, haste=0):
     """`size` is the number of items. A hang ends after `timeout`. Each item skips `haste` seconds."""
     with Stage(seed, kinds) as stage:
@@ -79,7 +91,7 @@ def run(seed, size=3000, kinds=KINDS, ways=WAYS, timeout=5, haste=0):
             stage.pass_time(haste)
             stage.trickle(1, 1 / ITEMS_A_SECOND)
         stage.settle(patience=0)
-        behind = dict(stage.ledger.missing())
+        arrived, starved = _arrived(stage.ledger)
         stage.tap = lambda kind, answer: answer()
         stage.pass_time(haste * 40)
         stage.publish(1, ["webhook"])
@@ -88,11 +100,13 @@ def run(seed, size=3000, kinds=KINDS, ways=WAYS, timeout=5, haste=0):
         told = Counter(line.partition(" is ")[0].partition(" has ")[0] for line in stage.health_messages())
         if flood := {subject: count for subject, count in told.items() if count > MOST_HEALTH_MESSAGES}:
             result["faults"]["flood"] = flood
+        if starved:
+            result["faults"]["starved"] = starved
         if told["source files"] < MOST_HEALTH_MESSAGES:
             result["faults"]["not_told"] = "source files"
         return result | {
             "injected": dict(saboteur.counts),
-            "behind_when_mended": behind,
+            "arrived_when_mended": arrived,
             "caught_up_seconds": caught_up,
             "health_messages": dict(told),
         }

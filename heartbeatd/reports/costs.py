@@ -131,7 +131,10 @@ def report(
         of_sources = scope._replace(sources=source_names[:most])
         days = _amounts(db, "day", scope, loads, rates)
         seats = _amounts(db, "seat", of_seats, loads, rates)
-        sources = _amounts(db, "source", of_sources, totals.loads(db, of_sources, by_source=True), rates)
+        source_loads = totals.loads(db, of_sources, by_source=True)
+        if most:  # naming their seats spares a second scan
+            of_sources = of_sources._replace(seats={load.seat for load in source_loads})
+        sources = _amounts(db, "source", of_sources, source_loads, rates)
     return Report(
         **_figures({name: sum(day[name] for day in days.values()) for name in (*TALLIED, *_DERIVED)}),
         since=period.since,
@@ -150,15 +153,16 @@ class _SeatRates:
     def __init__(self, seat_days: Sequence[Load], all_terms: Mapping[str, Terms]) -> None:
         self._slept, self._audited = defaultdict[str, float](float), defaultdict[str, float](float)
         self._prices: dict[tuple[str, str], tuple[float, float]] = {}
-        for load in seat_days:
-            self._slept[load.seat] += load.slept
-            self._audited[load.seat] += load.audited
-            if load.items and (its := all_terms.get(load.seat)) and its.agent:
-                tariff = its.agent.tariff
+        agents = {seat: its.agent.tariff for seat, its in all_terms.items() if its.agent}
+        answers = {seat: tariff.cold(0, Assumptions.output_tokens) for seat, tariff in agents.items()}
+        for day, seat, _, items, _, slept, audited, _ in seat_days:
+            self._slept[seat] += slept
+            self._audited[seat] += audited
+            if items and (tariff := agents.get(seat)):
                 # The seat's cache write is shared among the day's items.
-                rate = min(tariff.input, tariff.cache_read + tariff.cache_write_1h / load.items)
-                per_item = its.prefix_tokens * rate / MILLION + tariff.cold(0, Assumptions.output_tokens)
-                self._prices[load.day, load.seat] = per_item, tariff.input / MILLION
+                rate = min(tariff.input, tariff.cache_read + tariff.cache_write_1h / items)
+                per_item = all_terms[seat].prefix_tokens * rate / MILLION + answers[seat]
+                self._prices[day, seat] = per_item, tariff.input / MILLION
 
     def add(self, load: Load, amounts: Amounts) -> None:
         if prices := self._prices.get((load.day, load.seat)):

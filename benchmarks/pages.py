@@ -26,7 +26,7 @@ from heartbeatd.daemon.accepted import remember
 from heartbeatd.daemon.clock import VirtualClock
 from heartbeatd.daemon.pipeline import Pipeline
 from heartbeatd.logs import set_up_logs
-from heartbeatd.store import marks, passes
+from heartbeatd.store import passes, tallies
 from heartbeatd.store.connection import open_store
 from heartbeatd.store.files import open_for_daemon, transaction
 from heartbeatd.units import DAY
@@ -79,7 +79,7 @@ def fill(db, config, items, now):
                     'finance@acme.example', 'Finance', 'Quarterly figures', '', '', '{traits}')""",
             rows,
         )
-        marks.count(db, datetime.fromtimestamp(start + DAY, UTC).date().isoformat(), counts)
+        tallies.add(db, datetime.fromtimestamp(start + DAY, UTC).date().isoformat(), counts)
     db.execute("INSERT INTO bodies SELECT id, ? FROM items", (TEXT,))
     db.execute(
         "INSERT INTO feedback SELECT id, 'useful', date(seen_at, 'unixepoch') FROM items WHERE id % 500 = 0"

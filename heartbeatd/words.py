@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import datetime
 from difflib import get_close_matches
 
 from heartbeatd.units import DAY, HOUR, MINUTE
@@ -10,11 +11,12 @@ HIDDEN = "[hidden]"
 SECRET_WORD = r"token|secret|passw|passphrase|apikey|authorization|[_-](?:key|pass|pwd|pat|dsn)(?![\w-])"
 """A regex, for any case. A variable, flag or key with this in its name is taken to hold a secret."""
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*+[mK]")
-_UNSEEN = re.compile(f"{COLOUR_CODE.pattern}|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+_UNSEEN = re.compile(f"{COLOUR_CODE.pattern}|{_CONTROLS}")
 
 
 def printable(text: str) -> str:
-    """Without colour codes, and the characters that steer a terminal, reverse the text or cannot be encoded."""
+    """Without what steers a terminal, reverses the text or cannot be encoded."""
     return _UNSEEN.sub("", text)
 
 
@@ -38,6 +40,19 @@ def span(seconds: float) -> str:
         return f"{whole}s"
     parts = ((days, "d"), (hours, "h")) if days else ((hours, "h"), (minutes, "m"))
     return "".join(f"{amount}{unit}" for amount, unit in parts if amount)
+
+
+def relative(moment: datetime | None, now: float) -> str:
+    if moment is None:
+        return "-"
+    ahead = moment.timestamp() - now
+    return f"in {span(ahead)}" if ahead > 0 else f"{span(-ahead)} ago"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unpriced"
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
 
 
 def unknown(what: str, name: str, valid: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from heartbeatd.cli.common import Refused
 from heartbeatd.config.files import ConfigError
 from heartbeatd.store.files import StateError
 
-_BAD_CONFIG = 78
+_MISUSE, _BAD_CONFIG = 2, 78
 _MODULES = (
     *("setup", "trying", "running", "browse", "history", "dashboard", "steer"),
     *("report", "tune", "price", "replay"),
@@ -65,5 +65,10 @@ def main() -> None:
     except (ConfigError, StateError, Refused) as error:
         print(error, file=sys.stderr)
         sys.exit(_BAD_CONFIG if isinstance(error, ConfigError) else 1)
+    except UnicodeEncodeError as error:
+        if not any(error.object in argument for argument in sys.argv):
+            raise
+        print(f"the argument {error.object!a} is not UTF-8 text; retype it", file=sys.stderr)
+        sys.exit(_MISUSE)
     finally:
         gc.enable()

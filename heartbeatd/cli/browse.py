@@ -20,7 +20,7 @@ from heartbeatd.cli.common import (
     require_known,
     state_dir,
 )
-from heartbeatd.cli.output import dollars, print_json, print_table, relative, wrapped
+from heartbeatd.cli.output import print_json, print_table, wrapped
 from heartbeatd.reports.items import Listed, list_items, story
 from heartbeatd.reports.journal import read_journal
 from heartbeatd.reports.status import SourceStatus, Status, assess
@@ -28,7 +28,7 @@ from heartbeatd.reports.times import zone_of
 from heartbeatd.store.browse import ItemFilter, active_sources
 from heartbeatd.store.files import daemon_pid, open_for_command
 from heartbeatd.store.queue import VerdictName
-from heartbeatd.words import cut, span
+from heartbeatd.words import cut, dollars, relative, span
 
 app = typer.Typer()
 _MOST_TEXT = 1500

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import typer
 
-from heartbeatd.cli.output import dollars, print_table, wrapped
+from heartbeatd.cli.output import print_table, wrapped
 from heartbeatd.setup.check import Finding, Report
 from heartbeatd.setup.summary import SeatSummary
-from heartbeatd.words import counted, printable
+from heartbeatd.words import counted, dollars, printable
 
 _MOST_LISTED = 20
 _COLOURS = {"ok": "green", "untried": "bright_black", "warning": "yellow", "failed": "red"}

@@ -11,7 +11,7 @@ from pathlib import Path
 import typer
 
 from heartbeatd.cli.common import Refused
-from heartbeatd.cli.output import dollars, wrapped
+from heartbeatd.cli.output import wrapped
 from heartbeatd.cli.trial import describe
 from heartbeatd.config.edit import EditError
 from heartbeatd.config.files import ConfigError, read_text
@@ -23,7 +23,7 @@ from heartbeatd.hire.drafting import draft_with, drafter
 from heartbeatd.programs import Program
 from heartbeatd.trial.gather import PAUSE, RECENT, try_source
 from heartbeatd.trial.signals import run_until_signalled
-from heartbeatd.words import counted, printable
+from heartbeatd.words import counted, dollars, printable
 
 
 def hire(brief: Brief, config: Config, seat: Seat, *, recipe: str | None, yes: bool) -> None:

@@ -5,12 +5,12 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date, datetime
+from datetime import date
 
 import typer
 from rich.cells import cell_len, set_cell_size
 
-from heartbeatd.words import printable, span
+from heartbeatd.words import printable
 
 _COLOURS = {
     **dict.fromkeys(("ok", "rule", "triage", "needed", "delivered"), "green"),
@@ -55,19 +55,6 @@ def wrapped(text: str, indent: int = 0) -> str:
         width = (_width() - indent) // (1 if cell_len(line) <= len(line) else 2)
         lines += textwrap.wrap(line, width, break_on_hyphens=False)
     return textwrap.indent("\n".join(lines), " " * indent)
-
-
-def relative(moment: datetime | None, now: float) -> str:
-    if moment is None:
-        return "-"
-    ahead = moment.timestamp() - now
-    return f"in {span(ahead)}" if ahead > 0 else f"{span(-ahead)} ago"
-
-
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unpriced"
-    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
 
 
 def _fitted(cell: str, width: int, right: bool, *, heading: bool) -> str:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from heartbeatd.cli.common import ConfigOption, JsonOption, Refused, seconds
-from heartbeatd.cli.output import dollars, print_json, print_table, wrapped
+from heartbeatd.cli.output import print_json, print_table, wrapped
 from heartbeatd.config.files import find_config
 from heartbeatd.cost.assumptions import MONTH_DAYS
 from heartbeatd.units import DAY
-from heartbeatd.words import counted, span, unknown
+from heartbeatd.words import counted, dollars, span, unknown
 
 if TYPE_CHECKING:
     from heartbeatd.replay.bill import Bill

@@ -17,7 +17,7 @@ from heartbeatd.cli.common import (
     moment,
     require_known,
 )
-from heartbeatd.cli.output import dollars, print_json, print_table, wrapped
+from heartbeatd.cli.output import print_json, print_table, wrapped
 from heartbeatd.cost import terms
 from heartbeatd.reports import costs
 from heartbeatd.reports.costs import Line, Report
@@ -26,7 +26,7 @@ from heartbeatd.reports.rates import FEWEST_AUDITS, percent
 from heartbeatd.reports.times import zone_of
 from heartbeatd.store import totals
 from heartbeatd.store.totals import Key
-from heartbeatd.words import counted
+from heartbeatd.words import counted, dollars
 
 app = typer.Typer()
 _MOST_LINES = 10

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterator
 
-from heartbeatd.cli.output import relative, wrapped
+from heartbeatd.cli.output import wrapped
 from heartbeatd.trial.gather import Judged, Run, Trial
 from heartbeatd.trial.unstable import Unstable
-from heartbeatd.words import counted, cut, span
+from heartbeatd.words import counted, cut, relative, span
 
 _OUTCOMES = {"rule": "wakes", "triage": "wakes", "sleep": "sleeps", "ignore": "ignored", None: "to triage"}
 _MOST_LINES = 12

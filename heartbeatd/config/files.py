@@ -120,9 +120,12 @@ def find_state_dir(config: Path) -> Path:
 
 
 def _salvaged(text: str) -> dict[str, Any]:
-    """All of the file, or failing that, the line that names the state directory."""
-    with suppress(tomllib.TOMLDecodeError):
-        return tomllib.loads(text)
+    """As much of the file as can be parsed, down to the line that names the state directory."""
+    # Thousands of sources take a tenth of a second to parse, so the part above them is tried first.
+    top, *rest = re.split(r"(?m)^\[(?=seats|sources)", text, maxsplit=1)
+    for part in (text,) if any("state_dir" in below for below in rest) else (top, text):
+        with suppress(tomllib.TOMLDecodeError):
+            return tomllib.loads(part)
     for value in re.findall(r"""(?m)^[^#\n]*?\bstate_dir\s*=\s*(".*?"|'.*?')""", text):
         with suppress(tomllib.TOMLDecodeError):
             return tomllib.loads(f"daemon.state_dir = {value}")

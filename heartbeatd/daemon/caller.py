@@ -18,7 +18,7 @@ from heartbeatd.daemon.runtime import Runtime
 from heartbeatd.errors import Failure
 from heartbeatd.logs import log
 from heartbeatd.models.backend import MaybeBilled, Prompt, Reply, Usage
-from heartbeatd.store import ledger, marks
+from heartbeatd.store import ledger, tallies
 from heartbeatd.store.ledger import Hold
 from heartbeatd.store.queue import Queued
 from heartbeatd.threads import in_thread
@@ -143,4 +143,4 @@ def _settle(
         for source, items in call.sources.items()
         for name, amount in amounts.items()
     }
-    marks.count(db, held.day, shares)
+    tallies.add(db, held.day, shares)

@@ -15,7 +15,7 @@ from heartbeatd.gates import agent, echo
 from heartbeatd.gates.questions import asks_the_owner
 from heartbeatd.gates.rules import apply_rules
 from heartbeatd.item import Item
-from heartbeatd.store import marks, outbox, questions, queue, sources
+from heartbeatd.store import outbox, questions, queue, sources, tallies
 from heartbeatd.store.queue import Queued, Verdict
 from heartbeatd.words import cut, one_line, printable
 
@@ -59,7 +59,7 @@ async def take_in(
                 new += 1
                 tokens += (len(item.subject) + min(len(item.text), agent.TEXT_LIMIT)) // 4
         verdicts.record(db, seat, judged, now, day)
-        marks.count(db, day, {(seat.name, source.name, "item_tokens"): tokens})
+        tallies.add(db, day, {(seat.name, source.name, "item_tokens"): tokens})
         also(db)
         return new, judged
 

@@ -7,7 +7,7 @@ from sqlite3 import Connection
 from heartbeatd.config.model import Source
 from heartbeatd.daemon.agenda import AT_ONCE, Stage
 from heartbeatd.daemon.runtime import Runtime
-from heartbeatd.store import journal, marks, sources
+from heartbeatd.store import journal, sources, tallies
 from heartbeatd.store.journal import Entry
 from heartbeatd.store.sources import Progress
 from heartbeatd.words import cut, printable
@@ -53,7 +53,7 @@ class Logbook:
         def save(db: Connection) -> None:
             sources.save_progress(db, progress)
             for day, counts in days.items():
-                marks.count(db, day, counts)
+                tallies.add(db, day, counts)
             for entry in entries:
                 journal.append(db, entry)
 

@@ -10,7 +10,7 @@ from heartbeatd.daemon.runtime import Runtime
 from heartbeatd.gates.agent import Outcome
 from heartbeatd.logs import log
 from heartbeatd.notify.notes import notes_for
-from heartbeatd.store import marks, outbox, queue, wakes
+from heartbeatd.store import outbox, queue, tallies, wakes
 from heartbeatd.store.queue import Queued, Step
 from heartbeatd.store.wakes import Wake
 from heartbeatd.words import cut, one_line
@@ -32,7 +32,7 @@ async def conclude(
             db, [(o.decision, posted[o.queued.route] if o.told else None, o.queued.id) for o in outcomes]
         )
         queue.add_steps(db, [_step(outcome, answer, now) for outcome in outcomes])
-        marks.count(db, runtime.day(now), _counts(outcomes, answered=answer is not None))
+        tallies.add(db, runtime.day(now), _counts(outcomes, answered=answer is not None))
         if wake:
             wakes.close(db, wake)
         else:
@@ -67,7 +67,7 @@ def _step(outcome: Outcome, answer: Answer | None, now: float) -> Step:
     return Step(outcome.queued.id, now, gate, outcome.decision, reason, answer.cost_each if answer else 0)
 
 
-def _counts(outcomes: Sequence[Outcome], *, answered: bool) -> marks.Counts:
+def _counts(outcomes: Sequence[Outcome], *, answered: bool) -> tallies.Counts:
     """A wake counts as one, shared among the sources of its items."""
     woken = [outcome for outcome in outcomes if not outcome.queued.sample]
     judged = [o for o in outcomes if o.queued.sample and o.decision in ("needed", "dismissed")]

@@ -8,7 +8,7 @@ from heartbeatd.config.model import Seat
 from heartbeatd.daemon.agenda import Stage
 from heartbeatd.daemon.runtime import Runtime
 from heartbeatd.logs import log
-from heartbeatd.store import marks, queue, wakes
+from heartbeatd.store import queue, tallies, wakes
 from heartbeatd.store.queue import Queued, Verdict
 from heartbeatd.words import one_line
 
@@ -29,7 +29,7 @@ def record(db: Connection, seat: Seat, judged: Judged, now: float, day: str) -> 
         queue.judge(db, queued.id, verdict, now, held_until=held_until, due_at=due_at)
         counts[seat.name, queued.source, verdict.name] += 1
         counts[seat.name, queued.source, "sleep"] += verdict.name == "audit"
-    marks.count(db, day, counts)
+    tallies.add(db, day, counts)
 
 
 def announce(runtime: Runtime, seat: Seat, judged: Judged) -> None:

@@ -10,6 +10,7 @@ from heartbeatd.config.model import Source
 from heartbeatd.config.tables import Rules
 from heartbeatd.item import Item
 from heartbeatd.mail.quotes import without_context
+from heartbeatd.senders import is_sender
 from heartbeatd.store.queue import Verdict
 
 # In these scripts any place can be the edge of a word.
@@ -49,17 +50,7 @@ def _find_keyword(keywords: tuple[str, ...], item: Item) -> str | None:
 
 
 def _names(patterns: tuple[str, ...], sender: str) -> str | None:
-    folded = sender.casefold()
-    return next((pattern for pattern in patterns if _sender_pattern(pattern).fullmatch(folded)), None)
-
-
-@lru_cache(maxsize=65536)
-def _sender_pattern(pattern: str) -> re.Pattern[str]:
-    """Only `*` is special, since `dependabot[bot]` is a name."""
-    first, *rest = map(re.escape, pattern.split("*"))
-    # Each middle part takes its first place for good, or a long sender could backtrack for hours.
-    middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
-    return re.compile(f"{first}{middle}.*{rest[-1]}" if rest else first)
+    return next((pattern for pattern in patterns if is_sender(pattern, sender)), None)
 
 
 @lru_cache(maxsize=65536)

@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
+from heartbeatd.senders import is_sender
 from heartbeatd.store.schema import APPLICATION_ID, MIGRATIONS
 
 DATABASE = "heartbeatd.db"
@@ -98,6 +99,7 @@ def _connect(uri: str) -> sqlite3.Connection:
         uri, uri=True, timeout=1, isolation_level=None, cached_statements=256, check_same_thread=False
     )
     db.row_factory = sqlite3.Row
+    db.create_function("is_sender", 2, is_sender, deterministic=True)
     db.execute("PRAGMA foreign_keys = ON")
     db.execute("PRAGMA secure_delete = ON")
     return db

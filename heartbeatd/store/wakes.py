@@ -12,7 +12,7 @@ _UNSILENCED = """
     AND NOT EXISTS (
         SELECT 1 FROM snoozes z WHERE z.seat = items.seat AND z.until > :now
             AND coalesce(z.source = items.source, 1) AND coalesce(z.thread = items.thread, 1)
-            AND coalesce(items.sender LIKE replace(replace(z.sender, '_', '!_'), '*', '%') ESCAPE '!', 1)
+            AND (z.sender IS NULL OR is_sender(z.sender, items.sender))
             AND NOT (items.vip AND z.thread IS NULL AND z.sender IS NULL)
             AND items.due_at >= 0
     )"""

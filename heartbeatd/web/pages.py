@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Awaitable, Callable, Collection
-from fnmatch import fnmatchcase
 from functools import wraps
 from itertools import islice
 from sqlite3 import Connection
@@ -15,6 +14,7 @@ from heartbeatd.reports.journal import read_journal
 from heartbeatd.reports.period import Period, last_days, today
 from heartbeatd.reports.status import UNWELL, Snoozed, SourceStatus, Status, assess, snoozes
 from heartbeatd.reports.suggestions import still_open, suggest
+from heartbeatd.senders import is_sender
 from heartbeatd.store.browse import ItemFilter
 from heartbeatd.web.actions import SNOOZE_FOR, no_such_item
 from heartbeatd.web.chart import spend_chart
@@ -132,11 +132,10 @@ def _worst_first(status: Status) -> list[SourceStatus]:
 
 
 def _covers(snooze: Snoozed, item: Story) -> bool:
-    senders = (snooze.sender or "*").replace("[", "[[]").replace("?", "[?]")  # only * is a wildcard
     return (
         snooze.source in (None, item.source)
         and snooze.thread in (None, item.thread)
-        and fnmatchcase(item.sender.lower(), senders)
+        and is_sender(snooze.sender or "*", item.sender)
     )
 
 

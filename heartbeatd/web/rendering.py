@@ -9,10 +9,9 @@ from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from heartbeatd.cli.output import dollars, relative
 from heartbeatd.reports.rates import FEWEST_AUDITS, percent
 from heartbeatd.web.visit import Visit
-from heartbeatd.words import counted, span
+from heartbeatd.words import counted, dollars, relative, span
 
 _STYLE = files(__package__).joinpath("style.css").read_text("utf-8")
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()

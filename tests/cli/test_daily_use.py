@@ -107,12 +107,28 @@ async def test_a_snooze_holds_and_then_delivers(busy, what, held):
 
 
 @pytest.mark.parametrize(
+    ("snoozed", "sender", "held"),
+    [
+        ("a%@x.example", "ab@x.example", False),
+        ("a!b@x.example", "a!b@x.example", True),
+        ("é@x.example", "É@x.example", True),
+    ],
+)
+async def test_a_snoozed_sender_is_matched_as_the_rules_match_one(busy, snoozed, sender, held):
+    busy.cli("snooze", "--sender", snoozed, "--for", "3h")
+    item = busy.publish(sender=sender)
+    await busy.run("5m")
+    assert busy.times_told(item) == (not held)
+
+
+@pytest.mark.parametrize(
     ("args", "status", "message"),
     [
         (("why", 99), 1, "there is no item 99"),
         (("wake", 1, 99), 1, "there is no item 99"),
         (("wake", "--seat", "defualt"), 1, 'did you mean "default"'),
         (("why", "9" * 30), 2, "Invalid value"),
+        (("items", "--source", "\udcff"), 2, "not UTF-8"),
         (("snooze",), 2, "give one of"),
         (("snooze", "--source", "caht"), 1, 'did you mean "chat"'),
         (("snooze", 1, "--for", "ages"), 2, "not a duration"),

@@ -1,0 +1,21 @@
+"""What each source's items came to each day."""
+
+from collections.abc import Mapping
+from sqlite3 import Connection
+
+ALL_DAYS = ""
+"""Stands for the day in the tallies since the first start."""
+
+Counts = Mapping[tuple[str, str, str], float]
+"""Amounts by seat, source and name, which is a column of `tallies`."""
+
+
+def add(db: Connection, day: str, counts: Counts) -> None:
+    for (seat, source, name), amount in counts.items():
+        if amount:
+            db.execute(
+                f"""INSERT INTO tallies (day, seat, source, {name})
+                    VALUES (:day, :seat, :source, :amount), ('{ALL_DAYS}', :seat, :source, :amount)
+                    ON CONFLICT DO UPDATE SET {name} = {name} + :amount""",
+                {"day": day, "seat": seat, "source": source, "amount": amount},
+            )

@@ -5,7 +5,7 @@ from collections import Counter
 from functools import cache
 from random import Random
 
-from benchmarks.faults.stage import KINDS, ImapTap, Stage
+from benchmarks.faults.stage import KINDS, ImapTap, Stage, untouched
 from tests.fakes.server import HANG, LOGIN_PAGE, RESET, Response
 
 WAYS = ("5xx", "429", "hang", "reset", "html", "cut")
@@ -92,7 +92,7 @@ def run(seed, size=3000, kinds=KINDS, ways=WAYS, timeout=5, haste=0):
             stage.trickle(1, 1 / ITEMS_A_SECOND)
         stage.settle(patience=0)
         arrived, starved = _arrived(stage.ledger)
-        stage.tap = lambda kind, answer: answer()
+        stage.tap = untouched
         stage.pass_time(haste * 40)
         stage.publish(1, ["webhook"])
         caught_up = stage.settle(patience=400)  # longer than any backoff

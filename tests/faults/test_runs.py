@@ -48,7 +48,7 @@ def test_reloads_lose_repeat_and_leak_nothing():
 
 
 def test_memory_and_files_stay_flat_for_days():
-    assert month.run(1, size=5, kinds=FEW, steps_a_day=6)["faults"] == {}
+    assert month.run(1, size=5, kinds=FEW, steps_a_day=6, mb=10, blocks=5000)["faults"] == {}
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ class Bench:
         self.config.write_text(tomlkit.dumps({"daemon": {"state_dir": "state"}, **tables}))
 
     def start(self, *args):
-        paths = os.pathsep.join(map(str, (REPOSITORY, REPOSITORY / "tests/plugins")))
+        paths = os.pathsep.join(map(str, (REPOSITORY, REPOSITORY / "adapters", REPOSITORY / "tests/plugins")))
         daemon = self.enter(Daemon(self.config, *args, env={"PYTHONPATH": paths}))
         daemon.wait_for("ready")
         return daemon

@@ -22,6 +22,7 @@ async def prune(runtime: Runtime) -> float | None:
     if await runtime.store.jot(retention.prune, now, runtime.config.daemon.keep):
         await runtime.store.read(retention.scrub_log)
         return AT_ONCE
+    await runtime.store.read(retention.empty_cache)
     return now + _PRUNE_EVERY
 
 

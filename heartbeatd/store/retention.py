@@ -66,3 +66,8 @@ def erase_seat(db: Connection, seat: str) -> int:
 def scrub_log(db: Connection) -> None:
     """Deleted rows linger in the write-ahead log until it is emptied."""
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def empty_cache(db: Connection) -> None:
+    """SQLite would keep every page that it has written, up to 2 MB, though few are read again."""
+    db.execute("PRAGMA shrink_memory")

@@ -13,7 +13,7 @@ from heartbeatd.config.secrets import MostlySettings, Secret
 from heartbeatd.errors import Failure, NeedsOperator, RetryAt, Transient
 from heartbeatd.item import Item
 from heartbeatd.mail import html_to_text, read_mail
-from heartbeatd.net import http_client, retry_after, tls_context
+from heartbeatd.net import http_client, read_start, retry_after, tls_context
 from heartbeatd.programs import Finished, Program
 from heartbeatd.retries import Lasting, Retrier, Sleep
 from heartbeatd.threads import in_thread
@@ -49,6 +49,7 @@ __all__ = [
     "http_client",
     "in_thread",
     "read_mail",
+    "read_start",
     "resolve_path",
     "retry_after",
     "tls_context",

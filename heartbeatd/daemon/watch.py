@@ -45,6 +45,7 @@ class Watch:
             backfill_since=None if since is None else datetime.fromtimestamp(since, UTC),
             thorough=runtime.once,
             unseen=lambda ids: runtime.store.read(sources.unseen, progress.id, ids),
+            sleep=runtime.clock.sleep,
         )
         return cls(source, context, cursor)
 

@@ -4,10 +4,9 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 
 from heartbeatd.adapter import NeedsOperator, RetryAt
-from tests.adapters.polling import Driver
 from tests.fakes.calendar import BOSS, ME, FakeCalendar, times
 from tests.fakes.google import OWNER, error
-from tests.support.driver import Clock
+from tests.support.driver import Clock, Driver
 
 MONDAY = datetime(2091, 3, 5, 14, tzinfo=UTC)
 HOUR, DAY, WEEK = timedelta(hours=1), timedelta(days=1), timedelta(weeks=1)

@@ -6,10 +6,9 @@ import pytest
 from pydantic import ValidationError
 
 from heartbeatd.adapter import Transient
-from tests.adapters.polling import Driver
 from tests.fakes.calendar import BOSS, ME, FakeCalendar, times
 from tests.fakes.google import error
-from tests.support.driver import Clock
+from tests.support.driver import Clock, Driver
 from tests.support.rig import HAIKU
 from tests.worlds import world
 

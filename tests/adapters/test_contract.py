@@ -8,9 +8,8 @@ import anyio
 import pytest
 
 from heartbeatd.adapter import Failure, NeedsOperator, RetryAt
-from tests.adapters.polling import TRIES, Driver, failure_of
 from tests.fakes.server import CUT_OFF, HANG, LOGIN_PAGE, RESET, Response
-from tests.support.driver import EVERYTHING, Clock
+from tests.support.driver import EVERYTHING, TRIES, Clock, Driver, failure_of
 from tests.worlds import world as make_world
 
 PUSHED = {"webhook"}

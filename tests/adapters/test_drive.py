@@ -6,10 +6,9 @@ import pytest
 
 from heartbeatd.adapter import NeedsOperator, RetryAt, Transient
 from heartbeatd_adapters.google.signin import SignIn
-from tests.adapters.polling import Driver
 from tests.fakes.drive import FOLDER, ME, PEER, FakeDrive
 from tests.fakes.google import DRIVE_SCOPE, NOT_FOUND, OWNER, error
-from tests.support.driver import Clock
+from tests.support.driver import Clock, Driver
 from tests.worlds import world
 
 SETTLE, HOUR, DAY = 900, 3600, 86400

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from heartbeatd.adapter import Failure, NeedsOperator
 from tests.adapters.watching import Watch, changed
-from tests.support.driver import EVERYTHING
+from tests.support.driver import EVERYTHING, texts
 
 
 @pytest.fixture
@@ -25,10 +25,6 @@ def watch(tmp_path):
 
 def rows(*ids):
     return [{"id": id} for id in ids]
-
-
-def texts(items):
-    return [item.text for item in items]
 
 
 class TestDiff:

@@ -4,11 +4,10 @@ import pytest
 from pydantic import ValidationError
 
 from heartbeatd.adapter import NeedsOperator, RetryAt, Transient
-from tests.adapters.polling import Driver, sorted_texts
 from tests.fakes.gmail import FakeGmail, mail
 from tests.fakes.google import error
 from tests.fakes.server import Response
-from tests.support.driver import EVERYTHING, Clock
+from tests.support.driver import EVERYTHING, Clock, Driver, sorted_texts
 
 THROTTLED = error(403, "userRateLimitExceeded")
 BROKEN = error(500, "backendError")

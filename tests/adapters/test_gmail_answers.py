@@ -3,10 +3,9 @@
 import pytest
 
 from heartbeatd.adapter import Transient
-from tests.adapters.polling import TRIES, Driver
 from tests.fakes.gmail import FakeGmail, mail
 from tests.fakes.google import OWNER, error
-from tests.support.driver import Clock
+from tests.support.driver import TRIES, Clock, Driver
 from tests.worlds import world
 
 AWAY = mail("Back on Monday", sender=OWNER, headers=[("Auto-Submitted", "auto-replied")])

@@ -16,11 +16,10 @@ import pytest
 from pydantic import ValidationError
 
 from heartbeatd.adapter import NeedsOperator, RetryAt, Transient
-from tests.adapters.polling import TRIES, Driver
 from tests.fakes.gmail import FakeGmail
 from tests.fakes.google import CALENDAR_SCOPE, CLIENT, GMAIL_SCOPE, OWNER, REFRESH_TOKEN, error, oauth_error
 from tests.fakes.server import CUT_OFF, LOGIN_PAGE, RESET, Response
-from tests.support.driver import Clock
+from tests.support.driver import TRIES, Clock, Driver
 from tests.worlds import world
 
 

@@ -5,11 +5,10 @@ import pytest
 
 from heartbeatd.adapter import NeedsOperator, Transient
 from heartbeatd_adapters.google.signin import SignIn
-from tests.adapters.polling import Driver
 from tests.fakes.gmail import FakeGmail
 from tests.fakes.google import CALENDAR_SCOPE, GMAIL_SCOPE
 from tests.fakes.server import LOGIN_PAGE, RESET, Response
-from tests.support.driver import Clock
+from tests.support.driver import Clock, Driver
 
 
 @pytest.fixture

@@ -2,19 +2,18 @@
 
 import asyncio
 import gzip
-import ssl
 import subprocess
 import sys
 from contextlib import AsyncExitStack
 from datetime import date, timedelta
 
-import anyio
 import pytest
 from pydantic import ValidationError
 
 from heartbeatd.adapter import Failure, NeedsOperator, RetryAt, Transient
 from tests.adapters.watching import changed
 from tests.fakes.server import LOGIN_PAGE, RESET, Response
+from tests.fakes.tls import server_context
 from tests.fakes.web import FakeWeb
 from tests.support.driver import Driver
 
@@ -306,11 +305,7 @@ async def test_a_closed_server_says_so(watch):
 
 
 async def test_an_untrusted_certificate_is_named(watch, tmp_path):
-    pem = tmp_path / "server.pem"
-    arguments = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=localhost -keyout -"
-    pem.write_bytes((await anyio.run_process(arguments.split())).stdout)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(pem)
+    context = server_context(tmp_path / "server.pem", "127.0.0.1")
     async with await asyncio.start_server(lambda *_: None, "127.0.0.1", 0, ssl=context) as server:
         with pytest.raises(NeedsOperator, match=r"not trusted \(self.signed"):
             await watch(url=f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}/")

@@ -10,11 +10,10 @@ from pydantic import ValidationError
 
 from heartbeatd.adapter import NeedsOperator, Transient, tls_context
 from heartbeatd_adapters.imap import page
-from tests.adapters.polling import TRIES, Driver, failure_of, texts
 from tests.fakes.imap import PASSWORD, FakeImap
 from tests.fakes.server import HANG, RESET
 from tests.fakes.tls import server_context
-from tests.support.driver import EVERYTHING, Clock
+from tests.support.driver import EVERYTHING, TRIES, Clock, Driver, failure_of, texts
 
 
 def fetch_of(uid):

@@ -9,8 +9,7 @@ import pytest
 
 from heartbeatd import retries
 from heartbeatd.adapter import Lasting, NeedsOperator, Retrier, RetryAt, Transient, in_thread
-from tests.adapters.polling import TRIES
-from tests.support.driver import Clock
+from tests.support.driver import TRIES, Clock
 
 BLIP = Transient("a blip")
 

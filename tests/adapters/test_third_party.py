@@ -5,15 +5,11 @@ import os
 import ssl
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
 from pathlib import Path
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.fakes.tls import certify
 from tests.fakes.web import FakeWeb
 
 PACKAGE = Path(__file__).parents[2] / "examples/adapter"
@@ -45,18 +41,7 @@ class Site:
         self._port = web._server.server_port
 
     def certify(self, days):
-        key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-        name, pem = x509.Name.from_rfc4514_string("CN=fake"), serialization.Encoding.PEM
-        certificate = (
-            x509.CertificateBuilder(
-                name, name, key.public_key(), 1, now - timedelta(90), now + timedelta(days)
-            )
-            .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False)
-            .sign(key, hashes.SHA256())
-        )
-        secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-        (self._folder / "site.pem").write_bytes(certificate.public_bytes(pem) + secret)
-        self._tls.load_cert_chain(self._folder / "site.pem")
+        self._tls.load_cert_chain(certify(self._folder / "site.pem", "127.0.0.1", days))
 
     def heartbeatd(self, *args, warn_days=(14, 7)):
         (config := self._folder / "config.toml").write_text(

@@ -29,6 +29,18 @@ async def set_back(rig, seconds):
         agenda.stop()
 
 
+async def test_a_clock_set_back_during_a_poll_does_not_stop_the_source_for_an_hour(rig):
+    async def set_back():
+        rig.clock.time -= 3600
+
+    await rig.start()
+    feed = rig.feeds["mail"]
+    feed.faults.append(set_back)
+    await rig.run("5m")
+    stepped, following = feed.polls[1:3]
+    assert (following - stepped).total_seconds() < 120 - 3600
+
+
 async def test_a_clock_set_back_does_not_lengthen_a_sources_rate_limit(rig):
     await rig.start()
     rig.feeds["mail"].faults.append(RetryAt("slow down", rig.clock.utc() + timedelta(minutes=10)))

@@ -5,9 +5,11 @@ from importlib.metadata import entry_points
 
 from pydantic import TypeAdapter
 
-from heartbeatd.adapter import Context
+from heartbeatd.adapter import Context, Failure
 
 EVERYTHING = datetime(1970, 1, 1, tzinfo=UTC)
+TRIES = 4
+"""How often a failing call is made in one poll."""
 
 
 class Clock:
@@ -29,7 +31,7 @@ class Driver:
     def __init__(self, table, *, folder, clock=None, backfill_since=None, thorough=False):
         self.clock = clock or Clock()
         self.folder = folder
-        self.items, self.emitted = [], []
+        self.items, self.emitted, self.notices = [], [], []
         self.problem = None
         self.stored_cursor = None
         self._seen = set()
@@ -40,6 +42,7 @@ class Driver:
             backfill_since=backfill_since,
             thorough=thorough,
             unseen=self._unseen,
+            sleep=self._sleep,
         )
         self._configure(table)
 
@@ -63,6 +66,7 @@ class Driver:
             raise
         self.stored_cursor = self._cursors.dump_json(changes.cursor)
         self.problem = changes.problem or self.problem
+        self.notices += [changes.notice] if changes.notice else []
         self.emitted += changes.items
         for item in changes.items:
             if item.id not in self._seen:
@@ -92,3 +96,23 @@ class Driver:
 
     async def _unseen(self, ids):
         return [id for id in ids if id not in self._seen]
+
+    async def _sleep(self, seconds):
+        self.clock.advance(seconds=seconds)
+
+
+def texts(items):
+    return [item.text for item in items]
+
+
+def sorted_texts(items):
+    return sorted(text.strip() for text in texts(items))
+
+
+async def failure_of(source):
+    """Of the next poll, whether it fails whole or in part."""
+    try:
+        await source.poll()
+    except Failure as failure:
+        return failure
+    return source.problem

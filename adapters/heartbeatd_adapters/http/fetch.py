@@ -9,7 +9,16 @@ from datetime import datetime, timedelta
 
 import httpx
 
-from heartbeatd.adapter import MIB, Failure, NeedsOperator, RetryAt, Transient, http_client, retry_after
+from heartbeatd.adapter import (
+    MIB,
+    Failure,
+    NeedsOperator,
+    RetryAt,
+    Transient,
+    http_client,
+    read_start,
+    retry_after,
+)
 from heartbeatd_adapters.fallback import MOST_BYTES
 from heartbeatd_adapters.http.settings import HttpSettings
 from heartbeatd_adapters.http.target import Target
@@ -130,12 +139,10 @@ class Fetcher:
         raise NeedsOperator(f"{self._host} redirects over {_MOST_REDIRECTS} times; check `url` and `headers`")
 
     async def _read(self, response: httpx.Response) -> bytes:
-        body = bytearray()
-        async for chunk in response.aiter_raw():  # httpx would decompress without a bound
-            body += chunk
-            if len(body) > MOST_BYTES:
-                raise too_large(self._host)
-        return bytes(body)
+        body = await read_start(response.aiter_raw(), MOST_BYTES)  # httpx would decompress without a bound
+        if len(body) > MOST_BYTES:
+            raise too_large(self._host)
+        return body
 
     def _is_home(self, url: httpx.URL) -> bool:
         return (url.scheme, url.netloc) == (self._url.scheme, self._url.netloc)

@@ -1,7 +1,6 @@
 import pytest
 
-from tests.adapters.polling import Driver
-from tests.support.driver import Clock
+from tests.support.driver import Clock, Driver
 from tests.worlds.github import World
 
 

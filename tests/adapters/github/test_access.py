@@ -4,9 +4,9 @@ import pytest
 from pydantic import ValidationError
 
 from heartbeatd.adapter import NeedsOperator
-from tests.adapters.polling import sorted_texts
 from tests.fakes.github import TOKEN, FakeGitHub, user
 from tests.fakes.server import Response
+from tests.support.driver import sorted_texts
 from tests.worlds.github import NOTIFIED, WATCHED
 
 

@@ -6,9 +6,9 @@ import random
 import pytest
 
 from heartbeatd.adapter import Failure, RetryAt, Transient
-from tests.adapters.polling import TRIES, failure_of, sorted_texts
 from tests.fakes.github import TOKEN, FakeGitHub
 from tests.fakes.server import CUT_OFF, RESET, Response
+from tests.support.driver import TRIES, failure_of, sorted_texts
 from tests.worlds.github import NOTIFIED
 
 DOWN = Response("oops", 502)

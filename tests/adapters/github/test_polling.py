@@ -6,9 +6,8 @@ import pytest
 
 from heartbeatd.adapter import Context
 from heartbeatd_adapters.github import GitHub
-from tests.adapters.polling import Driver, sorted_texts
 from tests.fakes.server import Response
-from tests.support.driver import Clock
+from tests.support.driver import Clock, Driver, sorted_texts
 from tests.worlds.github import NOTIFIED, WATCHED
 
 both_routes = pytest.mark.parametrize("keys", [NOTIFIED, WATCHED], ids=["notified", "watched"])

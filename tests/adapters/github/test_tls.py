@@ -3,10 +3,9 @@
 import pytest
 
 from heartbeatd.adapter import Transient, tls_context
-from tests.adapters.polling import Driver
 from tests.fakes.github import TOKEN, FakeGitHub
 from tests.fakes.tls import server_context
-from tests.support.driver import Clock
+from tests.support.driver import Clock, Driver
 
 
 @pytest.fixture

@@ -2,8 +2,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.adapters.polling import Driver
-from tests.support.driver import Clock
+from tests.support.driver import Clock, Driver
 from tests.worlds.slack import World
 
 

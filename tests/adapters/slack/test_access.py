@@ -9,9 +9,9 @@ from pydantic import ValidationError
 from heartbeatd.adapter import DAY, HOUR, NeedsOperator, Transient
 from heartbeatd_adapters.slack import Slack
 from heartbeatd_adapters.slack.limits import PER_MINUTE
-from tests.adapters.polling import texts
 from tests.fakes.server import Response
 from tests.fakes.slack import BOSS, HISTORY, ME, OWNER, PEER, TOKEN, Token, refusal
+from tests.support.driver import texts
 
 MANIFEST = Path(__file__).parents[3] / "examples" / "slack-manifest.yaml"
 

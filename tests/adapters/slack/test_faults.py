@@ -9,9 +9,9 @@ import pytest
 
 from heartbeatd.adapter import DAY, HOUR, Context, Transient
 from heartbeatd_adapters.slack import Slack
-from tests.adapters.polling import TRIES, texts
 from tests.fakes.server import Response
 from tests.fakes.slack import BOSS, HISTORY, ME, OWNER, PEER, refusal, too_many
+from tests.support.driver import TRIES, texts
 from tests.worlds.slack import World
 
 

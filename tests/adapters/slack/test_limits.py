@@ -7,9 +7,9 @@ import pytest
 
 from heartbeatd.adapter import RetryAt
 from heartbeatd_adapters.slack.limits import PER_MINUTE
-from tests.adapters.polling import Driver, texts
 from tests.fakes.server import Response
 from tests.fakes.slack import BOSS, HISTORY, PEER, Token, too_many
+from tests.support.driver import Driver, texts
 
 
 async def add_seat(start, slack, name, conversations, **keys):

@@ -6,9 +6,8 @@ from datetime import timedelta
 import pytest
 
 from heartbeatd.adapter import DAY
-from tests.adapters.polling import TRIES, texts
 from tests.fakes.slack import BOSS, HISTORY, ME, OWNER, PEER, refusal
-from tests.support.driver import Clock
+from tests.support.driver import TRIES, Clock, texts
 
 
 class TestWhatIsNews:

@@ -2,9 +2,8 @@
 
 import pytest
 
-from tests.adapters.polling import texts
 from tests.fakes.slack import PEER
-from tests.support.driver import EVERYTHING
+from tests.support.driver import EVERYTHING, texts
 
 
 def section(text):

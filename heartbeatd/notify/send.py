@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from apprise import Apprise
 
 _DEADLINE = 120
+_PART_RETRIES = 3
 
 
 class Rejected(Transient):
@@ -47,6 +48,10 @@ def open_target(url: Secret) -> "Apprise":
 
 def _send(url: Secret, title: str, body: str) -> None:
     target = open_target(url)
+    for service in target:
+        # Our own retry would repeat every part of a split message. Apprise's repeats only those that failed.
+        if len(title) + len(body) > service.body_maxlen:
+            service.retry, service.wait = service.retry or _PART_RETRIES, service.wait or 1
     with watching_replies() as replies, target.notify(title=title, body=body, body_format="text") as result:
         if replies.web_page:  # Apprise takes any 200 for a delivery, also a proxy's login page
             raise Unconfirmed("a web page answered, perhaps a login page; check the URL and any proxy")

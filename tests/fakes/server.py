@@ -46,7 +46,8 @@ CUT_OFF = Response('{"ok": true, "items": [{"id', headers={"Content-Type": "appl
 class FakeServer:
     """Subclasses write `handle`, which runs for one request at a time.
 
-    Responses (or HANG, RESET) put in `faults` answer the next requests, and `outage` answers all.
+    Responses (or HANG, RESET) put in `faults` answer the next requests, where None lets one through.
+    `outage` answers all.
     """
 
     def __init__(self):
@@ -74,7 +75,7 @@ class FakeServer:
     def _answer(self, request):
         with self.lock:
             self.requests.append(request)
-            response = self.outage or (self.faults.popleft() if self.faults else self.handle(request))
+            response = self.outage or (self.faults and self.faults.popleft()) or self.handle(request)
         if response is HANG:
             self._closing.wait()
             return RESET

@@ -55,6 +55,16 @@ async def test_a_plain_ok_labelled_html_is_a_delivery(phone):
     assert len(phone.requests) == 1
 
 
+async def test_a_part_of_a_long_message_that_fails_is_sent_again_alone(phone):
+    phone.faults += [None, Response("busy", 503)]
+    markers = [f"marker-{number}" for number in range(8)]
+    await send(
+        Secret("literal", f"{phone.apprise_url}?wait=0.01"), "title", ("\n" + "words " * 2000).join(markers)
+    )
+    assert len(phone.requests) > len(phone.messages) > 2
+    assert list(map(phone.times_told, markers)) == [1] * 8
+
+
 async def test_a_huge_reply_counts_by_its_status_also_behind_a_redirect(phone, flood, little_memory):
     with little_memory():
         await tell(flood())

@@ -25,6 +25,7 @@ from heartbeatd.adapter import (
     Retrier,
     RetryAt,
     Transient,
+    read_start,
     retry_after,
     tls_context,
 )
@@ -82,16 +83,14 @@ class _BoundedResponse(aiohttp.ClientResponse):
 
     async def read(self) -> bytes:
         if self._body is None:
-            body = bytearray()
-            async for chunk in self.content.iter_any():  # inflated a piece at a time
-                body += chunk
-                if len(body) > _LARGEST_REPLY_MB * MIB:
-                    self.close()
-                    raise Lasting(
-                        f"Slack's reply was over {_LARGEST_REPLY_MB} MB; if this lasts, check the network "
-                        "and `base_url`"
-                    )
-            self._body = bytes(body)
+            most = _LARGEST_REPLY_MB * MIB
+            if len(body := await read_start(self.content.iter_any(), most)) > most:  # inflated piece by piece
+                self.close()
+                raise Lasting(
+                    f"Slack's reply was over {_LARGEST_REPLY_MB} MB; if this lasts, check the network "
+                    "and `base_url`"
+                )
+            self._body = body
         return self._body
 
 

@@ -31,14 +31,14 @@ def http_client(keep_alive: float = 5) -> "httpx.AsyncClient":
     )
 
 
-async def read_start(chunks: AsyncIterable[bytes], most: int) -> bytes:
+async def read_start(chunks: AsyncIterable[bytes], most: int) -> bytearray:
     """Stops reading once it has more than `most` bytes, so a longer result means that it was cut."""
     body = bytearray()
     async for chunk in chunks:
         body += chunk[: most + 1 - len(body)]
         if len(body) > most:
             break
-    return bytes(body)
+    return body
 
 
 def retry_after(header: str | None, now: datetime) -> datetime | None:

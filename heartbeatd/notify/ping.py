@@ -26,7 +26,7 @@ async def send_ping(url: str) -> None:
         raise Transient("daemon.ping_url did not count the ping; check that it names a check")
 
 
-async def _get(url: str) -> tuple[int, bytes]:
+async def _get(url: str) -> tuple[int, bytearray]:
     """The status and the first bytes. Left to follow redirects, httpx would read and inflate each body."""
     async with http_client() as client:
         request = client.build_request("GET", url, headers={"Accept-Encoding": "identity"})

@@ -142,7 +142,7 @@ class Fetcher:
         body = await read_start(response.aiter_raw(), MOST_BYTES)  # httpx would decompress without a bound
         if len(body) > MOST_BYTES:
             raise too_large(self._host)
-        return body
+        return bytes(body)
 
     def _is_home(self, url: httpx.URL) -> bool:
         return (url.scheme, url.netloc) == (self._url.scheme, self._url.netloc)

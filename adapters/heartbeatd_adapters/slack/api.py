@@ -90,7 +90,7 @@ class _BoundedResponse(aiohttp.ClientResponse):
                     f"Slack's reply was over {_LARGEST_REPLY_MB} MB; if this lasts, check the network "
                     "and `base_url`"
                 )
-            self._body = body
+            self._body = bytes(body)
         return self._body
 
 

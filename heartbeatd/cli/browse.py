@@ -84,9 +84,11 @@ def why(id: ItemId, config: ConfigOption = None, json: JsonOption = False) -> No
         raise no_such_item(id)
     if json:
         return print_json(found)
-    sender = f"{found.sender_name} <{found.sender}>" if found.sender_name else found.sender or "-"
+    name, address = found.sender_name, found.sender
+    sender = f"{name} <{address}>" if name and address else name or address
+    origin = f"{sender}, by source" if sender else "source"
     print(wrapped(f"#{found.id} {found.subject}"))
-    print(wrapped(f"From {sender}, by source {found.source}, for seat {found.seat}"))
+    print(wrapped(f"From {origin} {found.source}, for seat {found.seat}"))
     print(f"{found.url}\n" if found.url else "")
     if found.text:
         print(wrapped(cut(found.text, _MOST_TEXT), indent=2), end="\n\n")

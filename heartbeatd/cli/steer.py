@@ -54,7 +54,8 @@ def wake(
 @app.command(rich_help_panel="Steer")
 def snooze(
     id: Annotated[
-        int | None, typer.Argument(min=1, max=LARGEST_NUMBER, help="An item, to snooze its thread.")
+        int | None,
+        typer.Argument(metavar="[ID]", min=1, max=LARGEST_NUMBER, help="An item, to snooze its thread."),
     ] = None,
     config: ConfigOption = None,
     sender: Annotated[

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from heartbeatd.config.backends import BackendConfig
+from heartbeatd.config.kinds import is_pushed_to
 from heartbeatd.config.model import Seat, Source
 from heartbeatd.config.secrets import Secret
 from heartbeatd.errors import Failure
@@ -32,10 +33,17 @@ class SeatSummary:
 
 
 def of_source(source: Source) -> SourceSummary:
-    keys = source.keys
-    schedule = "paused" if keys.paused else f"cron {keys.cron}" if keys.cron else f"every {span(keys.every)}"
     own = (list(map(service_name, source.route.urls)) or ["the log"]) if source.route else []
-    return SourceSummary(source.name, keys.kind, source.seat, schedule, own)
+    return SourceSummary(source.name, source.keys.kind, source.seat, _schedule(source), own)
+
+
+def _schedule(source: Source) -> str:
+    keys = source.keys
+    if keys.paused:
+        return "paused"
+    if is_pushed_to(keys.kind):
+        return "no, pushed"
+    return f"cron {keys.cron}" if keys.cron else f"every {span(keys.every)}"
 
 
 def of_seat(seat: Seat) -> SeatSummary:

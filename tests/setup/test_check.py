@@ -79,6 +79,13 @@ def test_it_says_what_will_happen_and_touches_nothing(configured, model, phone, 
     assert not (model.requests or phone.requests or feeds["mail"].polls or (tmp_path / "state").exists())
 
 
+def test_a_webhook_is_not_said_to_be_polled(configured):
+    hook = {"deploys": {"kind": "webhook", "secret": "dummy-hook-secret"}}
+    result = heartbeatd("check", "-c", configured(sources=hook, daemon={"listen": "127.0.0.1:8787"}))
+    assert "no, pushed" in result.out
+    assert "every 1m" not in result.out
+
+
 @pytest.mark.parametrize("args", [(), ("--live",), ("--json",)])
 def test_a_wrong_config_exits_78(configured, args):
     result = heartbeatd("check", "-c", configured(rules={"vip": []}), *args)

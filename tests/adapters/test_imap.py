@@ -258,6 +258,15 @@ async def test_small_mail_shares_a_command_and_large_mail_is_still_whole(server,
     assert sum("FETCH" in command for command in server.commands) == 2
 
 
+async def test_a_shared_command_brings_no_more_than_a_slow_link_can_carry_in_a_poll(server, source):
+    sizes = []
+    server.rewrite = lambda data: sizes.append(len(data)) or data
+    for _ in range(10):
+        server.deliver(body := ("x" * 998 + "\r\n") * 200)
+    assert len(await source.poll()) == 10
+    assert sum(sizes) - 10 * len(body) < 600_000
+
+
 @pytest.mark.parametrize("command", ["LOGIN", "FETCH"])
 async def test_a_hung_server_leaves_the_loop_free_and_is_hung_up_on(server, source, command):
     server.deliver("news")

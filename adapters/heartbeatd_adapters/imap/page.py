@@ -12,7 +12,7 @@ from heartbeatd_adapters.imap.settings import ImapSettings
 
 _PAGE_MESSAGES = 200
 _BATCH = 50
-_MOST_BYTES_IN_BATCH = 2**18
+_MOST_BYTES_IN_BATCH = 2**19  # a command cannot stop half way, so on a slow link it must be short
 _MOST_SEARCHED = 50_000  # the library takes no reply over a megabyte
 _OVERLAP = timedelta(days=2)
 _PATIENCE = timedelta(minutes=15)
@@ -102,9 +102,10 @@ class Page:
     def _fetch_small(self, uids: list[int]) -> dict[int, Message]:
         """Those that one command can bring whole. The rest are fetched singly, so none holds up another."""
         if len(uids) > 1:
+            share = _MOST_BYTES_IN_BATCH // len(uids)
             with suppress(Transient):
-                starts = self._session.fetch(uids, most=_MOST_BYTES_IN_BATCH)
-                return {uid: start for uid, start in starts.items() if len(start.raw) < _MOST_BYTES_IN_BATCH}
+                starts = self._session.fetch(uids, most=share)
+                return {uid: start for uid, start in starts.items() if len(start.raw) < share}
         return {}
 
     def _take(self, folder: str, uid: int, message: Message | None) -> None:

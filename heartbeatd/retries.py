@@ -18,6 +18,7 @@ Sleep = Callable[[float], Coroutine[Any, Any, None]]
 _TRIES = 4
 _FIRST_PAUSE = 0.25
 _LONGEST_WAIT = 5
+_LONGEST_FIRST_TIMEOUT = 20  # however long a poll may take, one dead connection must not hold it up
 _TIME_WITHOUT_DEADLINE = 120
 
 
@@ -32,7 +33,8 @@ class Retrier:
         self._now = now
         self._sleep = sleep
         self._began = self._allowed = 0.0
-        self._slow_in_a_row = 0
+        self._slow_tries = 0
+        self._answered_slowly = False
         self._repeats = self._answered = True
 
     def begin(self) -> None:
@@ -41,14 +43,17 @@ class Retrier:
         self._began = time.monotonic()
         self._allowed = left if math.isfinite(left) else _TIME_WITHOUT_DEADLINE
         self._repeats = self._answered
+        if not self._answered_slowly:
+            self._slow_tries = 0
+        self._answered_slowly = False
 
     def has_time(self) -> bool:
         """Whether to take on more work. If not, return what there is, since the deadline would discard it."""
         return self._elapsed() < self._allowed / 4
 
     def timeout(self) -> float:
-        """How long to wait for the next reply. It doubles after two slow tries, which may be no hangs."""
-        share = self._allowed / (3 if self._slow_in_a_row >= 2 else 6)
+        """How long to wait for the next reply. It grows after two slow tries, which may be no hangs."""
+        share = self._allowed / 3 if self._slow_tries >= 2 else self._first_timeout()
         return max(min(share, (self._allowed - self._elapsed()) / 2), 0.001)
 
     async def call(
@@ -77,7 +82,7 @@ class Retrier:
                 anyio.from_thread.run(self._sleep, self._pause_or_raise(failure, tries, started))
 
     def _succeeded(self, result: T, started: float) -> T:
-        self._note_speed(started)
+        self._answered_slowly |= self._note_speed(started)
         self._answered = True
         return result
 
@@ -93,9 +98,14 @@ class Retrier:
             raise failure
         return pause
 
-    def _note_speed(self, started: float) -> None:
-        slow = time.monotonic() - started >= self._allowed / 6
-        self._slow_in_a_row = self._slow_in_a_row + 1 if slow else 0
+    def _note_speed(self, started: float) -> bool:
+        """Says whether it was slow. A quick call between slow ones, such as a new sign-in, proves nothing."""
+        slow = time.monotonic() - started >= self._first_timeout()
+        self._slow_tries += slow
+        return slow
+
+    def _first_timeout(self) -> float:
+        return min(self._allowed / 6, _LONGEST_FIRST_TIMEOUT)
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._began

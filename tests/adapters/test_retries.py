@@ -86,8 +86,8 @@ async def test_a_limiter_can_forbid_a_repeat(retrier):
     assert await tries_until_it_fails(call, BLIP) == 1
 
 
-@pytest.mark.parametrize("deadline", [60, 600])
-async def test_hangs_are_tried_again_and_end_before_the_deadline(call, retrier, clock, deadline):
+@pytest.mark.parametrize(("deadline", "expected"), [(60, [10, 10, 20]), (3600, [20, 20, 1200, 1180])])
+async def test_hangs_are_tried_again_and_end_before_the_deadline(call, retrier, clock, deadline, expected):
     waits = []
 
     def hang():
@@ -101,7 +101,25 @@ async def test_hangs_are_tried_again_and_end_before_the_deadline(call, retrier, 
         with pytest.raises(Transient):
             await call(hang)
     assert not retrier.has_time()
-    assert [wait / deadline for wait in waits] == pytest.approx([1 / 6, 1 / 6, 1 / 3], abs=0.03)
+    assert waits == pytest.approx(expected, abs=2)
+
+
+async def test_a_slow_command_gets_through_among_quick_ones_for_as_long_as_it_is_slow(retrier, clock):
+    def search():
+        retrier.call_blocking(sign_in)
+        wait = retrier.timeout()
+        clock.advance(seconds=min(wait, 25))
+        if wait < 25:
+            raise BLIP
+
+    for tries in (3, 1, 1):
+        sign_in = Mock()
+        retrier.begin()
+        await in_thread(lambda: retrier.call_blocking(search))
+        assert sign_in.call_count == tries
+    for _ in range(2):
+        retrier.begin()
+    assert retrier.timeout() == 20
 
 
 async def test_an_abandoned_thread_makes_no_more_calls(retrier):

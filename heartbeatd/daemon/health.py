@@ -50,7 +50,8 @@ class Health:
         before = self._troubles.get((seat, subject)) or Trouble(seat, subject, "", now, 0)
         if not before.failures:
             before = replace(before, message="", since=now, told_at=None)
-        trouble = replace(before, message=message, failures=before.failures + 1)
+        since = min(before.since, now)  # the clock may have been set back
+        trouble = replace(before, message=message, since=since, failures=before.failures + 1)
         news = message != before.message or self._runtime.once
         _log(log.warning if news else log.debug, trouble, "failing", why=message)
         if tell and (

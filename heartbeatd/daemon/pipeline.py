@@ -124,7 +124,7 @@ class Pipeline:
         """Waits that were counted on the old clock would now last that much longer."""
         self._forget_backoff()
         self._backends.forget_rate_limits()
-        self.poller.shorten_rate_limits(seconds)
+        self.poller.shorten_waits(seconds)
 
     def _forget_backoff(self) -> None:
         self._consultation.forget_backoff()

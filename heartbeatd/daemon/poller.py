@@ -85,11 +85,15 @@ class Poller:
         self._hurried.add(name)
         self._runtime.agenda.nudge(Stage.POLL, name)
 
-    def shorten_rate_limits(self, seconds: float) -> None:
-        for progress in self._progress.values():
+    def shorten_waits(self, seconds: float) -> None:
+        self._no_hurry_until = {name: until - seconds for name, until in self._no_hurry_until.items()}
+        for name, progress in self._progress.items():
+            failing = self._health.trouble(self._runtime.sources[name].seat, Subject("source", name))
             if progress.retry_at:
                 progress.retry_at -= seconds
                 self._logbook.plan(progress, progress.retry_at)
+            elif failing and progress.next_poll:
+                self._logbook.plan(progress, progress.next_poll - seconds)
 
     async def push(self, name: str, items: Sequence[Item]) -> int:
         """Commit items that were sent to us, and say how many were new."""

@@ -7,7 +7,7 @@ from datetime import timedelta
 import anyio
 import pytest
 
-from heartbeatd.adapter import RetryAt
+from heartbeatd.adapter import RetryAt, Transient
 from heartbeatd.daemon.agenda import Stage
 from heartbeatd.daemon.outage import Outage
 from heartbeatd.notify.send import Unconfirmed
@@ -53,6 +53,17 @@ async def test_a_clock_set_back_does_not_lengthen_a_sources_rate_limit(rig):
     assert rig.times_told(item) == 1
 
 
+async def test_a_clock_set_back_does_not_lengthen_the_backoff_of_a_source_that_has_long_failed(rig):
+    await rig.start()
+    rig.feeds["mail"].faults.extend([Transient("down")] * 100)
+    await rig.run("2h")
+    rig.feeds["mail"].faults.clear()
+    item = rig.publish(sender=BOSS)
+    await set_back(rig, 3600)
+    await rig.run("17m")
+    assert rig.times_told(item) == 1
+
+
 async def test_a_clock_set_back_does_not_lengthen_the_agents_rate_limit(rig):
     api = rig.models()
     await rig.start()
@@ -63,6 +74,16 @@ async def test_a_clock_set_back_does_not_lengthen_the_agents_rate_limit(rig):
     await set_back(rig, 3600)
     await rig.run("3m")
     assert [sent.body.count("See to") for sent in rig.sent] == [1]
+
+
+async def test_a_clock_set_back_does_not_put_off_the_fallback_for_an_hour(rig):
+    rig.models().outage = Response("down", 503)
+    await rig.start()
+    item = rig.publish(sender=BOSS)
+    await rig.run("3m")
+    await set_back(rig, 3600)
+    await rig.run("16m")
+    assert rig.times_told(item) == 1
 
 
 @pytest.mark.parametrize("owner_has_a_phone", [True, False])

@@ -50,7 +50,7 @@ def _send(url: Secret, title: str, body: str) -> None:
     target = open_target(url)
     for service in target:
         # Our own retry would repeat every part of a split message. Apprise's repeats only those that failed.
-        if len(title) + len(body) > service.body_maxlen:
+        if service.overflow_mode == "split" and len(title) + len(body) > service.body_maxlen:
             service.retry, service.wait = service.retry or _PART_RETRIES, service.wait or 1
     with watching_replies() as replies, target.notify(title=title, body=body, body_format="text") as result:
         if replies.web_page:  # Apprise takes any 200 for a delivery, also a proxy's login page

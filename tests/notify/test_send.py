@@ -65,6 +65,13 @@ async def test_a_part_of_a_long_message_that_fails_is_sent_again_alone(phone):
     assert list(map(phone.times_told, markers)) == [1] * 8
 
 
+async def test_a_long_message_that_goes_in_one_piece_is_not_repeated_at_once(phone):
+    phone.outage = Response("slow down", 429, {"Retry-After": "60"})
+    with pytest.raises(Transient):
+        await send(Secret("literal", f"{phone.apprise_url}?overflow=truncate"), "title", "words " * 10_000)
+    assert len(phone.requests) == 1
+
+
 async def test_a_huge_reply_counts_by_its_status_also_behind_a_redirect(phone, flood, little_memory):
     with little_memory():
         await tell(flood())

@@ -33,7 +33,7 @@ app.add_typer(seats, name="seat", rich_help_panel="Steer")
 @app.command(rich_help_panel="Steer")
 def wake(
     ids: Annotated[
-        list[int] | None, typer.Argument(metavar="ID...", min=1, max=LARGEST_NUMBER, show_default=False)
+        list[int] | None, typer.Argument(metavar="ID", min=1, max=LARGEST_NUMBER, show_default=False)
     ] = None,
     config: ConfigOption = None,
     seat: SeatOption = None,

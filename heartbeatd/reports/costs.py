@@ -202,7 +202,7 @@ def _figures(total: Amounts) -> dict[str, Any]:
         "cost_usd": None if unpriced and not cost else round(float(cost), 6),
         "cost_by_role_usd": {role: round(total[f"{role}_usd"], 6) for role in ROLES},
         "unpriced_calls": unpriced,
-        "cost_per_useful_wake_usd": round(cost / useful, 6) if useful and not unpriced else None,
+        "cost_per_useful_wake_usd": round(cost / useful, 6) if round(useful) and not unpriced else None,
         "ungated_usd": round(total["ungated_usd"], 6) if total["ungated_items"] else None,
         "miss_rate": _miss_rate(total) if total["audited"] >= FEWEST_AUDITS else None,
         "threshold_too_high": round(total["gate_misses"]) > 0,

@@ -51,7 +51,7 @@ class Pipeline:
         self.runtime = runtime = Runtime(
             config=config, store=store, clock=clock, random=random or Random(), agenda=self.agenda, once=once
         )
-        self._health = health = Health(runtime)
+        self.health = health = Health(runtime)
         self._backends = Backends(open_backend, clock)
         self._caller = caller = Caller(runtime, self._backends)
         self._logbook = Logbook(runtime)
@@ -76,7 +76,7 @@ class Pipeline:
         self.agenda.on_set_back = self._set_back
 
     async def start(self) -> None:
-        await self._health.load()
+        await self.health.load()
         await self._apply(self.runtime.config, before=None)
 
     async def reconfigure(self, config: Config) -> None:
@@ -108,13 +108,13 @@ class Pipeline:
         self._forget_backoff()
         for seat in self.runtime.seats:
             self.agenda.nudge(Stage.DIGEST, seat)
-            if self._health.trouble(seat, AGENT):
+            if self.health.trouble(seat, AGENT):
                 self.agenda.nudge(Stage.WAKE, seat)
         self.agenda.nudge(Stage.PRUNE)
         self.agenda.nudge(Stage.PING)
 
-        await self._health.forget(partial(self._outlived, before))
-        await adopt_orphans(self.runtime, self._health)
+        await self.health.forget(partial(self._outlived, before))
+        await adopt_orphans(self.runtime, self.health)
         await self._backends.retire()
         if not self.runtime.once:
             self.agenda.nudge(Stage.PREPARE)
@@ -159,10 +159,10 @@ class Pipeline:
             log.error("internal_error", why=why, job=" ".join(job[1:]))
             self._bitten.add(job)
             with suppress(Exception):
-                await self._health.failing(DEFAULT_SEAT, DAEMON, Transient(why))
+                await self.health.failing(DEFAULT_SEAT, DAEMON, Transient(why))
             return self.runtime.clock.now() + _AFTER_A_BUG
         if job in self._bitten:
             self._bitten.remove(job)
             if not self._bitten:
-                await self._health.recovered(DEFAULT_SEAT, DAEMON)
+                await self.health.recovered(DEFAULT_SEAT, DAEMON)
         return due

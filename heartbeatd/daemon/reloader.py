@@ -1,5 +1,6 @@
 """Reloads the config on request or when one of its files is saved: validate, build, then swap once."""
 
+import math
 import time
 from contextlib import suppress
 from sqlite3 import Connection
@@ -9,7 +10,7 @@ import anyio
 from heartbeatd.config.changes import describe_changes
 from heartbeatd.config.files import ConfigError, included_paths
 from heartbeatd.config.load import load_config
-from heartbeatd.config.model import Config
+from heartbeatd.config.model import DEFAULT_SEAT, Config
 from heartbeatd.daemon.accepted import remember
 from heartbeatd.daemon.listener import Listener
 from heartbeatd.daemon.pipeline import Pipeline
@@ -17,13 +18,16 @@ from heartbeatd.daemon.systemd import tell_systemd
 from heartbeatd.errors import unexpected
 from heartbeatd.logs import log
 from heartbeatd.store import marks
+from heartbeatd.store.troubles import Subject
 from heartbeatd.threads import in_thread
+from heartbeatd.units import MINUTE
 from heartbeatd.words import counted, one_line
 
 _LOOK_EVERY = 1
 _LONGER_PER_FILE = 0.002
 _SETTLE = 0.3
 _RETRY_REFUSED_EVERY = 5
+_TELL_REFUSED_AFTER = 5 * MINUTE
 
 Stamps = list[tuple[str, int, int, int]]
 
@@ -37,6 +41,7 @@ class Reloader:
         self._runtime = pipeline.runtime
         self._requested = anyio.Event()
         self._refusal: str | None = None
+        self._tell_at = math.inf
 
     def request(self) -> None:
         self._requested.set()
@@ -69,10 +74,7 @@ class Reloader:
             new, changes = await in_thread(lambda: _successor(old)) if read else (old, [])
             await self._listener.follow(new)
         except ConfigError as error:
-            if asked or str(error) != self._refusal:
-                self._refusal = str(error)
-                log.error("reload_failed", why=self._refusal)
-                await self._runtime.store.write(_mark, started, accepted=False, detail=self._refusal)
+            await self._refuse(str(error), started, asked=asked)
         else:
             if asked or changes or self._refusal or new.files != old.files:
                 self._refusal = None
@@ -80,6 +82,19 @@ class Reloader:
         if asked or self._runtime.config is not old or self._refusal:
             refused = self._refusal and f"; reload refused: {one_line(self._refusal, 200)}"
             tell_systemd("READY=1", f"STATUS={summary(self._runtime.config)}{refused or ''}")
+
+    async def _refuse(self, why: str, started: float, *, asked: bool) -> None:
+        """An owner who has saved and walked away is told, but not one who is still editing."""
+        now, changed = self._runtime.clock.now(), why != self._refusal
+        if changed:
+            self._refusal, self._tell_at = why, now + _TELL_REFUSED_AFTER
+        if now >= self._tell_at:
+            self._tell_at = math.inf
+            advice = f"the saved config is not in use, and would stop a restart: {why}"
+            await self._pipeline.health.notice(DEFAULT_SEAT, Subject("config"), advice)
+        if asked or changed:
+            log.error("reload_failed", why=why)
+            await self._runtime.store.write(_mark, started, accepted=False, detail=why)
 
     async def _accept(self, config: Config, changes: list[str], started: float) -> None:
         await self._pipeline.reconfigure(config)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 class Subject(NamedTuple):
     """What can fail. It is stored and shown as words: "agent", "source mail"."""
 
-    part: Literal["source", "expect_every", "triage", "agent", "audit", "notify", "seat", "daemon"]
+    part: Literal["source", "expect_every", "triage", "agent", "audit", "notify", "seat", "config", "daemon"]
     name: str = ""
 
     def __str__(self) -> str:

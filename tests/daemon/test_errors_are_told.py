@@ -7,6 +7,8 @@ import anyio
 import pytest
 
 from heartbeatd.adapter import Item, NeedsOperator, RetryAt, Transient
+from heartbeatd.daemon.listener import Listener
+from heartbeatd.daemon.reloader import Reloader
 from tests.fakes.messages import OVERLOADED
 from tests.fakes.server import FakeServer, Response
 from tests.support.rig import BOSS, judge
@@ -220,3 +222,21 @@ async def test_an_auditor_that_never_gives_a_verdict_is_told(rig):
         rig.publish(bulk=True)
         await rig.run("2m")
     assert [title.partition(" ")[0] for title in titles(rig)] == ["audit"]
+
+
+async def test_a_refused_config_is_told_once_it_has_stood_a_while(rig):
+    await rig.start()
+    reloader = Reloader(rig.pipeline, Listener(rig.pipeline))
+    rig.path.write_text(rig.path.read_text().replace("vips", "vip"))
+    told = []
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(reloader.watch)
+        for tries in range(1, 5):
+            reloader.request()
+            while len(rig.logged("reload_failed")) < tries:  # noqa: ASYNC110
+                await anyio.sleep(0.001)
+            await rig.run("4m")
+            told.append(len(rig.sent))
+        tasks.cancel_scope.cancel()
+    assert told == [0, 0, 1, 1]
+    assert 'did you mean "vips"' in rig.sent[0].body

@@ -24,6 +24,7 @@ import tomlkit
 from heartbeatd.config.load import load_config
 from heartbeatd.daemon.accepted import remember
 from heartbeatd.daemon.clock import VirtualClock
+from heartbeatd.daemon.interpreter import tune_interpreter
 from heartbeatd.daemon.pipeline import Pipeline
 from heartbeatd.logs import set_up_logs
 from heartbeatd.store import passes, tallies
@@ -146,7 +147,7 @@ def main():
     parser.add_argument("--seats", type=int, default=1000)
     options, now = parser.parse_args(), time.time()
     set_up_logs("auto", "warning")
-    sys.setswitchinterval(0.001)  # as the daemon does, which also freezes its heap
+    tune_interpreter()  # as the daemon does, which also freezes its heap
     with tempfile.TemporaryDirectory() as folder:
         config = write_config(Path(folder), options.seats)
         with closing(open_for_daemon(config.state_dir)) as db:

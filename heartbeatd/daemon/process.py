@@ -1,20 +1,17 @@
 """The process around the pipeline: the lock, signals, systemd, and a bounded exit."""
 
-import ctypes
 import gc
 import os
-import resource
 import signal
-import sys
 import threading
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from typing import TextIO
 
 import anyio
 
 from heartbeatd.config.model import Config
 from heartbeatd.daemon.accepted import remember
+from heartbeatd.daemon.interpreter import tune_interpreter
 from heartbeatd.daemon.listener import Listener
 from heartbeatd.daemon.outage import Outage
 from heartbeatd.daemon.pipeline import Pipeline
@@ -27,19 +24,12 @@ from heartbeatd.store.files import StateError, claim
 
 _GRACE = 3
 _LAST_MOMENT = 4.5
-_M_ARENA_MAX = -8  # from <malloc.h>
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1)
 
 
 def run(config: Config, *, once: bool) -> bool:
     """Says whether all went well. Raises `StateError`."""
-    with suppress(OSError, ValueError):  # each source holds a socket
-        most_files = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 65536)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    # glibc would give each thread a heap of its own, and each heap keeps the most that it ever needed.
-    with suppress(AttributeError):  # another C library
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-    sys.setswitchinterval(0.001)  # a thread that parses a page or a config must not hold up the loop
+    tune_interpreter()
     with claim(config.state_dir) as lock:
         try:
             return anyio.run(_run, config, lock, once)

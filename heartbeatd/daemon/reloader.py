@@ -24,7 +24,7 @@ from heartbeatd.units import MINUTE
 from heartbeatd.words import counted, one_line
 
 _LOOK_EVERY = 1
-_LONGER_PER_FILE = 0.002
+_LONGER_PER_FILE = 0.004
 _SETTLE = 0.3
 _RETRY_REFUSED_EVERY = 5
 _TELL_REFUSED_AFTER = 5 * MINUTE

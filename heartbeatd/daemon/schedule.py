@@ -11,7 +11,7 @@ from heartbeatd.units import DAY
 LONGEST_LIMIT = DAY
 """A service that names a later time is asked again anyway, in case its header was wrong."""
 
-_SLOT = 0.5
+_SLOT = 1
 """Polls start on these ticks. Several in one turn of the loop cost half the CPU of the same ones apart."""
 _STAGGER = 0.015
 _MOST_JITTER = 1  # more would run into services that name their shortest interval
@@ -24,7 +24,8 @@ def following(source: Source, progress: Progress, started: float, zone: tzinfo, 
     every = source.keys.every
     beats = round((started - progress.phase) / every) + 1
     jitter = random.uniform(0, min(every / 10, _MOST_JITTER))
-    return round((progress.phase + beats * every + jitter) / _SLOT) * _SLOT
+    slot = min(_SLOT, every / 2)
+    return round((progress.phase + beats * every + jitter) / slot) * slot
 
 
 def resume(source: Source, progress: Progress, now: float, zone: tzinfo) -> float:

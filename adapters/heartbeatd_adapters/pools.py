@@ -9,7 +9,7 @@ import urllib3
 
 from heartbeatd.adapter import tls_context
 
-_KEPT_CONNECTIONS = 32
+_KEPT_CONNECTIONS = 128  # one for each thread, so that a burst of polls needs no new TLS handshake
 
 
 @cache

@@ -11,10 +11,9 @@ from heartbeatd.units import DAY
 LONGEST_LIMIT = DAY
 """A service that names a later time is asked again anyway, in case its header was wrong."""
 
-_SLOT = 1
-"""Polls start on these ticks. Several in one turn of the loop cost half the CPU of the same ones apart."""
+_LONGEST_SLOT = 3
+"""Polls start on shared ticks, since several in one turn of the loop cost far less than one at a time."""
 _STAGGER = 0.015
-_MOST_JITTER = 1  # more would run into services that name their shortest interval
 
 
 def following(source: Source, progress: Progress, started: float, zone: tzinfo, random: Random) -> float:
@@ -23,9 +22,9 @@ def following(source: Source, progress: Progress, started: float, zone: tzinfo, 
         return next_cron(source.keys.cron, started, zone)
     every = source.keys.every
     beats = round((started - progress.phase) / every) + 1
-    jitter = random.uniform(0, min(every / 10, _MOST_JITTER))
-    slot = min(_SLOT, every / 2)
-    return round((progress.phase + beats * every + jitter) / slot) * slot
+    slot = min(every / 10, _LONGEST_SLOT)
+    tick_before = (progress.phase + beats * every) // slot
+    return (tick_before + random.randrange(2)) * slot  # that one or the next, which is the jitter
 
 
 def resume(source: Source, progress: Progress, now: float, zone: tzinfo) -> float:

@@ -156,7 +156,7 @@ async def test_an_agent_that_stays_down_is_bypassed_in_one_message_per_period(ri
     times = [rig.feeds["mail"].polls[0], *(sent.at for sent in rig.sent)]
     assert {(later - earlier).total_seconds() // 60 for earlier, later in pairwise(times)} == {15, 16}
     assert "the agent is down" in rig.sent[0].body
-    assert "(+7 more)" in rig.sent[0].title
+    assert rig.sent[0].title.endswith(("(+7 more)", "(+8 more)"))  # by the jitter of the last poll
 
 
 async def test_a_batch_that_the_agent_chokes_on_delays_no_other(rig):

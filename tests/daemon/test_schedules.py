@@ -23,7 +23,8 @@ async def test_polls_keep_their_interval_with_a_little_jitter(rig):
     await rig.start(sources={"mail": {"every": "5 min"}})
     await rig.run("2h")
     waits = [(later - earlier).total_seconds() for earlier, later in pairwise(rig.feeds["mail"].polls)]
-    assert waits == pytest.approx([300] * len(waits), abs=1.25)
+    assert waits == pytest.approx([300] * len(waits), abs=3)
+    assert sum(waits) == pytest.approx(300 * len(waits), abs=3)
     assert len(set(waits)) > 2
 
 
@@ -132,7 +133,7 @@ async def test_a_poll_in_flight_during_a_reload_completes(rig):
     await rig.start()
     rig.feeds["mail"].faults.append(reload_meanwhile)
     item = rig.publish()
-    await rig.run("10m")
+    await rig.run("10m30s")
     assert [rig.times_told(item), len(polled(rig))] == [1, 6]
 
 

@@ -21,7 +21,7 @@ _SWEEP_EVERY = timedelta(minutes=30)
 _SWEEP_PAGES = 3
 _PATIENCE = timedelta(minutes=15)
 _REST_WHEN_REFUSED = timedelta(minutes=5)  # refusals count against the rate limit
-_TIMER_SLACK = timedelta(seconds=2)  # or a poll a moment early would double the interval
+_TIMER_SLACK = timedelta(seconds=4)  # or a poll one tick early would double the interval
 _MOST_SEEN = 100
 _MOST_POSTPONED = 20
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError)

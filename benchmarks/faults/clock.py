@@ -13,7 +13,8 @@ _STEPS = (HOUR, -HOUR, -HOUR, HOUR)
 def run(seed, size=12, kinds=KINDS):
     """`size` is the number of steps. Items must arrive after each, without waiting out the hour."""
     with Stage(seed, kinds) as stage:
-        stage.configure(agent={"batch_wait": "0.3s", "cooldown": "0.5s"})
+        # A step must not pass for an outage of the agent: a second plain delivery rightly waits its turn.
+        stage.configure(agent={"batch_wait": "0.3s", "cooldown": "0.5s", "fallback_after": "1d"})
         stage.begin()
         waits = []
         for step in islice(cycle(_STEPS), size):

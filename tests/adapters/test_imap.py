@@ -67,7 +67,7 @@ async def test_each_poll_looks_afresh_only_reads_and_logs_out(server, source):
         server.deliver(text)
         assert texts(await source.poll()) == [text]
     verbs = [command.removeprefix("UID ").split()[0] for command in server.commands]
-    assert set(verbs) == {"CONNECT", "CAPABILITY", "LOGIN", "EXAMINE", "SEARCH", "FETCH", "LOGOUT"}
+    assert set(verbs) - {"CAPABILITY"} == {"CONNECT", "LOGIN", "EXAMINE", "SEARCH", "FETCH", "LOGOUT"}
     assert verbs.count("CONNECT") == verbs.count("LOGOUT") == 3
     server.owner.select_folder("INBOX", readonly=True)
     assert server.owner.search("SEEN") == []

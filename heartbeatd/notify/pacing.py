@@ -27,6 +27,7 @@ def next_message(
     `sent` holds the time of each recent message, oldest first, and whether it was a fallback.
     Fallbacks wait to `gather`, since an agent that is given up on frees several batches in a row.
     """
+    sent = [message for message in sent if message[0] < now + MINUTE]  # or the clock was set back since
     this_hour = [at for at, _ in sent if at > now - HOUR]
     limit = max_per_hour - (0 if any(note.urgent for note in notes) else max_per_hour // _URGENT_SHARE)
     allowance = limit - len(this_hour)

@@ -41,6 +41,16 @@ async def test_a_clock_set_back_during_a_poll_does_not_stop_the_source_for_an_ho
     assert (following - stepped).total_seconds() < 120 - 3600
 
 
+async def test_a_clock_set_back_does_not_lengthen_the_hold_on_messages(rig):
+    await rig.start(notify={"max_per_hour": 1})
+    rig.publish()
+    await rig.run("2m")
+    await set_back(rig, 3600)
+    item = rig.publish()
+    await rig.run("59m")
+    assert rig.times_told(item) == 1
+
+
 async def test_a_clock_set_back_does_not_lengthen_a_sources_rate_limit(rig):
     await rig.start()
     rig.feeds["mail"].faults.append(RetryAt("slow down", rig.clock.utc() + timedelta(minutes=10)))

@@ -20,18 +20,19 @@ from statistics import median
 import anyio
 import httpx
 import tomlkit
+from heartbeatd.daemon.interpreter import tune_interpreter
 
+from heartbeatd.base.clock import VirtualClock
+from heartbeatd.base.logs import set_up_logs
+from heartbeatd.base.units import DAY
 from heartbeatd.config.load import load_config
 from heartbeatd.daemon.accepted import remember
-from heartbeatd.daemon.clock import VirtualClock
-from heartbeatd.daemon.interpreter import tune_interpreter
-from heartbeatd.daemon.pipeline import Pipeline
-from heartbeatd.logs import set_up_logs
-from heartbeatd.store import passes, tallies
+from heartbeatd.pipeline.wiring import Pipeline
+from heartbeatd.store import counters
 from heartbeatd.store.connection import open_store
-from heartbeatd.store.files import open_for_daemon, transaction
-from heartbeatd.units import DAY
-from heartbeatd.web import serving
+from heartbeatd.store.database import open_for_daemon, transaction
+from heartbeatd.web import tokens
+from heartbeatd.web.server import serving
 from tests.web.site import free_port
 
 DAYS, SOURCES_A_SEAT, ROUNDS = 30, 4, 7
@@ -80,7 +81,7 @@ def fill(db, config, items, now):
                     'finance@acme.example', 'Finance', 'Quarterly figures', '', '', '{traits}')""",
             rows,
         )
-        tallies.add(db, datetime.fromtimestamp(start + DAY, UTC).date().isoformat(), counts)
+        counters.add(db, datetime.fromtimestamp(start + DAY, UTC).date().isoformat(), counts)
     db.execute("INSERT INTO bodies SELECT id, ? FROM items", (TEXT,))
     db.execute(
         "INSERT INTO feedback SELECT id, 'useful', date(seen_at, 'unixepoch') FROM items WHERE id % 500 = 0"
@@ -113,7 +114,7 @@ async def measure(config, now):
         )
         url = f"http://127.0.0.1:{config.daemon.listen.port}"
         async with serving(pipeline, config.daemon.listen), httpx.AsyncClient(trust_env=False) as client:
-            credential = passes.owner_pass(passes.read_token(config.state_dir), now + 60)
+            credential = tokens.owner_pass(tokens.read_token(config.state_dir), now + 60)
             tasks.start_soon(tick)
             print(f"{'page':28}{'median ms':>10}{'worst':>8}{'CPU':>8}")
             for path in paths:

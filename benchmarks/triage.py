@@ -13,21 +13,21 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
+from heartbeatd.base.text import unknown
 from heartbeatd.cli.common import Refused
 from heartbeatd.cli.replay import agree_to
 from heartbeatd.config.files import ConfigError
 from heartbeatd.config.load import load_config
 from heartbeatd.config.model import DEFAULT_SEAT, Config
 from heartbeatd.config.tables import Agent, Audit, Budget, Rules
-from heartbeatd.cost.prices import Prices
+from heartbeatd.domain import WAKING
+from heartbeatd.llm.prices import Prices
 from heartbeatd.replay.backtest import backtest, likely_bill
 from heartbeatd.replay.files import read_trace
 from heartbeatd.replay.live import Models
 from heartbeatd.replay.polls import polls_for
 from heartbeatd.replay.trace import ReplayError
 from heartbeatd.reports.rates import wilson
-from heartbeatd.store.queue import WAKING
-from heartbeatd.words import unknown
 
 
 def triage_alone(path: Path | None, name: str) -> Config:

@@ -8,16 +8,16 @@ from typing import Generic, TypeVar
 
 import anyio
 
-from heartbeatd.config.fields import ConfigPath, Duration, OneOrMany, Table, WebUrl, resolve_path
-from heartbeatd.config.secrets import MostlySettings, Secret
-from heartbeatd.errors import Failure, NeedsOperator, RetryAt, Transient
-from heartbeatd.item import Item
+from heartbeatd.base.errors import Failure, NeedsOperator, RetryAt, Transient
+from heartbeatd.base.fields import ConfigPath, Duration, OneOrMany, Table, WebUrl, resolve_path
+from heartbeatd.base.net import http_client, read_start, retry_after, tls_context
+from heartbeatd.base.programs import Finished, Program
+from heartbeatd.base.retries import Lasting, Retrier, Sleep
+from heartbeatd.base.secrets import MostlySettings, Secret
+from heartbeatd.base.threads import in_thread
+from heartbeatd.base.units import DAY, HOUR, MIB, MINUTE
+from heartbeatd.domain import Item
 from heartbeatd.mail import html_to_text, read_mail
-from heartbeatd.net import http_client, read_start, retry_after, tls_context
-from heartbeatd.programs import Finished, Program
-from heartbeatd.retries import Lasting, Retrier, Sleep
-from heartbeatd.threads import in_thread
-from heartbeatd.units import DAY, HOUR, MIB, MINUTE
 
 __all__ = [
     "DAY",

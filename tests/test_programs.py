@@ -10,7 +10,7 @@ import pytest
 from pydantic import TypeAdapter, ValidationError
 
 from heartbeatd.adapter import NeedsOperator, Program, Secret
-from heartbeatd.programs import MOST_OUTPUT
+from heartbeatd.base.programs import MAX_OUTPUT
 
 
 @pytest.fixture
@@ -111,7 +111,7 @@ async def test_a_daemon_that_keeps_the_pipes_open_does_not_hang_the_run(program)
     assert finished.status == 0
 
 
-@pytest.mark.parametrize("command", ["yes", "yes >&2", f"head -c {MOST_OUTPUT + 1} /dev/zero; sleep 600"])
+@pytest.mark.parametrize("command", ["yes", "yes >&2", f"head -c {MAX_OUTPUT + 1} /dev/zero; sleep 600"])
 async def test_too_much_output_ends_it(program, command):
     with anyio.fail_after(20), pytest.raises(NeedsOperator, match="more than 32 MiB"):
         await program(command).run()

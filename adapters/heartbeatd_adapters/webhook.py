@@ -19,7 +19,7 @@ from heartbeatd_adapters.fallback import (
     row_item,
 )
 
-MOST_ROWS = 10_000
+MAX_ROWS = 10_000
 _DELIVERY_HEADERS = ("Idempotency-Key", "X-GitHub-Delivery", "Linear-Delivery")
 _LINES_TYPES = ("ndjson", "jsonl")
 
@@ -41,8 +41,8 @@ class Webhook(Adapter[WebhookSettings, bool]):
 
     def _items(self, push: Push) -> list[Item]:
         rows, degraded = self._rows(push)
-        if len(rows) > MOST_ROWS:
-            raise NeedsOperator(f"the body has over {MOST_ROWS:,} rows; send fewer at a time")
+        if len(rows) > MAX_ROWS:
+            raise NeedsOperator(f"the body has over {MAX_ROWS:,} rows; send fewer at a time")
         delivery = next(filter(None, map(push.headers.get, _DELIVERY_HEADERS)), "")
         events: dict[str | int, list[object]] = {}
         for position, (row, _) in enumerate(groupby(rows)):  # a row that repeats the last is dropped

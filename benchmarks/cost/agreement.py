@@ -21,8 +21,8 @@ import anyio
 from structlog.testing import capture_logs
 
 from benchmarks.cost import seats, traffic
+from heartbeatd.base.units import DAY
 from heartbeatd.replay.trace import Arrival
-from heartbeatd.units import DAY
 from tests.fakes.messages import Says
 from tests.support.cli import heartbeatd
 from tests.support.rig import HAIKU, PHONE, Rig
@@ -76,7 +76,7 @@ async def _run_daemon(folder: Path, arrivals: list[Arrival], tables: dict) -> tu
             api = rig.models(_answer)
             await rig.start(**tables)
             for one in arrivals:
-                await rig.pipeline.agenda.skip_to(one.at)
+                await rig.pipeline.scheduler.skip_to(one.at)
                 rig.publish(one.item.text, feed=one.source, subject=_subject(one))
             await rig.run("2m")
             ledger = rig.db.execute("SELECT total(cost_usd) FROM calls").fetchone()[0]

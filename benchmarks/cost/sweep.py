@@ -26,7 +26,7 @@ from heartbeatd.replay.trace import Arrival
 
 EVENTS = (0.2, 1, 1.5, 2, 5, 50)
 PREFIXES = (2_000, 30_000, 150_000)
-MOST_OVER_NO_CACHE = 1.05
+MAX_OVER_NO_CACHE = 1.05
 
 
 class Cell(NamedTuple):
@@ -37,7 +37,7 @@ class Cell(NamedTuple):
     missed: int
 
     def holds(self) -> bool:
-        return self.to_reference <= 1 and self.to_no_cache <= MOST_OVER_NO_CACHE and not self.missed
+        return self.to_reference <= 1 and self.to_no_cache <= MAX_OVER_NO_CACHE and not self.missed
 
 
 def cell(traces: list[list[Arrival]], prefix: int, *, keep_warm: bool, until: float = 0) -> Cell:

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from itertools import accumulate, takewhile
 from random import Random
 
-from heartbeatd.item import Item
+from heartbeatd.base.units import DAY, HOUR
+from heartbeatd.domain import Item
 from heartbeatd.replay.trace import Arrival
-from heartbeatd.units import DAY, HOUR
 
 DAYS = 30
 START = datetime(2027, 3, 1, tzinfo=UTC).timestamp()  # a Monday

@@ -4,7 +4,7 @@ from itertools import cycle, islice
 
 from benchmarks.faults.life import PATIENCE
 from benchmarks.faults.stage import KINDS, Stage, untouched
-from heartbeatd.units import HOUR
+from heartbeatd.base.units import HOUR
 from tests.fakes.server import Response
 
 _STEPS = (HOUR, -HOUR, -HOUR, HOUR)

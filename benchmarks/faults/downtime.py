@@ -1,7 +1,7 @@
 """The daemon is down for two weeks, in which every cursor that can expire does."""
 
 from benchmarks.faults.stage import KINDS, Stage
-from heartbeatd.units import DAY
+from heartbeatd.base.units import DAY
 
 _DOWN_FOR = 14 * DAY
 _EXPIRE = {"gmail": "expire_history", "calendar": "expire_tokens", "drive": "expire_tokens"}

@@ -9,7 +9,7 @@ from benchmarks.faults.stage import KINDS, ImapTap, Stage, untouched
 from tests.fakes.server import HANG, LOGIN_PAGE, RESET, Response
 
 WAYS = ("5xx", "429", "hang", "reset", "html", "cut")
-MOST_HEALTH_MESSAGES = 2
+MAX_HEALTH_MESSAGES = 2
 """For one subject: that it is failing, and that it has recovered."""
 ITEMS_A_SECOND = 10
 LEAST_SHARE = 1 / 3
@@ -98,11 +98,11 @@ def run(seed, size=3000, kinds=KINDS, ways=WAYS, timeout=5, haste=0):
         caught_up = stage.settle(patience=400)  # longer than any backoff
         result = stage.reckon()
         told = Counter(line.partition(" is ")[0].partition(" has ")[0] for line in stage.health_messages())
-        if flood := {subject: count for subject, count in told.items() if count > MOST_HEALTH_MESSAGES}:
+        if flood := {subject: count for subject, count in told.items() if count > MAX_HEALTH_MESSAGES}:
             result["faults"]["flood"] = flood
         if starved:
             result["faults"]["starved"] = starved
-        if told["source files"] < MOST_HEALTH_MESSAGES:
+        if told["source files"] < MAX_HEALTH_MESSAGES:
             result["faults"]["not_told"] = "source files"
         return result | {
             "injected": dict(saboteur.counts),

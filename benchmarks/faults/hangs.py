@@ -7,7 +7,7 @@ import threading
 
 from benchmarks.faults.life import PATIENCE
 from benchmarks.faults.stage import KINDS, Stage, untouched
-from heartbeatd.units import MINUTE
+from heartbeatd.base.units import MINUTE
 from tests.fakes.server import HANG
 
 _TIMEOUT = 2 * MINUTE

@@ -9,7 +9,7 @@ from functools import cache
 
 from benchmarks.faults.life import PATIENCE
 from benchmarks.faults.stage import Stage
-from heartbeatd.units import MIB
+from heartbeatd.base.units import MIB
 from tests.fakes.server import Response
 from tests.fakes.web import FakeWeb
 from tests.mail.hostile import PAST_A_LIMIT

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 from benchmarks.faults.life import wait_until
 from benchmarks.faults.stage import KINDS, Stage
-from heartbeatd.units import DAY, MINUTE
+from heartbeatd.base.units import DAY, MINUTE
 
-_MOST_GROWTH = {"tasks": 2, "files": 6, "threads": 8, "mb": 1, "blocks": 3000}
+_MAX_GROWTH = {"tasks": 2, "files": 6, "threads": 8, "mb": 1, "blocks": 3000}
 """Bounded caches take about 1,700 of the blocks. A leak of one object an item would add 2,700."""
 
 _LISTED_WHOLE = {"feed", "http", "command", "files", "sql"}
@@ -45,7 +45,7 @@ def run(seed, size=30, kinds=KINDS, steps_a_day=48, **most_growth):
             days.append(stage.daemon.census(3))
         stage.configure(sources={kind: {"every": "1s"} for kind in stage.worlds})
         result, first, last = stage.reckon(), days[size // 3], days[-1]
-        allowed = _MOST_GROWTH | most_growth
+        allowed = _MAX_GROWTH | most_growth
         if grown := [name for name, most in allowed.items() if last[name] > first[name] + most]:
             result["faults"]["grew"] = grown
         polls = len(stage.daemon.logged("tick"))

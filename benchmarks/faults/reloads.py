@@ -14,7 +14,7 @@ _BAD = (
     lambda good: good.replace('"state"', '"elsewhere"'),
     lambda good: good + '\n[sources.broken]\nkind = "http"\nurl = "nonsense"\n',
 )
-_MOST_GROWTH = {"tasks": 2, "files": 6, "threads": 8}
+_MAX_GROWTH = {"tasks": 2, "files": 6, "threads": 8}
 """Idle connections and worker threads come and go. A leak of one a reload is far past these."""
 
 
@@ -29,7 +29,7 @@ def run(seed, size=200, kinds=KINDS):
             stage.trickle(5, stage.random.uniform(0, 0.3))
             _reload(stage, number)
         after, result = _at_rest(stage), stage.reckon()
-        if leaks := [name for name, most in _MOST_GROWTH.items() if after[name] > before[name] + most]:
+        if leaks := [name for name, most in _MAX_GROWTH.items() if after[name] > before[name] + most]:
             result["faults"]["leaked"] = leaks
         if result["repeated_in_flight"]:
             result["faults"]["repeated_in_flight"] = result["repeated_in_flight"]

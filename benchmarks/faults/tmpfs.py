@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 from benchmarks.faults.outage import survive
 from benchmarks.faults.stage import KINDS
-from heartbeatd.units import MIB
+from heartbeatd.base.units import MIB
 
 
 def _mount(stage):

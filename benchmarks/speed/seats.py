@@ -9,7 +9,7 @@ import time
 import tomlkit
 
 from benchmarks.speed.harness import bench, cpu_seconds, own_table, peak_mb, percentile, wait_until
-from heartbeatd.units import MINUTE
+from heartbeatd.base.units import MINUTE
 
 KINDS = ("gmail", "calendar", "github", "slack")
 

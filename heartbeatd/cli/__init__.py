@@ -9,11 +9,11 @@ import typer
 
 from heartbeatd.cli.common import Refused
 from heartbeatd.config.files import ConfigError
-from heartbeatd.store.files import StateError
+from heartbeatd.store.database import StateError
 
 _MISUSE, _BAD_CONFIG = 2, 78
 _MODULES = (
-    *("setup", "trying", "running", "browse", "history", "dashboard", "steer"),
+    *("setup", "try_source", "running", "browse", "history", "dashboard", "steer"),
     *("report", "tune", "price", "replay"),
 )
 """Each has an `app` with its commands. The help lists them in this order."""

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from heartbeatd.base.text import cut, dollars, relative, span
 from heartbeatd.cli.common import (
     LARGEST_NUMBER,
     ConfigOption,
@@ -21,17 +22,16 @@ from heartbeatd.cli.common import (
     state_dir,
 )
 from heartbeatd.cli.output import print_json, print_table, wrapped
+from heartbeatd.domain import VerdictName
 from heartbeatd.reports.items import Listed, list_items, story
 from heartbeatd.reports.journal import read_journal
 from heartbeatd.reports.status import SourceStatus, Status, assess
 from heartbeatd.reports.times import zone_of
 from heartbeatd.store.browse import ItemFilter, active_sources
-from heartbeatd.store.files import daemon_pid, open_for_command
-from heartbeatd.store.queue import VerdictName
-from heartbeatd.words import cut, dollars, relative, span
+from heartbeatd.store.database import daemon_pid, open_for_command
 
 app = typer.Typer()
-_MOST_TEXT = 1500
+_MAX_TEXT = 1500
 Limit = Annotated[int, typer.Option("--limit", "-n", min=0, max=LARGEST_NUMBER, help="0 shows all.")]
 
 
@@ -91,7 +91,7 @@ def why(id: ItemId, config: ConfigOption = None, json: JsonOption = False) -> No
     print(wrapped(f"From {origin} {found.source}, for seat {found.seat}"))
     print(f"{found.url}\n" if found.url else "")
     if found.text:
-        print(wrapped(cut(found.text, _MOST_TEXT), indent=2), end="\n\n")
+        print(wrapped(cut(found.text, _MAX_TEXT), indent=2), end="\n\n")
     steps = found.steps
     rows = [(f"{s.at:%b %d %H:%M:%S}", s.gate, s.decision, dollars(s.cost_usd)) for s in steps]
     notes = {number: step.reason for number, step in enumerate(steps)}

@@ -13,9 +13,9 @@ from typing import Annotated, Any
 
 import typer
 
+from heartbeatd.base.text import unknown
 from heartbeatd.config.files import ConfigError, find_config, find_state_dir
-from heartbeatd.store.files import DATABASE, daemon_pid, open_for_command
-from heartbeatd.words import unknown
+from heartbeatd.store.database import DATABASE, daemon_pid, open_for_command
 
 SET_UP = "Set up"
 LARGEST_NUMBER = 2**62
@@ -96,7 +96,7 @@ def signal_daemon(state: Path, which: signal.Signals) -> bool:
 
 
 def seconds(text: str, option: str) -> float:
-    from heartbeatd.config.fields import parse_duration
+    from heartbeatd.base.fields import parse_duration
 
     try:
         return parse_duration(text).total_seconds()
@@ -121,6 +121,6 @@ def answer_option(metavar: str, help: str) -> Any:
 
 
 def silence_libraries() -> None:
-    from heartbeatd.logs import set_up_logs
+    from heartbeatd.base.logs import set_up_logs
 
     set_up_logs("auto", "warning")

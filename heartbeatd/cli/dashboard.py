@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 
 import typer
 
+from heartbeatd.base.units import HOUR
 from heartbeatd.cli.common import ConfigOption, ItemId, Refused, database, no_such_item
 from heartbeatd.config.files import find_config
 from heartbeatd.reports.items import give_feedback
-from heartbeatd.store import passes
-from heartbeatd.store.files import daemon_pid, transaction
-from heartbeatd.units import HOUR
+from heartbeatd.store.database import daemon_pid, transaction
+from heartbeatd.web import tokens
 
 app = typer.Typer()
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -33,21 +33,21 @@ def dashboard(
     if not daemon.listen:
         raise Refused(f'the dashboard is off; add listen = "127.0.0.1:8787" to [daemon] in {loaded.path}')
     try:
-        if not (token := passes.read_token(state)):
+        if not (token := tokens.read_token(state)):
             raise Refused("the dashboard has not started yet; start heartbeatd, then ask again")
-        token = passes.new_token(state) if rotate else token
+        token = tokens.new_token(state) if rotate else token
     except OSError as error:
         raise Refused(
-            f"cannot use {state / passes.TOKEN_FILE} ({error.strerror}); "
+            f"cannot use {state / tokens.TOKEN_FILE} ({error.strerror}); "
             "run this as the daemon's user, or with sudo"
         ) from None
     if rotate:
         print("Every earlier session, link and metrics token has ended.", file=sys.stderr)
     if metrics:
-        return print(passes.metrics_pass(token))
+        return print(tokens.metrics_pass(token))
     host = _ANY_ADDRESS.get(daemon.listen.host, daemon.listen.host)
     base = daemon.public_url or f"http://{f'[{host}]' if ':' in host else host}:{daemon.listen.port}"
-    print(f"{base.rstrip('/')}/login?token={passes.owner_pass(token, time.time() + HOUR)}")
+    print(f"{base.rstrip('/')}/login?token={tokens.owner_pass(token, time.time() + HOUR)}")
     stopped = "" if daemon_pid(state) else " Start heartbeatd first: it is not running."
     return print(f"The link works for an hour, and opens every seat's items.{stopped}", file=sys.stderr)
 

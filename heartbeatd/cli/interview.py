@@ -10,6 +10,8 @@ from pathlib import Path
 
 import typer
 
+from heartbeatd.base.programs import Program
+from heartbeatd.base.text import counted, dollars, printable
 from heartbeatd.cli.common import Refused
 from heartbeatd.cli.output import wrapped
 from heartbeatd.cli.trial import describe
@@ -20,10 +22,8 @@ from heartbeatd.hire import recipes
 from heartbeatd.hire.brief import QUESTIONS, Brief, tidied
 from heartbeatd.hire.draft import Draft, Invalid, checked, composed
 from heartbeatd.hire.drafting import draft_with, drafter
-from heartbeatd.programs import Program
 from heartbeatd.trial.gather import PAUSE, RECENT, try_source
 from heartbeatd.trial.signals import run_until_signalled
-from heartbeatd.words import counted, dollars, printable
 
 
 def hire(brief: Brief, config: Config, seat: Seat, *, recipe: str | None, yes: bool) -> None:

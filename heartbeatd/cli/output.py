@@ -10,7 +10,7 @@ from datetime import date
 import typer
 from rich.cells import cell_len, set_cell_size
 
-from heartbeatd.words import printable
+from heartbeatd.base.text import printable
 
 _COLOURS = {
     **dict.fromkeys(("ok", "rule", "triage", "needed", "delivered"), "green"),

@@ -12,16 +12,16 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from heartbeatd.base.text import counted, span
+from heartbeatd.base.units import DAY
 from heartbeatd.cli.common import ConfigOption, JsonOption, Refused, database, require_known, seconds
 from heartbeatd.cli.output import print_json, print_table, wrapped
-from heartbeatd.cost import terms
-from heartbeatd.cost.assumptions import MONTH_DAYS, Assumptions
-from heartbeatd.cost.tariff import Tariff, tariff
-from heartbeatd.cost.terms import PricedModel
+from heartbeatd.reports import terms
+from heartbeatd.reports.assumptions import MONTH_DAYS, Assumptions
 from heartbeatd.reports.measured import Measured, measure
 from heartbeatd.reports.period import last_days, today
-from heartbeatd.units import DAY
-from heartbeatd.words import counted, span
+from heartbeatd.reports.tariff import Tariff, tariff
+from heartbeatd.reports.terms import PricedModel
 
 app = typer.Typer()
 _INTERVALS = ("15m", "30m", "1h", "3h", "6h")
@@ -124,7 +124,7 @@ def price(
     ] = None,
 ) -> None:
     """Work out what polling costs, with and without gates. It needs no config."""
-    from heartbeatd.cost import model as policies
+    from heartbeatd.reports import cost_model as policies
 
     lengths = [_interval(text) for text in intervals or _INTERVALS]
     flags = {field.name: context.params[field.name] for field in fields(Assumptions)}
@@ -185,7 +185,7 @@ def _priced(
     named: Mapping[str, str | None], stored: Mapping[str, PricedModel], own: Sequence[str], seat: Assumptions
 ) -> dict[str, PricedModel]:
     from heartbeatd.config.backends import Price
-    from heartbeatd.cost.prices import Prices
+    from heartbeatd.llm.prices import Prices
 
     overrides = {name: Price(**rates) for name, rates in map(_own_price, own)}
     prices, models = Prices(overrides), {}

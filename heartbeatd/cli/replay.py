@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from heartbeatd.base.text import counted, dollars, span, unknown
+from heartbeatd.base.units import DAY
 from heartbeatd.cli.common import ConfigOption, JsonOption, Refused, seconds
 from heartbeatd.cli.output import print_json, print_table, wrapped
 from heartbeatd.config.files import find_config
-from heartbeatd.cost.assumptions import MONTH_DAYS
-from heartbeatd.units import DAY
-from heartbeatd.words import counted, dollars, span, unknown
+from heartbeatd.reports.assumptions import MONTH_DAYS
 
 if TYPE_CHECKING:
     from heartbeatd.replay.bill import Bill
@@ -54,7 +54,7 @@ def replay(
     from rich.progress import Progress
 
     from heartbeatd.config.load import load_config
-    from heartbeatd.cost.prices import Prices
+    from heartbeatd.llm.prices import Prices
     from heartbeatd.replay.backtest import backtest, likely_bill
     from heartbeatd.replay.caveats import caveats
     from heartbeatd.replay.files import read_trace

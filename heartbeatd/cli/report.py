@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from heartbeatd.base.text import counted, dollars
 from heartbeatd.cli.common import (
     ConfigOption,
     DaysOption,
@@ -18,18 +19,16 @@ from heartbeatd.cli.common import (
     require_known,
 )
 from heartbeatd.cli.output import print_json, print_table, wrapped
-from heartbeatd.cost import terms
-from heartbeatd.reports import costs
+from heartbeatd.reports import costs, terms
 from heartbeatd.reports.costs import Line, Report
 from heartbeatd.reports.period import Period, last_days, today
 from heartbeatd.reports.rates import FEWEST_AUDITS, percent
 from heartbeatd.reports.times import zone_of
 from heartbeatd.store import totals
 from heartbeatd.store.totals import Key
-from heartbeatd.words import counted, dollars
 
 app = typer.Typer()
-_MOST_LINES = 10
+_MAX_LINES = 10
 
 
 @app.command(rich_help_panel="Costs")
@@ -57,7 +56,7 @@ def report(
         period = last_days(db, last, days, one_seat=seat is not None)
         if since and (period := Period(moment(since, "--since", zone).date(), last)).since > last:
             raise typer.BadParameter(f"{period.since} is after the last day, {last}", param_hint="--since")
-        found = costs.report(db, period, seat=seat, source=source, most=None if json or by else _MOST_LINES)
+        found = costs.report(db, period, seat=seat, source=source, most=None if json or by else _MAX_LINES)
     if json:
         return print_json({name: value for name, value in vars(found).items() if name != "left_out"})
     about = "".join(f", {what} {name}" for what, name in (("seat", seat), ("source", source)) if name)

@@ -11,8 +11,8 @@ import typer
 from heartbeatd.cli.common import ConfigOption, JsonOption, Refused, signal_daemon, state_dir
 from heartbeatd.cli.output import print_json
 from heartbeatd.config.files import find_config
-from heartbeatd.store import marks
-from heartbeatd.store.files import open_for_command
+from heartbeatd.store import kv
+from heartbeatd.store.database import open_for_command
 
 app = typer.Typer()
 _RELOAD_PATIENCE = 60
@@ -34,9 +34,9 @@ def run(
 ) -> None:
     """Stand watch."""
     signal.signal(signal.SIGHUP, lambda *_: None)  # a reload during start-up must not end it
+    from heartbeatd.base.logs import set_up_logs
     from heartbeatd.config.load import load_config
     from heartbeatd.daemon import process
-    from heartbeatd.logs import set_up_logs
 
     set_up_logs(log_format, log_level)
     succeeded = process.run(load_config(find_config(config)), once=once)
@@ -51,7 +51,7 @@ def reload(config: ConfigOption = None, json: JsonOption = False) -> None:
     if not signal_daemon(state, signal.SIGHUP):
         raise Refused("heartbeatd is not running; start it, or validate the config with `heartbeatd check`")
     with open_for_command(state) as db:
-        while not (result := marks.get(db, marks.DAEMON, "reload")) or result["at"] < asked_at:
+        while not (result := kv.get(db, kv.DAEMON, "reload")) or result["at"] < asked_at:
             if time.time() > asked_at + _RELOAD_PATIENCE:
                 raise Refused("the daemon did not answer; see its log")
             time.sleep(0.02)

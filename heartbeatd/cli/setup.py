@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from heartbeatd.base.errors import Failure
+from heartbeatd.base.text import unknown
 from heartbeatd.cli.common import (
     SET_UP,
     ConfigOption,
@@ -21,8 +23,6 @@ from heartbeatd.cli.common import (
 )
 from heartbeatd.cli.output import print_json
 from heartbeatd.config.files import ConfigError, find_config, read_text
-from heartbeatd.errors import Failure
-from heartbeatd.words import unknown
 
 if TYPE_CHECKING:
     from heartbeatd.setup.questions import Question

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from heartbeatd.base.text import counted, span
 from heartbeatd.cli.common import (
     LARGEST_NUMBER,
     ConfigOption,
@@ -21,9 +22,8 @@ from heartbeatd.cli.common import (
 )
 from heartbeatd.store import browse, retention, steering
 from heartbeatd.store.browse import seat_names
-from heartbeatd.store.files import daemon_pid, open_for_command, transaction
+from heartbeatd.store.database import daemon_pid, open_for_command, transaction
 from heartbeatd.store.steering import Snooze
-from heartbeatd.words import counted, span
 
 app = typer.Typer()
 seats = typer.Typer(help="Manage a seat's data.", no_args_is_help=True)

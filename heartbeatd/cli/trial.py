@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterator
 
+from heartbeatd.base.text import counted, cut, relative, span
 from heartbeatd.cli.output import wrapped
 from heartbeatd.trial.gather import Judged, Run, Trial
 from heartbeatd.trial.unstable import Unstable
-from heartbeatd.words import counted, cut, relative, span
 
 _OUTCOMES = {"rule": "wakes", "triage": "wakes", "sleep": "sleeps", "ignore": "ignored", None: "to triage"}
-_MOST_LINES = 12
+_MAX_LINES = 12
 _SAMPLE_LINES = 2
 
 
@@ -27,10 +27,10 @@ def _lines(trial: Trial, pause: float, recent: float) -> Iterator[str]:
         yield f"\n{heading}: {_count(run) if run.count else quiet}"
         yield from _gate(run, in_full=first or run.reading != trial.runs[0].reading)
         for item in run.items:
-            yield from _item(item, 0 if trial.unstable and not first else _MOST_LINES)
+            yield from _item(item, 0 if trial.unstable and not first else _MAX_LINES)
         if first and trial.content is not None and not run.items:
             yield "  It compares this:" if trial.content else "  The content is empty."
-            yield from _excerpt(trial.content, _MOST_LINES)
+            yield from _excerpt(trial.content, _MAX_LINES)
     if trial.unstable:
         yield from _unstable(trial.unstable)
     if sample := trial.sample:
@@ -57,7 +57,7 @@ def _gate(run: Run, *, in_full: bool) -> Iterator[str]:
             )
         if in_full and not run.items and (rows := reading.nearest or reading.detail):
             yield "  The nearest rows:"
-            yield from _excerpt(rows, _MOST_LINES)
+            yield from _excerpt(rows, _MAX_LINES)
     if run.notice:
         yield wrapped(run.notice, 2)
 
@@ -73,7 +73,7 @@ def _item(item: Judged, most_lines: int) -> Iterator[str]:
 
 def _unstable(unstable: Unstable) -> Iterator[str]:
     yield f"\nThe two runs differ: {unstable.summary}"
-    yield from _excerpt("\n".join(unstable.lines), 2 * _MOST_LINES)
+    yield from _excerpt("\n".join(unstable.lines), 2 * _MAX_LINES)
     yield ""
     if not unstable.toml:
         yield wrapped("No narrow `volatile` pattern hides this. If it is not news, pick less of the content.")

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from heartbeatd.base.text import dollars
 from heartbeatd.cli.common import ConfigOption, DaysOption, JsonOption, Refused, database, require_known
 from heartbeatd.cli.output import print_json, print_table, wrapped
 from heartbeatd.config.files import ConfigError, find_config
@@ -13,7 +14,6 @@ from heartbeatd.reports.period import last_days, today
 from heartbeatd.reports.suggestions import Suggestion, still_open, suggest
 from heartbeatd.reports.tuning import Option, Tuning, followers, tuning
 from heartbeatd.store.browse import seat_names
-from heartbeatd.words import dollars
 
 app = typer.Typer()
 

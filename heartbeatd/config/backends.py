@@ -1,16 +1,76 @@
 """The keys that choose a model backend, shared by `[triage]`, `[agent]` and `[audit]`."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from heartbeatd.config.fields import Duration, Table, WebUrl
-from heartbeatd.config.secrets import MostlySettings, Secret
-from heartbeatd.programs import Program
+from heartbeatd.base.fields import Duration, Table, WebUrl
+from heartbeatd.base.programs import Program
+from heartbeatd.base.secrets import MostlySettings, Secret
 
-TOOL_LESS = ("anthropic", "openai", "claude-code")
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What a kind of backend needs and can do. Code asks this, and never tests `kind` itself."""
+
+    backend: str = ""
+    """Its class, in `heartbeatd.llm.backends`. Empty for a kind that calls nothing."""
+    needs: Mapping[str, str] = field(default_factory=dict)
+    """The keys that it requires, each with an example."""
+    tool_less: bool = False
+    """Whether all that it can do is answer."""
+    billed_by_token: bool = False
+    """Whether a call's worst case can be priced beforehand, given the model's price."""
+    on_subscription: bool = False
+    """Whether its calls are already paid for, so that the dollar caps ignore them."""
+    caches: bool = False
+    """Whether heartbeatd controls its prompt cache."""
+    runs_claude: bool = False
+    """Whether `model` defaults to a Claude model."""
+    key_variable: str = ""
+    """The environment variable that holds its key, if neither `api_key` nor `base_url` is set."""
+    program: str = ""
+    """What it runs if `command` is not set."""
+
+    @property
+    def is_called(self) -> bool:
+        return bool(self.backend)
+
+    @property
+    def can_act(self) -> bool:
+        return self.is_called and not self.tool_less
+
+
+KINDS = {
+    "none": Traits(),
+    "builtin": Traits(),
+    "anthropic": Traits(
+        backend="anthropic:Anthropic",
+        tool_less=True,
+        billed_by_token=True,
+        caches=True,
+        runs_claude=True,
+        key_variable="ANTHROPIC_API_KEY",
+    ),
+    "openai": Traits(
+        backend="openai:OpenAI",
+        needs={"model": '"qwen3:8b"', "base_url": '"http://localhost:11434/v1"'},
+        tool_less=True,
+        billed_by_token=True,
+    ),
+    "claude-code": Traits(
+        backend="claude_code:ClaudeCode",
+        tool_less=True,
+        on_subscription=True,
+        runs_claude=True,
+        program="claude",
+    ),
+    "command": Traits(backend="command:Command", needs={"command": '["./agent.sh"]'}),
+    "webhook": Traits(backend="webhook:Webhook", needs={"url": '"http://localhost:18789/hooks/agent"'}),
+}
 
 
 class BackendConfig(Table):
@@ -27,14 +87,14 @@ class BackendConfig(Table):
     style: Literal["plain", "openclaw", "hermes"] = "plain"
 
     @property
-    def tool_less(self) -> bool:
-        """Whether all that it can do is answer."""
-        return self.kind in TOOL_LESS
+    def traits(self) -> Traits:
+        return KINDS[self.kind]
 
     @property
-    def billed_by_token(self) -> bool:
-        """Whether a call's worst case can be priced beforehand, given the model's price."""
-        return self.kind in ("anthropic", "openai")
+    def key(self) -> Secret | None:
+        """The API key. The one in the environment goes to the kind's own service, and to no other host."""
+        variable = "" if self.base_url else self.traits.key_variable
+        return self.api_key or (Secret("env", variable) if variable else None)
 
     @property
     def connection(self) -> Hashable:
@@ -46,14 +106,9 @@ class BackendConfig(Table):
 
     @model_validator(mode="after")
     def _has_what_its_kind_needs(self) -> Self:
-        if self.kind == "command" and self.command is None:
-            raise ValueError('kind "command" needs `command`, such as ["./agent.sh"]')
-        if self.kind == "webhook" and self.url is None:
-            raise ValueError('kind "webhook" needs `url`, such as "http://localhost:18789/hooks/agent"')
-        if self.kind == "openai" and "model" not in self.model_fields_set:
-            raise ValueError('kind "openai" needs `model`, such as "qwen3:8b"')
-        if self.kind == "openai" and self.base_url is None:
-            raise ValueError('kind "openai" needs `base_url`, such as "http://localhost:11434/v1"')
+        for key, example in self.traits.needs.items():
+            if key not in self.model_fields_set or getattr(self, key) is None:
+                raise ValueError(f'kind "{self.kind}" needs `{key}`, such as {example}')
         return self
 
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from heartbeatd.config.model import DEFAULT_SEAT, Config, Seat
 
-_MOST_NAMED = 8
+_MAX_NAMED = 8
 
 
 def describe_changes(old: Config, new: Config) -> list[str]:
@@ -41,8 +41,8 @@ def _members(
     }
     lines = []
     for verb, names in groups.items():
-        lines += [f"{verb} {noun} {name}" for name in names[:_MOST_NAMED]]
-        lines += [f"{verb} {len(names) - _MOST_NAMED} more {noun}s"] * (len(names) > _MOST_NAMED)
+        lines += [f"{verb} {noun} {name}" for name in names[:_MAX_NAMED]]
+        lines += [f"{verb} {len(names) - _MAX_NAMED} more {noun}s"] * (len(names) > _MAX_NAMED)
     return lines
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import platformdirs
 
-from heartbeatd.units import MIB
+from heartbeatd.base.units import MIB
 
 SYSTEM_CONFIG = Path("/etc/heartbeatd/config.toml")
 SYSTEM_STATE = Path("/var/lib/heartbeatd")

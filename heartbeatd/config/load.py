@@ -11,8 +11,9 @@ import tzlocal
 from pydantic import ValidationError
 
 from heartbeatd.adapter import Adapter, Settings
+from heartbeatd.base.fields import Table
+from heartbeatd.base.text import unknown
 from heartbeatd.config.backends import BackendConfig, Price
-from heartbeatd.config.fields import Table
 from heartbeatd.config.files import (
     ConfigError,
     ConfigFile,
@@ -25,7 +26,6 @@ from heartbeatd.config.kinds import adapter_type, installed_kinds, is_pushed_to
 from heartbeatd.config.model import DEFAULT_SEAT, Config, Seat, Source
 from heartbeatd.config.problems import Problems
 from heartbeatd.config.tables import Agent, Audit, Budget, Daemon, Notify, Route, Rules, SourceKeys, Triage
-from heartbeatd.words import unknown
 
 TableT = TypeVar("TableT", bound=Table)
 
@@ -245,7 +245,7 @@ def _inherited(name: str, base: Table, own: dict[str, Any]) -> dict[str, Any]:
     """What a seat takes from a top-level table: nothing personal, and no key meant for another backend."""
     withheld = _PERSONAL.get(name, set())
     if isinstance(base, BackendConfig):
-        acts_for_the_owner = name == "agent" and base.kind in ("command", "webhook")
+        acts_for_the_owner = name == "agent" and base.traits.can_act
         if acts_for_the_owner or str(own.get("kind", base.kind)).strip().lower() != base.kind:
             withheld = withheld | _BACKEND_KEYS
         elif any(key in own and own[key] != getattr(base, key) for key in ("base_url", "command")):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import time, tzinfo
+from datetime import datetime, time, tzinfo
 from pathlib import Path
 
 from heartbeatd.adapter import Settings
@@ -28,15 +28,15 @@ class Seat:
     @property
     def auditor(self) -> BackendConfig | None:
         """Who judges sampled sleeps. Never an agent that can act."""
-        if self.audit.kind != "none":
+        if self.audit.traits.is_called:
             return self.audit
-        return self.agent if self.agent.tool_less else None
+        return self.agent if self.agent.traits.tool_less else None
 
     @property
     def digest(self) -> time | None:
         """Unless the owner says otherwise, sleeps that no model checks are listed each morning."""
         if self.notify.digest is None:
-            checked = self.triage.kind != "builtin" and self.auditor and self.audit.rate
+            checked = self.triage.traits.is_called and self.auditor and self.audit.rate
             return None if checked else time(8)
         return self.notify.digest or None
 
@@ -68,3 +68,7 @@ class Config:
     @property
     def path(self) -> Path:
         return self.files[0].path
+
+    def day(self, now: float) -> str:
+        """Return the date in the configured zone, by which budgets and counters are kept."""
+        return datetime.fromtimestamp(now, self.zone).date().isoformat()

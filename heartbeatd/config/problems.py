@@ -7,10 +7,10 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from heartbeatd.base.text import unknown
 from heartbeatd.config.files import ConfigError
-from heartbeatd.words import unknown
 
-_MOST_SHOWN = 20
+_MAX_SHOWN = 20
 _EXPECTED = {
     "bool": "true or false",
     "dict": "a table",
@@ -44,8 +44,8 @@ class Problems:
 
     def raise_any(self) -> None:
         lines = list(self._lines)
-        if len(lines) > _MOST_SHOWN:
-            lines[_MOST_SHOWN:] = [f"and {len(lines) - _MOST_SHOWN} more"]
+        if len(lines) > _MAX_SHOWN:
+            lines[_MAX_SHOWN:] = [f"and {len(lines) - _MAX_SHOWN} more"]
         if lines:
             raise ConfigError("\n".join(lines))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import tomlkit
 
-from heartbeatd.words import HIDDEN, SECRET_WORD
+from heartbeatd.base.text import HIDDEN, SECRET_WORD
 
 _SECRET_NAME = rf"[\w-]*(?:{SECRET_WORD}|api[_-]key)[\w-]*"
 _EMBEDDED = re.compile(

@@ -7,11 +7,11 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
-from heartbeatd.config.backends import BackendConfig
-from heartbeatd.config.fields import ConfigPath, Duration, OneOrMany, Table, WebUrl, parse_duration
-from heartbeatd.config.secrets import Secret
+from heartbeatd.base.fields import ConfigPath, Duration, OneOrMany, Table, WebUrl, parse_duration
+from heartbeatd.base.secrets import Secret
+from heartbeatd.base.units import DAY, MINUTE
+from heartbeatd.config.backends import KINDS, BackendConfig
 from heartbeatd.config.times import Cron, DigestTime, Quiet, Seconds, ZoneName
-from heartbeatd.units import DAY, MINUTE
 
 DEFAULT_RUBRIC = "It needs a reply, a decision or an action within 24 hours, or it sets a deadline."
 
@@ -97,8 +97,8 @@ class _Gate(BackendConfig):
             stray := sorted(keys.keys() & {"api_key", "base_url", "command", "model", "url"})
         ):
             raise ValueError(f'`{stray[0]}` has no effect without a `kind`, such as kind = "anthropic"')
-        claude = str(keys.get("kind")).strip().lower() in ("anthropic", "claude-code")
-        return {"model": cls.claude_model} | keys if claude else keys
+        traits = KINDS.get(str(keys.get("kind")).strip().lower())
+        return {"model": cls.claude_model} | keys if traits and traits.runs_claude else keys
 
 
 class Triage(_Gate):

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BeforeValidator, PlainValidator
 
-from heartbeatd.config.fields import parse_duration
+from heartbeatd.base.fields import parse_duration
 
 
 def _time_of_day(value: object) -> time:

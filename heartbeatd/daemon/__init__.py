@@ -1,1 +1,1 @@
-"""The running daemon: its agenda, the stages that move items along, and the process around them."""
+"""The process around the pipeline: start-up, signals, reloading, the listener and systemd."""

@@ -4,22 +4,26 @@ from collections.abc import Iterator
 from sqlite3 import Connection
 
 from heartbeatd.config.model import Config
-from heartbeatd.cost import terms
-from heartbeatd.cost.prices import Prices
-from heartbeatd.cost.tariff import tariff
-from heartbeatd.cost.terms import PricedModel, Terms
-from heartbeatd.models.prompts import agent_system, triage_prompt
-from heartbeatd.store import configs, marks
+from heartbeatd.llm.prices import Prices
+from heartbeatd.llm.prompts import agent_system, triage_prompt
+from heartbeatd.reports import terms
+from heartbeatd.reports.tariff import tariff
+from heartbeatd.reports.terms import PricedModel, Terms
+from heartbeatd.store import configs, kv
 
 
 def remember(db: Connection, config: Config, changes: list[str], now: float) -> int:
     """Returns the config's version."""
-    marks.put(db, marks.DAEMON, "timezone", config.daemon.timezone)
-    marks.put(db, marks.DAEMON, "seats", list(config.seats))
-    marks.put(db, marks.DAEMON, "reload", None)
+    kv.put(db, kv.DAEMON, "timezone", config.daemon.timezone)
+    kv.put(db, kv.DAEMON, "seats", list(config.seats))
+    kv.put(db, kv.DAEMON, "reload", None)
     for seat, its_terms in _terms(config):
         terms.save(db, seat, its_terms)
-    return configs.record(db, config.files, changes, now)
+    files = [
+        configs.StoredFile(str(file.path), file.raw, sorted(file.secrets), list(file.tables.get("seats", ())))
+        for file in config.files
+    ]
+    return configs.record(db, files, changes, now)
 
 
 def _terms(config: Config) -> Iterator[tuple[str, Terms]]:
@@ -35,12 +39,12 @@ def _terms(config: Config) -> Iterator[tuple[str, Terms]]:
         shared = (instructions + len(seat.shared_context)) // 4
         prefix = shared + (brief + len(seat.context)) // 4
         rubric = len(triage_prompt(seat, seat.triage.rubric, "", "", 0).system[0].text) // 4
-        has_agent = seat.agent.kind != "none"
+        has_agent = seat.agent.traits.is_called
         yield (
             name,
             Terms(
                 agent=priced(seat.agent.model, prefix) if has_agent else None,
-                triage=priced(seat.triage.model, rubric) if seat.triage.kind != "builtin" else None,
+                triage=priced(seat.triage.model, rubric) if seat.triage.traits.is_called else None,
                 simple=priced(seat.agent.simple_model, prefix) if has_agent else None,
                 prefix_tokens=prefix,
                 shared_tokens=shared,

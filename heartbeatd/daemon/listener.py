@@ -3,11 +3,11 @@
 from contextlib import AsyncExitStack
 from importlib import import_module
 
+from heartbeatd.base.threads import in_thread
 from heartbeatd.config.files import ConfigError
 from heartbeatd.config.model import Config
 from heartbeatd.config.tables import Address
-from heartbeatd.daemon.pipeline import Pipeline
-from heartbeatd.threads import in_thread
+from heartbeatd.pipeline.wiring import Pipeline
 
 
 class Listener:
@@ -36,8 +36,8 @@ class Listener:
         await self._server.aclose()
         self._address = None
         if address:
-            await in_thread(lambda: import_module("heartbeatd.web"))
-            from heartbeatd.web import serving
+            await in_thread(lambda: import_module("heartbeatd.web.server"))
+            from heartbeatd.web.server import serving
 
             await self._server.enter_async_context(serving(self._pipeline, address))
             self._address = address

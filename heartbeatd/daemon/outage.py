@@ -1,17 +1,18 @@
 """A full disk or a locked database stops the outbox too, so this tells the owner past it."""
 
+import math
 from collections.abc import Collection
 from contextlib import suppress
 
 import anyio
 
+from heartbeatd.base.errors import Failure
+from heartbeatd.base.logs import log
+from heartbeatd.base.secrets import Secret
+from heartbeatd.base.units import DAY, MINUTE
 from heartbeatd.config.model import DEFAULT_SEAT
-from heartbeatd.config.secrets import Secret
-from heartbeatd.daemon.runtime import Runtime
-from heartbeatd.errors import Failure
-from heartbeatd.logs import log
 from heartbeatd.notify.send import send
-from heartbeatd.units import DAY, MINUTE
+from heartbeatd.pipeline.runtime import Runtime
 
 _TELL_AFTER = MINUTE
 _OVER_AFTER = 30
@@ -20,10 +21,10 @@ _OVER_AFTER = 30
 class Outage:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._since = self._last_seen = self._told_at = 0.0
+        self._since = self._last_seen = self._told_at = -math.inf
 
     async def wait_out(self, why: str) -> None:
-        now = self._runtime.clock.now()
+        now = self._runtime.clock.monotonic()
         if now - self._last_seen > _OVER_AFTER:
             self._since = now
             log.error("store_failing", why=why)

@@ -1,27 +1,31 @@
 """The process around the pipeline: the lock, signals, systemd, and a bounded exit."""
 
+import ctypes
 import gc
 import os
+import resource
 import signal
+import sys
 import threading
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import TextIO
 
 import anyio
 
+from heartbeatd.base.errors import innermost
+from heartbeatd.base.logs import log
 from heartbeatd.config.model import Config
 from heartbeatd.daemon.accepted import remember
-from heartbeatd.daemon.interpreter import tune_interpreter
 from heartbeatd.daemon.listener import Listener
 from heartbeatd.daemon.outage import Outage
-from heartbeatd.daemon.pipeline import Pipeline
 from heartbeatd.daemon.reloader import Reloader, summary
 from heartbeatd.daemon.systemd import feed_watchdog, tell_systemd
-from heartbeatd.errors import innermost
-from heartbeatd.logs import log
+from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store.connection import open_store
-from heartbeatd.store.files import StateError, claim
+from heartbeatd.store.database import StateError, claim
 
+_M_ARENA_MAX = -8  # from <malloc.h>
 _GRACE = 3
 _LAST_MOMENT = 4.5
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1)
@@ -29,7 +33,7 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1)
 
 def run(config: Config, *, once: bool) -> bool:
     """Says whether all went well. Raises `StateError`."""
-    tune_interpreter()
+    _tune_interpreter()
     with claim(config.state_dir) as lock:
         try:
             return anyio.run(_run, config, lock, once)
@@ -52,12 +56,12 @@ async def _run(config: Config, lock: TextIO, once: bool) -> bool:
                 tasks.start_soon(_obey, signals, pipeline, reloader, tasks.cancel_scope)
                 _announce(config, None if once else lock)
                 if once:
-                    await pipeline.agenda.drain()
+                    await pipeline.scheduler.drain()
                 else:
                     store.wait_out = Outage(pipeline.runtime).wait_out
                     tasks.start_soon(reloader.watch)
                     tasks.start_soon(feed_watchdog, store)
-                    await pipeline.agenda.serve(_GRACE)
+                    await pipeline.scheduler.serve(_GRACE)
                 tasks.cancel_scope.cancel()
             await listener.aclose()
             await pipeline.aclose()
@@ -94,7 +98,19 @@ async def _obey(
             timer = threading.Timer(_LAST_MOMENT, os._exit, [int(runtime.once)])
             timer.daemon = True
             timer.start()
-            pipeline.agenda.stop()
+            pipeline.scheduler.stop()
             if runtime.once:
                 runtime.failed = True
                 work.cancel()
+
+
+def _tune_interpreter() -> None:
+    """Suit the interpreter to months of running with thousands of sources."""
+    with suppress(OSError, ValueError):  # each source holds a socket
+        most_files = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 65536)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # glibc would give each thread a heap of its own, and each heap keeps the most that it ever needed.
+    with suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    sys.setswitchinterval(0.001)  # a thread that parses a page or a config must not hold up the loop
+    gc.set_threshold(10_000)  # at the default, a tenth of the CPU goes on sifting polls that are in flight

@@ -1,27 +1,27 @@
 """Reloads the config on request or when one of its files is saved: validate, build, then swap once."""
 
-import math
 import time
 from contextlib import suppress
 from sqlite3 import Connection
 
 import anyio
 
+from heartbeatd.base.clock import Timer
+from heartbeatd.base.errors import unexpected
+from heartbeatd.base.logs import log
+from heartbeatd.base.text import counted, one_line
+from heartbeatd.base.threads import in_thread
+from heartbeatd.base.units import MINUTE
 from heartbeatd.config.changes import describe_changes
 from heartbeatd.config.files import ConfigError, included_paths
 from heartbeatd.config.load import load_config
 from heartbeatd.config.model import DEFAULT_SEAT, Config
 from heartbeatd.daemon.accepted import remember
 from heartbeatd.daemon.listener import Listener
-from heartbeatd.daemon.pipeline import Pipeline
 from heartbeatd.daemon.systemd import tell_systemd
-from heartbeatd.errors import unexpected
-from heartbeatd.logs import log
-from heartbeatd.store import marks
-from heartbeatd.store.troubles import Subject
-from heartbeatd.threads import in_thread
-from heartbeatd.units import MINUTE
-from heartbeatd.words import counted, one_line
+from heartbeatd.pipeline.wiring import Pipeline
+from heartbeatd.store import kv
+from heartbeatd.store.failures import Subject
 
 _LOOK_EVERY = 1
 _LONGER_PER_FILE = 0.004
@@ -41,7 +41,7 @@ class Reloader:
         self._runtime = pipeline.runtime
         self._requested = anyio.Event()
         self._refusal: str | None = None
-        self._tell_at = math.inf
+        self._tell_after: Timer | None = None
 
     def request(self) -> None:
         self._requested.set()
@@ -85,11 +85,11 @@ class Reloader:
 
     async def _refuse(self, why: str, started: float, *, asked: bool) -> None:
         """An owner who has saved and walked away is told, but not one who is still editing."""
-        now, changed = self._runtime.clock.now(), why != self._refusal
+        changed = why != self._refusal
         if changed:
-            self._refusal, self._tell_at = why, now + _TELL_REFUSED_AFTER
-        if now >= self._tell_at:
-            self._tell_at = math.inf
+            self._refusal, self._tell_after = why, Timer(self._runtime.clock, _TELL_REFUSED_AFTER)
+        if self._tell_after and not self._tell_after.remaining:
+            self._tell_after = None
             advice = f"the saved config is not in use, and would stop a restart: {why}"
             await self._pipeline.health.notice(DEFAULT_SEAT, Subject("config"), advice)
         if asked or changed:
@@ -112,7 +112,7 @@ def summary(config: Config) -> str:
 
 
 def _mark(db: Connection, at: float, *, accepted: bool, detail: str) -> None:
-    marks.put(db, marks.DAEMON, "reload", {"at": at, "accepted": accepted, "detail": detail})
+    kv.put(db, kv.DAEMON, "reload", {"at": at, "accepted": accepted, "detail": detail})
 
 
 def _successor(old: Config) -> tuple[Config, list[str]]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import anyio
 
-from heartbeatd.store import marks
+from heartbeatd.store import kv
 from heartbeatd.store.connection import Store
 
 
@@ -22,6 +22,6 @@ def tell_systemd(*assignments: str) -> None:
 async def feed_watchdog(store: Store) -> None:
     """For as long as the event loop turns and the database answers, whatever the sources do."""
     while microseconds := int(os.environ.get("WATCHDOG_USEC", 0)):
-        await store.read(marks.get, marks.DAEMON, "reload")
+        await store.read(kv.get, kv.DAEMON, "reload")
         tell_systemd("WATCHDOG=1")
         await anyio.sleep(microseconds / 3e6)

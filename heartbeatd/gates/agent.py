@@ -1,41 +1,19 @@
 """Gate 2: which items share a wake, and what the agent's reply means for each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
 
+from heartbeatd.base.text import cut, printable
 from heartbeatd.config.model import Source
-from heartbeatd.models.backend import Reply
-from heartbeatd.models.protocol import AgentAnswer, answers, is_prose
-from heartbeatd.store.queue import Queued
-from heartbeatd.words import cut, printable
+from heartbeatd.domain import Decision, Outcome, QueuedItem
+from heartbeatd.llm.backend import Reply
+from heartbeatd.llm.protocol import AgentAnswer, answers, is_prose
 
 BATCH = 50
 TEXT_LIMIT = 6000
 _BATCH_TEXT = 120_000
 
-Decision = Literal["needed", "dismissed", "handed_over", "plain", "bypassed", "unjudged"]
-"""`plain` is for an item that no agent was meant to see, and `bypassed` for one that it failed."""
 
-
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    queued: Queued
-    decision: Decision
-    reason: str = ""
-    """The agent's message, or why there is none."""
-
-    @property
-    def told(self) -> bool:
-        """Whether it goes into a notification."""
-        if self.queued.gate_sample:
-            return False
-        return self.decision in ("needed", "plain", "bypassed") or (
-            self.decision == "dismissed" and self.queued.vip
-        )
-
-
-def one_call_of(waiting: Sequence[Queued]) -> list[Queued]:
+def one_call_of(waiting: Sequence[QueuedItem]) -> list[QueuedItem]:
     batch, size = [], 0
     for queued in waiting[:BATCH]:
         if size < _BATCH_TEXT:
@@ -44,7 +22,7 @@ def one_call_of(waiting: Sequence[Queued]) -> list[Queued]:
     return batch
 
 
-def brief(source: Source, batch: Sequence[Queued]) -> dict[str, object]:
+def brief(source: Source, batch: Sequence[QueuedItem]) -> dict[str, object]:
     """What the owner has said of a source, for the user turn."""
     keys = source.keys
     requested = any(queued.item.requested for queued in batch if queued.source == source.name)
@@ -53,12 +31,12 @@ def brief(source: Source, batch: Sequence[Queued]) -> dict[str, object]:
     return {key: value for key, value in said.items() if value}
 
 
-def bypassed(batch: Sequence[Queued], reason: str) -> list[Outcome]:
+def bypassed(batch: Sequence[QueuedItem], reason: str) -> list[Outcome]:
     """A sample is never delivered plain: it slept, and nobody has said otherwise."""
     return [Outcome(queued, "unjudged" if queued.sample else "bypassed", reason) for queued in batch]
 
 
-def read_reply(batch: Sequence[Queued], reply: Reply, *, outside: bool) -> list[Outcome]:
+def read_reply(batch: Sequence[QueuedItem], reply: Reply, *, outside: bool) -> list[Outcome]:
     """`outside` is for the owner's own agent, which may answer in prose."""
     if reply.unusable:
         return bypassed(batch, f"the agent {reply.unusable}")

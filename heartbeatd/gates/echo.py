@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable
 from zlib import crc32
 
-from heartbeatd.item import Item
-from heartbeatd.store.outbox import Fingerprint
+from heartbeatd.domain import Fingerprint, Item
 
 _REF = re.compile(r"hb[0-9a-f]{10}\b")
 _GATEWAY_TAG = re.compile(r"^(\[[^\]\d]*\]|external:)", re.IGNORECASE)

@@ -6,12 +6,11 @@ from functools import lru_cache
 
 import regex
 
+from heartbeatd.base.senders import is_sender
 from heartbeatd.config.model import Source
 from heartbeatd.config.tables import Rules
-from heartbeatd.item import Item
+from heartbeatd.domain import Item, Verdict
 from heartbeatd.mail.quotes import without_context
-from heartbeatd.senders import is_sender
-from heartbeatd.store.queue import Verdict
 
 # In these scripts any place can be the edge of a word.
 _UNSPACED = r"[\p{Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"

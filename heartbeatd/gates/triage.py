@@ -3,11 +3,10 @@
 from dataclasses import replace
 from random import Random
 
+from heartbeatd.base.text import one_line
 from heartbeatd.config.model import Seat, Source
-from heartbeatd.item import Item
-from heartbeatd.models.protocol import TriageAnswer
-from heartbeatd.store.queue import Verdict
-from heartbeatd.words import one_line
+from heartbeatd.domain import Item, Verdict
+from heartbeatd.llm.protocol import TriageAnswer
 
 BATCH = 20
 TEXT_LIMIT = 2000

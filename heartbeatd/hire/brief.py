@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from heartbeatd.words import HIDDEN, one_line
+from heartbeatd.base.text import HIDDEN, one_line
 
 QUESTIONS = {
     "metric": "What number moves if this works?",

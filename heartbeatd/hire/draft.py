@@ -10,13 +10,13 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Table
 
+from heartbeatd.base.text import printable
 from heartbeatd.config.edit import set_value
 from heartbeatd.config.files import ConfigError, ConfigFile
 from heartbeatd.config.load import Loader, load_config
 from heartbeatd.config.model import DEFAULT_SEAT, Config, Source
 from heartbeatd.hire.brief import EMBEDDED_SECRET, SECRET_NAME, Brief
 from heartbeatd.setup.starter import free_name
-from heartbeatd.words import printable
 
 _HEADING = re.compile(r"(?P<above>(?:[ \t]*(?:#.*)?\n)*)[ \t]*(?P<heading>\[.*\n)")
 _ONE_TABLE = "it must be one table, under a heading like [sources.NAME], and nothing else"

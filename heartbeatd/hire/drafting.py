@@ -5,22 +5,22 @@ import re
 import uuid
 from dataclasses import asdict, dataclass, field
 
+from heartbeatd.base.clock import Clock
+from heartbeatd.base.errors import Failure
+from heartbeatd.base.secrets import scrub
 from heartbeatd.config.backends import BackendConfig
 from heartbeatd.config.model import Config, Seat
-from heartbeatd.config.secrets import scrub
-from heartbeatd.cost.prices import Prices
-from heartbeatd.daemon.backends import Backends
-from heartbeatd.daemon.clock import Clock
-from heartbeatd.errors import Failure
 from heartbeatd.hire.brief import Brief
 from heartbeatd.hire.draft import Invalid, checked, composed, refuse_inventions
 from heartbeatd.hire.prompt import system_text
-from heartbeatd.models.backend import Block, MaybeBilled, Prompt
-from heartbeatd.models.backends import open_backend
+from heartbeatd.llm.backend import Block, MaybeBilled, Prompt
+from heartbeatd.llm.backends import open_backend
+from heartbeatd.llm.pool import BackendPool
+from heartbeatd.llm.prices import Prices
 
 _ATTEMPTS = 2
-_MOST_TOKENS = 4096
-_MOST_NAMES = 200
+_MAX_TOKENS = 4096
+_MAX_NAMES = 200
 _FENCED = re.compile(r"^```\w*\s*?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -34,13 +34,15 @@ class Drafted:
 
 def drafter(seat: Seat) -> BackendConfig | None:
     """Never a backend that can act: it would take the sentence for an order."""
-    return next((backend for backend in (seat.agent, seat.audit, seat.triage) if backend.tool_less), None)
+    return next(
+        (backend for backend in (seat.agent, seat.audit, seat.triage) if backend.traits.tool_less), None
+    )
 
 
 async def draft_with(backend: BackendConfig, brief: Brief, config: Config, seat: Seat) -> Drafted:
-    drafted, prices, backends = Drafted(), Prices(config.prices), Backends(open_backend, Clock())
+    drafted, prices, backends = Drafted(), Prices(config.prices), BackendPool(open_backend, Clock())
     system = (Block(system_text()),)
-    taken = [name for name, source in config.sources.items() if source.seat == seat.name][:_MOST_NAMES]
+    taken = [name for name, source in config.sources.items() if source.seat == seat.name][:_MAX_NAMES]
     request = asdict(brief) | {"names_taken": taken}
     try:
         for _ in range(_ATTEMPTS):
@@ -50,7 +52,7 @@ async def draft_with(backend: BackendConfig, brief: Brief, config: Config, seat:
                 request=json.dumps(request, ensure_ascii=False),
                 key=uuid.uuid4().hex,
                 schema=None,
-                max_tokens=_MOST_TOKENS,
+                max_tokens=_MAX_TOKENS,
             )
             reply = await backends.ask(backend, prompt)
             drafted.costs.append(prices.of_reply(reply, prompt.model))
@@ -71,5 +73,5 @@ async def draft_with(backend: BackendConfig, brief: Brief, config: Config, seat:
         if isinstance(failure, MaybeBilled):
             drafted.costs.append(None)
     finally:
-        await backends.retire()
+        await backends.close_all()
     return drafted

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
+from heartbeatd.base.text import span
 from heartbeatd.config.kinds import adapter_type, installed_kinds
 from heartbeatd.config.tables import SourceKeys
 from heartbeatd.hire.recipes import recipes
-from heartbeatd.words import span
 
 _INSTRUCTIONS = """\
 You write one source for heartbeatd, a daemon that polls things and tells its owner what changed.

@@ -4,14 +4,14 @@ import codecs
 import re
 from email.utils import collapse_rfc2231_value
 
+from heartbeatd.base.units import MIB
 from heartbeatd.mail.html import Outline
 from heartbeatd.mail.mime import Part, decode_words
 from heartbeatd.mail.text import tidy
-from heartbeatd.units import MIB
 
-_MOST_DECODED = 4 * MIB
-_MOST_TAGS = 100_000
-_MOST_ATTACHMENTS = 50
+_MAX_DECODED = 4 * MIB
+_MAX_TAGS = 100_000
+_MAX_ATTACHMENTS = 50
 _LONGEST_STUB = 500
 
 # Mail that names one of these is commonly written in its superset.
@@ -38,8 +38,8 @@ class Body:
         self.is_invitation = False
         self.is_bounce = False
         self._flaws = flaws
-        self._bytes_left = _MOST_DECODED
-        self._tags_left = _MOST_TAGS
+        self._bytes_left = _MAX_DECODED
+        self._tags_left = _MAX_TAGS
         self._last_resort: list[Part] = []  # text attachments, read if there is nothing else
         self.text = self._read(message)
         if not self.text and not self.enclosed:
@@ -111,7 +111,7 @@ class Body:
         return ""
 
     def _attach(self, part: Part) -> None:
-        if len(self.attachments) >= _MOST_ATTACHMENTS:
+        if len(self.attachments) >= _MAX_ATTACHMENTS:
             self._flaws.add("not all attachments are named")
             return
         # The parser hides a name's 8-bit bytes, so it is asked again with them decoded.

@@ -18,7 +18,7 @@ _BLOCKS = _PARAGRAPHS | {
 }
 _PLAIN_BLOCK = {"table": "div", "tr": "div", "caption": "div"}  # a row is a line, whatever its cells
 _SPACED = {"button", "label", "option", "td", "th"}
-_MOST_BLOCKS = 5000
+_MAX_BLOCKS = 5000
 
 _MARKUP = re.compile(
     r"""<!--(?:-?>|.*?(?:--!?>|\Z))
@@ -53,7 +53,7 @@ class Outline:
     @property
     def flattened(self) -> bool:
         """Whether there were so many blocks that the later ones became mere line breaks."""
-        return self._blocks > _MOST_BLOCKS
+        return self._blocks > _MAX_BLOCKS
 
     def text(self) -> str:
         """A page of nothing but images reads as their captions."""

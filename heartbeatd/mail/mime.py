@@ -5,18 +5,18 @@ from contextlib import suppress
 from email.feedparser import BytesFeedParser
 from email.message import Message
 
+from heartbeatd.base.units import MIB
 from heartbeatd.mail.text import one_line
-from heartbeatd.units import MIB
 
-_MOST_BYTES = 32 * MIB
-_MOST_LINES = 500_000
-_MOST_PARTS = 500
-_MOST_DEPTH = 16
-_MOST_HEADERS = 5000
+_MAX_BYTES = 32 * MIB
+_MAX_LINES = 500_000
+_MAX_PARTS = 500
+_MAX_DEPTH = 16
+_MAX_HEADERS = 5000
 _LONGEST_HEADER = 2**16
 # Parameters and encoded words take quadratic time to parse.
 _LONGEST_PARSED_HEADER = 2000
-_MOST_CONTENT_HEADER_BYTES = 100_000
+_MAX_CONTENT_HEADER_BYTES = 100_000
 _CHUNK = 2**16
 
 
@@ -50,7 +50,7 @@ def parse(raw: bytes, flaws: set[str]) -> Part:
 
     class LimitedPart(Part):
         def attach(self, payload: Message | str) -> None:
-            if len(made) > _MOST_PARTS or self.depth >= _MOST_DEPTH:
+            if len(made) > _MAX_PARTS or self.depth >= _MAX_DEPTH:
                 raise _TooComplex
             made[-1].depth = self.depth + 1
             super().attach(payload)
@@ -61,11 +61,11 @@ def parse(raw: bytes, flaws: set[str]) -> Part:
             is_content = name.lower().startswith("content-")
             kept = value[: _LONGEST_PARSED_HEADER if is_content else _LONGEST_HEADER]
             content_header_bytes += len(kept) if is_content else 0
-            if content_header_bytes > _MOST_CONTENT_HEADER_BYTES:
+            if content_header_bytes > _MAX_CONTENT_HEADER_BYTES:
                 raise _TooComplex
-            if kept != value or headers > _MOST_HEADERS:
+            if kept != value or headers > _MAX_HEADERS:
                 flaws.add("headers cut short")
-            if headers <= _MOST_HEADERS or (is_content and len(self) < 2 * _MOST_HEADERS):
+            if headers <= _MAX_HEADERS or (is_content and len(self) < 2 * _MAX_HEADERS):
                 super().set_raw(name, kept)
 
     def make_part(**_: object) -> Part:
@@ -78,7 +78,7 @@ def parse(raw: bytes, flaws: set[str]) -> Part:
     lines = 0
     try:
         for start in range(0, len(raw), _CHUNK):
-            if start >= _MOST_BYTES - _CHUNK or lines > _MOST_LINES:
+            if start >= _MAX_BYTES - _CHUNK or lines > _MAX_LINES:
                 flaws.add("too large, cut short")
                 break
             chunk = raw[start : start + _CHUNK]

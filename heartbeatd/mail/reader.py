@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 from email.errors import MissingHeaderBodySeparatorDefect
 from email.utils import parsedate_to_datetime
 
-from heartbeatd.errors import unexpected
-from heartbeatd.item import Item
+from heartbeatd.base.errors import unexpected
+from heartbeatd.domain import Item
 from heartbeatd.mail.body import Body
 from heartbeatd.mail.mime import Part, decode_words, parse
 from heartbeatd.mail.quotes import cut_quoted
 from heartbeatd.mail.senders import Mailbox, failed_authentication, mailboxes
 from heartbeatd.mail.text import one_line, tidy
 
-_MOST_TEXT = 100_000
+_MAX_TEXT = 100_000
 _LONGEST_SUBJECT = 1000
 _LONGEST_NAME = 320
 
@@ -29,7 +29,7 @@ def read_mail(raw: bytes, *, id: str, me: Collection[str] = (), receiver: str | 
     try:
         return _read(raw, id, me, receiver)
     except Exception as error:  # a bug here must not pin a source's cursor
-        text = tidy(raw[:_MOST_TEXT].decode(errors="replace"))
+        text = tidy(raw[:_MAX_TEXT].decode(errors="replace"))
         return Item(id=id, text=text, degraded=f"not read as mail: {unexpected(error)}")
 
 
@@ -68,11 +68,11 @@ def _read(raw: bytes, id: str, me: Collection[str], receiver: str | None) -> Ite
 
 
 def _text(message: Part, body: Body, subject: str, flaws: set[str]) -> str:
-    own = cut_quoted(body.text[:_MOST_TEXT], subject=subject, in_reply="in-reply-to" in message)
+    own = cut_quoted(body.text[:_MAX_TEXT], subject=subject, in_reply="in-reply-to" in message)
     text = "\n\n".join([own, *body.enclosed]).strip()
-    if max(len(body.text), len(text)) > _MOST_TEXT:
+    if max(len(body.text), len(text)) > _MAX_TEXT:
         flaws.add("text cut short")
-    return text[:_MOST_TEXT]
+    return text[:_MAX_TEXT]
 
 
 def _date(message: Part) -> datetime | None:
@@ -93,7 +93,7 @@ def _thread(message: Part) -> str:
 
 
 def _to_me(message: Part, me: Collection[str]) -> bool | None:
-    to = {_without_tag(box.address) for box in mailboxes(",".join(message.headers("to"))[:_MOST_TEXT])}
+    to = {_without_tag(box.address) for box in mailboxes(",".join(message.headers("to"))[:_MAX_TEXT])}
     if me:
         return any(_without_tag(address.lower()) in to for address in me)
     # Where it was delivered is one of the owner's addresses, but there may be others.

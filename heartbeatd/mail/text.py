@@ -2,7 +2,7 @@
 
 import re
 
-from heartbeatd.words import COLOUR_CODE
+from heartbeatd.base.text import COLOUR_CODE
 
 _SURROGATES = re.compile("[\ud800-\udfff]")
 # Controls, direction overrides, and the blanks that newsletters pad their previews with.

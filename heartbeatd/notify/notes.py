@@ -3,10 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from heartbeatd.gates.agent import Outcome
-from heartbeatd.models.protocol import age_if_late
-from heartbeatd.store.outbox import Line, Note
-from heartbeatd.words import cut, one_line
+from heartbeatd.base.text import cut, one_line
+from heartbeatd.domain import Line, Notification, Outcome
 
 _LINK = re.compile(r"(?:\b[a-z][a-z0-9+.-]{1,20}://|\bwww\.|\bmailto:)\S*[^\s.,;:!?)\]>\"']", re.IGNORECASE)
 _BARE_LINK = re.compile(r"(?<=\w)\.(?=[a-z]{2,24}/)", re.IGNORECASE)
@@ -16,7 +14,7 @@ def headline(sender: str, subject: str) -> str:
     return ": ".join(filter(None, (one_line(sender, 60), one_line(subject, 140))))
 
 
-def notes_for(outcomes: Sequence[Outcome], now: float) -> list[Note]:
+def notes_for(outcomes: Sequence[Outcome], now: float) -> list[Notification]:
     """One for each route that has something to hear."""
     routes: dict[str, list[Outcome]] = {}
     for outcome in outcomes:
@@ -25,7 +23,7 @@ def notes_for(outcomes: Sequence[Outcome], now: float) -> list[Note]:
     return [_note(told, now) for told in routes.values()]
 
 
-def _note(told: list[Outcome], now: float) -> Note:
+def _note(told: list[Outcome], now: float) -> Notification:
     first = told[0]
     fallback = all(outcome.decision == "bypassed" for outcome in told)
     # An answer in prose covers the whole batch, so it is said once.
@@ -35,7 +33,7 @@ def _note(told: list[Outcome], now: float) -> Note:
         preface = f"Sent as it came, since {first.reason}."
     elif shared:
         preface = _unlinked(first.reason)
-    return Note(
+    return Notification(
         seat=first.queued.seat,
         route=first.queued.route,
         kind="fallback" if fallback else "wake",
@@ -53,7 +51,7 @@ def _line(outcome: Outcome, now: float, *, with_message: bool) -> Line:
     sender = f"{item.sender} (unverified)" if item.unverified else item.sender_name or item.sender
     sender = sender or ("" if item.subject.startswith(queued.source) else queued.source)
     excerpt = cut(item.text.strip(), 1000) if item.requested else one_line(item.text, 280)
-    age = age_if_late(queued, now)
+    age = queued.age_if_late(now)
     return Line(
         headline=headline(sender, item.subject),
         message=_unlinked(outcome.reason) if explained and with_message else "",

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from heartbeatd.base.units import HOUR, MINUTE
+from heartbeatd.domain import Notification
 from heartbeatd.notify.render import size
-from heartbeatd.store.outbox import Note
-from heartbeatd.units import HOUR, MINUTE
 
 _URGENT_SHARE = 6
 """One in this many of an hour's messages is kept for VIPs and urgent sources."""
@@ -14,14 +14,14 @@ _LONGEST_MESSAGE = 24_000
 
 
 def next_message(
-    notes: Sequence[Note],
+    notes: Sequence[Notification],
     sent: Sequence[tuple[float, bool]],
     now: float,
     *,
     max_per_hour: int,
     fallback_after: float,
     gather: float,
-) -> list[Note] | float:
+) -> list[Notification] | float:
     """The notes to send as one message, or the time to ask again.
 
     `sent` holds the time of each recent message, oldest first, and whether it was a fallback.
@@ -45,7 +45,7 @@ def next_message(
     return _as_many_as_fit(ready)
 
 
-def _as_many_as_fit(notes: list[Note]) -> list[Note]:
+def _as_many_as_fit(notes: list[Notification]) -> list[Notification]:
     merged, length = notes[:1], size(notes[0])
     for note in notes[1:]:
         if (length := length + size(note)) > _LONGEST_MESSAGE:

@@ -4,11 +4,11 @@ from contextlib import aclosing
 
 import anyio
 
-from heartbeatd.errors import Transient
-from heartbeatd.net import http_client, read_start
+from heartbeatd.base.errors import Transient
+from heartbeatd.base.net import http_client, read_start
 
 _SECONDS = 20
-_MOST_REDIRECTS = 20
+_MAX_REDIRECTS = 20
 _NOT_COUNTED = b"OK ("  # Healthchecks says "OK (not found)" with a 200
 
 
@@ -30,9 +30,9 @@ async def _get(url: str) -> tuple[int, bytearray]:
     """The status and the first bytes. Left to follow redirects, httpx would read and inflate each body."""
     async with http_client() as client:
         request = client.build_request("GET", url, headers={"Accept-Encoding": "identity"})
-        for _ in range(_MOST_REDIRECTS + 1):
+        for _ in range(_MAX_REDIRECTS + 1):
             async with aclosing(await client.send(request, stream=True)) as response:
                 if not response.next_request:
                     return response.status_code, await read_start(response.aiter_raw(), len(_NOT_COUNTED))
                 request = response.next_request
-    raise Transient(f"daemon.ping_url redirects over {_MOST_REDIRECTS} times; set it to the final address")
+    raise Transient(f"daemon.ping_url redirects over {_MAX_REDIRECTS} times; set it to the final address")

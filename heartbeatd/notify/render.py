@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from heartbeatd.store.outbox import Line, Note
-from heartbeatd.words import counted, one_line
+from heartbeatd.base.text import counted, one_line
+from heartbeatd.domain import Line, Notification
 
 _IN_FULL = 5
 _IN_BRIEF = 20
@@ -20,7 +20,7 @@ class Message(NamedTuple):
     body: str
 
 
-def render(notes: Sequence[Note], *, excerpts: bool = True, public_url: str | None = None) -> Message:
+def render(notes: Sequence[Notification], *, excerpts: bool = True, public_url: str | None = None) -> Message:
     lines = [line for note in notes for line in note.lines]
     alone = len(notes) == len(lines) == 1 and not notes[0].title
     parts: list[str] = []
@@ -37,11 +37,11 @@ def render(notes: Sequence[Note], *, excerpts: bool = True, public_url: str | No
     return Message(_inert(_title(notes, lines)), f"{body}\n\n{notes[0].ref}".strip())
 
 
-def size(note: Note) -> int:
+def size(note: Notification) -> int:
     return len(render([note]).body)
 
 
-def _title(notes: Sequence[Note], lines: Sequence[Line]) -> str:
+def _title(notes: Sequence[Notification], lines: Sequence[Line]) -> str:
     if len(notes) == 1 and notes[0].title:
         return notes[0].title
     wakes = [line for note in notes if not note.title for line in note.lines]

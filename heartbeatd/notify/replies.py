@@ -8,12 +8,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from heartbeatd.units import MIB
+from heartbeatd.base.units import MIB
 
 if TYPE_CHECKING:
     from requests import Response
 
-_MOST_BYTES = 4 * MIB
+_MAX_BYTES = 4 * MIB
 _SECONDS = 30
 _WEB_PAGE = re.compile(rb"<!doctype html|<html", re.IGNORECASE)
 
@@ -48,9 +48,7 @@ def _read(response: "Response", **_: object) -> None:
         return
     body, ended, deadline = bytearray(), False, time.monotonic() + _SECONDS
     with response:  # hangs up on what is left
-        while (
-            not (ended or response.is_redirect) and len(body) <= _MOST_BYTES and time.monotonic() < deadline
-        ):
+        while not (ended or response.is_redirect) and len(body) <= _MAX_BYTES and time.monotonic() < deadline:
             chunk = response.raw.read1(2**16, decode_content=True)
             body += chunk
             ended = not chunk

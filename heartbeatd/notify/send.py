@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from heartbeatd.config.secrets import Secret
-from heartbeatd.errors import NeedsOperator, Transient
+from heartbeatd.base.errors import NeedsOperator, Transient
+from heartbeatd.base.secrets import Secret
+from heartbeatd.base.threads import in_thread
 from heartbeatd.notify.replies import watching_replies
-from heartbeatd.threads import in_thread
 
 if TYPE_CHECKING:
     from apprise import Apprise

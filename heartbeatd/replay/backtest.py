@@ -12,23 +12,23 @@ from sqlite3 import Connection
 import anyio
 import structlog
 
+from heartbeatd.base.clock import VirtualClock
+from heartbeatd.base.secrets import Secret, scrub
+from heartbeatd.base.units import DAY, MINUTE
 from heartbeatd.config.backends import BackendConfig
 from heartbeatd.config.model import Config, Seat, Source
-from heartbeatd.config.secrets import Secret, scrub
-from heartbeatd.cost.prices import Prices
-from heartbeatd.daemon.clock import VirtualClock
-from heartbeatd.daemon.intake import take_in
-from heartbeatd.daemon.pipeline import Pipeline
-from heartbeatd.models.backend import Backend
+from heartbeatd.llm.backend import Backend
+from heartbeatd.llm.prices import Prices
+from heartbeatd.pipeline.ingest import ingest
+from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.replay.bill import Bill
 from heartbeatd.replay.live import Live, Models
 from heartbeatd.replay.oracle import Oracle, SimulatedCache
 from heartbeatd.replay.polls import Poll
 from heartbeatd.replay.trace import Arrival, ReplayError
-from heartbeatd.store import history, sources, troubles
+from heartbeatd.store import failures, history, sources
 from heartbeatd.store.connection import Store
-from heartbeatd.store.files import open_in_memory
-from heartbeatd.units import DAY, MINUTE
+from heartbeatd.store.database import open_in_memory
 
 _LONGEST_DRAIN = 7 * DAY
 
@@ -88,7 +88,7 @@ class _Backtest:
         if models and models.failure:
             spent = "an unknown sum" if models.bill.usd is None else f"${models.bill.usd:.2f}"
             raise ReplayError(f"the replay stopped, having spent {spent}: {scrub(str(models.failure))}")
-        if bugs := [trouble.message for trouble in troubles.load(db) if trouble.subject == troubles.DAEMON]:
+        if bugs := [state.message for state in failures.load(db) if state.subject == failures.DAEMON]:
             raise ReplayError(bugs[0])
         return Record(self._polls, history.fates(db), history.calls(db), history.agent_wakes(db))
 
@@ -98,7 +98,7 @@ class _Backtest:
         config, cache, clock = self._config, SimulatedCache(), VirtualClock(self._polls[0].at)
 
         def open_backend(backend: BackendConfig, now: Callable[[], datetime]) -> Backend:
-            if models and (backend.tool_less or backend.command):
+            if models and (backend.traits.tool_less or backend.command):
                 return Live(backend, now, models, cache)
             return Oracle(backend, now, self.identify, cache)
 
@@ -110,10 +110,10 @@ class _Backtest:
                 await pipeline.start()
                 await self._feed(pipeline, advance, stopped=lambda: bool(models and models.failure))
                 gathering = max(seat.agent.batch_wait for seat in config.seats.values())
-                await pipeline.agenda.skip_to(max(until, clock.time + gathering))
+                await pipeline.scheduler.skip_to(max(until, clock.time + gathering))
                 deadline = clock.time + _LONGEST_DRAIN
                 while history.owes_the_owner(self._db) and clock.time < deadline:
-                    await pipeline.agenda.skip_to(clock.time + MINUTE)
+                    await pipeline.scheduler.skip_to(clock.time + MINUTE)
         finally:
             if models:
                 await models.aclose()
@@ -123,15 +123,15 @@ class _Backtest:
     ) -> None:
         """An item's id is its position, so that none is dropped as a repeat."""
         runtime = pipeline.runtime
-        row = sources.enlist(self._db, [sources.Listing("", "", "", "", "")], runtime.clock.now())[""].id
+        row = sources.register(self._db, [sources.Listing("", "", "", "", "")], runtime.clock.now())[""].id
         fed = 0
         for number, poll in enumerate(self._polls):
             if poll.at > runtime.clock.now():
-                await pipeline.agenda.skip_to(poll.at)
+                await pipeline.scheduler.skip_to(poll.at)
             if stopped():
                 return
             items = [replace(arrival.item, id=str(n)) for n, arrival in enumerate(poll.arrivals, fed)]
-            await take_in(runtime, runtime.sources[poll.source.name], row, items)
+            await ingest(runtime, runtime.sources[poll.source.name], row, items)
             fed += len(items)
             advance(len(items))
             if not number % 100:  # nothing else here need yield, and Ctrl-C must get through

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from heartbeatd.base.text import counted, one_line, span
 from heartbeatd.config.model import Config
 from heartbeatd.config.tables import Agent
 from heartbeatd.replay.polls import Poll
 from heartbeatd.replay.scores import LONGEST_GAP, Result
-from heartbeatd.words import counted, one_line, span
 
 
 def caveats(config: Config, polls: Sequence[Poll], result: Result, *, live: bool) -> Iterator[str]:
@@ -37,9 +37,9 @@ def caveats(config: Config, polls: Sequence[Poll], result: Result, *, live: bool
             "stored verdicts" if stored else "labels" if result.labelled else "the built-in triage's verdicts"
         )
         yield f"No model was called: {basis} stood for theirs, and tokens and the cache were simulated."
-    if any(seat.agent.kind == "none" for seat in seats):
+    if any(not seat.agent.traits.is_called for seat in seats):
         yield f"With no agent set, a wake is a plain delivery; the other rows assume {Agent.claude_model}."
-    if live and any(seat.agent.kind != "none" and not seat.agent.tool_less for seat in seats):
+    if live and any(seat.agent.traits.can_act for seat in seats):
         yield "An agent that can act is never called in a replay: labels stood for its verdicts."
     if result.unpriced_calls:
         yield f"{counted(result.unpriced_calls, 'call')} had no known price; give the model one in [prices]."

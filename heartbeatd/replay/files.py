@@ -18,16 +18,16 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
-from heartbeatd.item import Item
+from heartbeatd.base.text import counted, span
+from heartbeatd.base.units import MIB, MINUTE
+from heartbeatd.domain import Item
 from heartbeatd.mail import cut_quoted, read_mail
 from heartbeatd.mail.senders import Mailbox, mailboxes
 from heartbeatd.replay.trace import Arrival, ReplayError, Trace
-from heartbeatd.units import MIB, MINUTE
-from heartbeatd.words import counted, span
 
 _FORMATS = "replay reads JSON Lines (one object a line), an mbox, a Maildir or a folder of .eml files"
 _LONGEST_LINE = 32 * MIB
-_MOST_TEXT = 100_000
+_MAX_TEXT = 100_000
 _ENVELOPE = re.compile(rb"From (\S*\s*$|.{0,300}\d:\d\d.{0,30}\d{4})")
 """Starts a message in an mbox. A sentence that begins with "From" and was left unescaped does not match."""
 _UNDATED = math.nan
@@ -128,7 +128,7 @@ def _row(line: str) -> Arrival:
     item = Item(
         id="",
         subject=subject,
-        text=cut_quoted((row.text or "")[:_MOST_TEXT], subject=subject),
+        text=cut_quoted((row.text or "")[:_MAX_TEXT], subject=subject),
         sender=author.address,
         sender_name=author.name,
         at=row.at,

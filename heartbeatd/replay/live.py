@@ -6,16 +6,16 @@ from datetime import datetime
 
 import anyio
 
+from heartbeatd.base.clock import Clock
+from heartbeatd.base.errors import Failure, NeedsOperator, RetryAt
+from heartbeatd.base.units import MINUTE
 from heartbeatd.config.backends import BackendConfig
-from heartbeatd.cost.prices import Prices
-from heartbeatd.daemon.backends import Backends, OpenBackend
-from heartbeatd.daemon.clock import Clock
-from heartbeatd.errors import Failure, NeedsOperator, RetryAt
-from heartbeatd.models.backend import Backend, Prompt, Reply, Usage
-from heartbeatd.models.backends import open_backend
+from heartbeatd.llm.backend import Backend, Prompt, Reply, Usage
+from heartbeatd.llm.backends import open_backend
+from heartbeatd.llm.pool import BackendPool, OpenBackend
+from heartbeatd.llm.prices import Prices
 from heartbeatd.replay.bill import Bill
 from heartbeatd.replay.oracle import SimulatedCache
-from heartbeatd.units import MINUTE
 
 _ATTEMPTS = 5
 _LONGEST_WAIT = 5 * MINUTE
@@ -27,7 +27,7 @@ class Models:
     def __init__(self, prices: Prices, open: OpenBackend = open_backend, clock: Clock | None = None) -> None:
         self._prices = prices
         self._clock = clock or Clock()
-        self._backends = Backends(open, self._clock)
+        self._backends = BackendPool(open, self._clock)
         self.bill = Bill()
         self.failure: Failure | None = None
         """Once this is set, no more calls are made."""
@@ -54,7 +54,7 @@ class Models:
         raise self.failure
 
     async def aclose(self) -> None:
-        await self._backends.retire()
+        await self._backends.close_all()
 
 
 class Live(Backend):
@@ -67,10 +67,12 @@ class Live(Backend):
         self._scale = 1.0
         """Real tokens for each simulated one."""
 
+    async def refresh_cache(self, prompt: Prompt) -> Reply:
+        """Price a ping without sending it."""
+        return Reply(usage=self._scaled(self._cache.usage(self.config, prompt, self.now().timestamp()), 0))
+
     async def ask(self, prompt: Prompt) -> Reply:
         simulated = self._cache.usage(self.config, prompt, self.now().timestamp())
-        if not prompt.max_tokens:  # a ping is priced, and never sent
-            return Reply(usage=self._scaled(simulated, 0))
         with anyio.CancelScope(shield=True):  # each attempt has its own deadline
             reply = await self._models.ask(self.config, prompt)
         if not reply.usage:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable
 from datetime import datetime
 
 from heartbeatd.config.backends import BackendConfig
-from heartbeatd.cost.cache_plan import LIFETIMES, SHORTEST_CACHED
 from heartbeatd.gates import triage
-from heartbeatd.models.backend import Backend, Prompt, Reply, Usage
+from heartbeatd.llm.backend import Backend, Prompt, Reply, Usage
+from heartbeatd.llm.cache_plan import LIFETIMES, SHORTEST_CACHED
 from heartbeatd.replay.trace import Arrival
 
 TRIAGE_TOKENS = 50
@@ -61,8 +61,11 @@ class Oracle(Backend):
         self._identify = identify
         self._cache = cache
 
+    async def refresh_cache(self, prompt: Prompt) -> Reply:
+        return Reply(usage=self._cache.usage(self.config, prompt, self.now().timestamp()))
+
     async def ask(self, prompt: Prompt) -> Reply:
-        ids = [item["id"] for item in json.loads(prompt.request).get("items", ())]
+        ids = [item["id"] for item in json.loads(prompt.request)["items"]]
         items = {id: self._identify(int(id)) for id in ids}
         if prompt.quick:
             verdicts = [{"id": id, **_triaged(arrival)} for id, (arrival, _) in items.items()]

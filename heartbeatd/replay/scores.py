@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+from heartbeatd.base.units import DAY, HOUR
 from heartbeatd.config.model import Config, Seat
 from heartbeatd.config.tables import Agent, Triage
-from heartbeatd.cost.prices import Prices
+from heartbeatd.domain import WAKING
 from heartbeatd.gates.agent import TEXT_LIMIT
-from heartbeatd.models.backend import Usage
+from heartbeatd.llm.backend import Usage
+from heartbeatd.llm.prices import Prices
 from heartbeatd.replay.backtest import Record
 from heartbeatd.replay.bill import Bill
 from heartbeatd.replay.oracle import TRIAGE_TOKENS, WAKE_TOKENS, tokens
 from heartbeatd.replay.trace import Arrival
 from heartbeatd.store.history import Fate
-from heartbeatd.store.queue import WAKING
-from heartbeatd.units import DAY, HOUR
 
 LONGEST_GAP = 60 * DAY
 _REFERENCE_RUBRIC = 1500
@@ -76,10 +76,10 @@ class _Tick(NamedTuple):
         return tokens(len(self.seat.shared_context) + len(self.seat.context))
 
     def agent_model(self) -> str:
-        return Agent.claude_model if self.seat.agent.kind == "none" else self.seat.agent.model
+        return self.seat.agent.model if self.seat.agent.traits.is_called else Agent.claude_model
 
     def triage_model(self) -> str:
-        return Triage.claude_model if self.seat.triage.kind == "builtin" else self.seat.triage.model
+        return self.seat.triage.model if self.seat.triage.traits.is_called else Triage.claude_model
 
 
 def score(config: Config, record: Record) -> Result:

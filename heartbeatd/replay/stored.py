@@ -1,15 +1,15 @@
 """Reads a trace from the daemon's own history."""
 
+from heartbeatd.base.text import counted
+from heartbeatd.base.units import DAY
 from heartbeatd.config.model import Config
-from heartbeatd.daemon.intake import ECHO
+from heartbeatd.domain import QueuedItem
+from heartbeatd.pipeline.ingest import ECHO
 from heartbeatd.replay.trace import Arrival, ReplayError, Trace
 from heartbeatd.store import history
+from heartbeatd.store.database import open_for_command
 from heartbeatd.store.feedback import WANTED
-from heartbeatd.store.files import open_for_command
 from heartbeatd.store.history import Past
-from heartbeatd.store.queue import Queued
-from heartbeatd.units import DAY
-from heartbeatd.words import counted
 
 _LABELS: dict[str | None, bool] = {
     **dict.fromkeys(("needed", *WANTED), True),
@@ -29,7 +29,7 @@ def stored_trace(config: Config, only: str | None = None) -> Trace:
     return Trace(arrivals, (caveat,) if len(arrivals) < len(stored) else ())
 
 
-def _was_news(queued: Queued) -> bool:
+def _was_news(queued: QueuedItem) -> bool:
     return queued.why != ECHO.why and not queued.gate_sample
 
 

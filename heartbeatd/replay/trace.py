@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from heartbeatd.item import Item
+from heartbeatd.domain import Item
 
 
 class ReplayError(Exception):

@@ -8,15 +8,15 @@ from math import ceil
 from sqlite3 import Connection
 from typing import Any
 
-from heartbeatd.cost import terms
-from heartbeatd.cost.assumptions import Assumptions
-from heartbeatd.cost.tariff import MILLION
-from heartbeatd.cost.terms import Terms
+from heartbeatd.domain import WAKING
+from heartbeatd.reports import terms
+from heartbeatd.reports.assumptions import Assumptions
 from heartbeatd.reports.period import Period
 from heartbeatd.reports.rates import FEWEST_AUDITS, wilson
+from heartbeatd.reports.tariff import MILLION
+from heartbeatd.reports.terms import Terms
 from heartbeatd.store import totals
 from heartbeatd.store.feedback import LABELS
-from heartbeatd.store.queue import WAKING
 from heartbeatd.store.totals import ROLES, VERDICTS, Key, Load, Scope
 
 UNGATED = (

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from sqlite3 import Connection, Row
 
+from heartbeatd.base.text import counted
 from heartbeatd.reports.times import local, zone_of
 from heartbeatd.store import browse, feedback
 from heartbeatd.store.browse import ItemFilter
 from heartbeatd.store.feedback import Label
 from heartbeatd.store.queue import Step
-from heartbeatd.words import counted
 
 _STRIDE = 500
 _STILL_OWED = " so far; it waits for a retry, quiet hours or the limits on messages"

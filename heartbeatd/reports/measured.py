@@ -6,12 +6,12 @@ from sqlite3 import Connection
 from statistics import fmean
 from typing import Any
 
-from heartbeatd.cost import terms
-from heartbeatd.cost.terms import PricedModel
+from heartbeatd.domain import WAKING
+from heartbeatd.reports import terms
 from heartbeatd.reports.costs import TALLIED
 from heartbeatd.reports.period import Period
+from heartbeatd.reports.terms import PricedModel
 from heartbeatd.store import totals
-from heartbeatd.store.queue import WAKING
 from heartbeatd.store.totals import VERDICTS, Scope
 
 

@@ -6,8 +6,8 @@ from sqlite3 import Connection
 from typing import Literal
 
 from heartbeatd.reports.times import local, zone_of
-from heartbeatd.store import browse, ledger, marks, pushes, troubles
-from heartbeatd.store.troubles import Subject
+from heartbeatd.store import browse, failures, kv, ledger, pushes
+from heartbeatd.store.failures import Subject
 
 _GRACE = 10
 
@@ -70,7 +70,7 @@ class Status:
 
 def assess(db: Connection, now: float, *, running: bool, seat: str | None = None) -> Status:
     zone = zone_of(db)
-    failing = {(t.seat, t.subject): t for t in troubles.load(db) if t.failures and seat in (None, t.seat)}
+    failing = {(t.seat, t.subject): t for t in failures.load(db) if t.failures and seat in (None, t.seat)}
     sources, pushed_to = [], pushes.last_times(db)
     for row in browse.active_sources(db, seat):
         broken = failing.pop((row["seat"], Subject("source", row["name"])), None)
@@ -79,8 +79,8 @@ def assess(db: Connection, now: float, *, running: bool, seat: str | None = None
         detail, since, next_poll = "", None, row["next_poll"]
         if row["paused"]:
             health, detail, since, next_poll = "paused", row["paused"], row["paused_at"], None
-        elif trouble := broken or silent:
-            health, detail, since = "failing" if broken else "silent", trouble.message, trouble.since
+        elif state := broken or silent:
+            health, detail, since = "failing" if broken else "silent", state.message, state.since
         elif next_poll and now > (row["deadline"] or next_poll) + _GRACE:
             health, since = "overdue", next_poll
         last_success, pushed = row["last_success"], row["name"] in pushed_to
@@ -91,7 +91,7 @@ def assess(db: Connection, now: float, *, running: bool, seat: str | None = None
         about = row["name"], row["seat"], row["kind"]
         sources.append(SourceStatus(*about, health, detail, began, last, due, pushed, last_push))
     problems = [Problem(t.seat, str(t.subject), t.message, local(t.since, zone)) for t in failing.values()]
-    reload = marks.get(db, marks.DAEMON, "reload")
+    reload = kv.get(db, kv.DAEMON, "reload")
     spend = ledger.spend(db, local(now, zone).date().isoformat(), seat or "", all_seats=True)
     return Status(
         healthy=running and not problems and not any(s.health in UNWELL for s in sources),

@@ -49,8 +49,8 @@ def suggest(db: Connection, seats: Collection[str]) -> list[Suggestion]:
 
 def still_open(suggestions: Iterable[Suggestion], config: "Config") -> Iterator[Suggestion]:
     """Without those that the config already follows, or that a VIP rule would overrule."""
+    from heartbeatd.domain import Item
     from heartbeatd.gates.rules import apply_rules
-    from heartbeatd.item import Item
 
     def changes_something(suggestion: Suggestion) -> bool:
         if not (source := config.sources.get(suggestion.source)):

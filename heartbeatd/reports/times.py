@@ -4,12 +4,12 @@ from datetime import datetime, tzinfo
 from sqlite3 import Connection
 from zoneinfo import ZoneInfo
 
-from heartbeatd.store import marks
+from heartbeatd.store import kv
 
 
 def zone_of(db: Connection) -> tzinfo | None:
     """None is the machine's own."""
-    name = marks.get(db, marks.DAEMON, "timezone")
+    name = kv.get(db, kv.DAEMON, "timezone")
     return ZoneInfo(name) if name else None
 
 

@@ -9,18 +9,18 @@ from dataclasses import dataclass
 from datetime import date, datetime, time
 from sqlite3 import Connection
 
-from heartbeatd.cost import terms
-from heartbeatd.cost.assumptions import Assumptions
-from heartbeatd.cost.terms import Terms
+from heartbeatd.base.text import counted
+from heartbeatd.domain import WAKING
+from heartbeatd.reports import terms
+from heartbeatd.reports.assumptions import Assumptions
 from heartbeatd.reports.costs import TALLIED
 from heartbeatd.reports.period import Period
 from heartbeatd.reports.rates import FEWEST_AUDITS, wilson
+from heartbeatd.reports.terms import Terms
 from heartbeatd.reports.times import local, zone_of
 from heartbeatd.store import totals
 from heartbeatd.store.browse import seat_names
-from heartbeatd.store.queue import WAKING
 from heartbeatd.store.totals import ROLES, VERDICTS, Answers, Scope
-from heartbeatd.words import counted
 
 THRESHOLDS = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99, 1.0)
 CLEAN_TO_LOWER = 60

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 import anyio
 
+from heartbeatd.base.errors import Failure, NeedsOperator, unexpected
+from heartbeatd.base.sandbox import explain
+from heartbeatd.base.secrets import Secret, scrub
+from heartbeatd.base.text import one_line
 from heartbeatd.config.model import DEFAULT_SEAT, Config
-from heartbeatd.config.secrets import Secret, scrub
-from heartbeatd.errors import Failure, NeedsOperator, unexpected
 from heartbeatd.setup import needs, summary
-from heartbeatd.setup.hardening import explain
 from heartbeatd.setup.ownership import acting_for, unreadable_to
 from heartbeatd.setup.parts import Part, parts_of
 from heartbeatd.setup.probes import Shown, Status
-from heartbeatd.words import one_line
 
-_MOST_AT_ONCE = 32
+_MAX_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _look_at(part: Part) -> Shown | None:
 
 async def _try_all(parts: Sequence[Part]) -> list[Shown]:
     shown: dict[int, Shown] = {}
-    turns = anyio.Semaphore(_MOST_AT_ONCE)
+    turns = anyio.Semaphore(_MAX_AT_ONCE)
 
     async def attempt(number: int, part: Part) -> None:
         try:

@@ -7,10 +7,9 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from heartbeatd.base.secrets import Secret
 from heartbeatd.config.backends import BackendConfig
 from heartbeatd.config.model import Config, Seat
-from heartbeatd.config.secrets import Secret
-from heartbeatd.models.backends.anthropic import key_for
 
 T = TypeVar("T")
 
@@ -26,7 +25,7 @@ class Gate:
 
     @property
     def can_act(self) -> bool:
-        return self.role == "agent" and not self.backend.tool_less
+        return self.role == "agent" and self.backend.traits.can_act
 
 
 def gates(seat: Seat) -> list[Gate]:
@@ -35,7 +34,7 @@ def gates(seat: Seat) -> list[Gate]:
     return [
         Gate(seat, role, backend, model)
         for role, backend in backends.items()
-        if backend and backend.kind not in ("builtin", "none")
+        if backend and backend.traits.is_called
         for model in dict.fromkeys([backend.model, getattr(backend, "simple_model", "") or backend.model])
     ]
 
@@ -46,8 +45,8 @@ def within(value: object, wanted: type[T]) -> Iterator[T]:
         yield value
     elif isinstance(value, BaseModel):
         yield from within(vars(value), wanted)
-        if isinstance(value, BackendConfig) and value.kind == "anthropic" and not value.api_key:
-            yield from within(key_for(value), wanted)
+        if isinstance(value, BackendConfig) and not value.api_key:
+            yield from within(value.key, wanted)
     elif isinstance(value, Mapping | tuple | list):
         for inner in value.values() if isinstance(value, Mapping) else value:
             yield from within(inner, wanted)

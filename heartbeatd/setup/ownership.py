@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from heartbeatd.base.errors import NeedsOperator
 from heartbeatd.config.files import SYSTEM_CONFIG
-from heartbeatd.errors import NeedsOperator
 
 SERVICE_USER = "heartbeatd"
 _EACH_UNREADABLE = r'for path; do [ -r "$path" ] || printf "%s\0" "$path"; done'
@@ -74,7 +74,7 @@ def make_folder(folder: Path, owner: Account | None, mode: int = 0o700) -> None:
 
 
 def require_writable(path: Path) -> None:
-    """Lets a command fail before it has put its owner to any trouble."""
+    """Lets a command fail before it has put its owner to any state."""
     folder = nearest_existing(path.parent)
     with _explained(path):
         if path.exists() and not path.is_file():

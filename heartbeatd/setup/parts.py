@@ -8,20 +8,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+from heartbeatd.base.errors import NeedsOperator
+from heartbeatd.base.programs import Program
+from heartbeatd.base.secrets import Secret
+from heartbeatd.base.text import counted
 from heartbeatd.config.model import DEFAULT_SEAT, Config, Seat, Source
-from heartbeatd.config.secrets import Secret
 from heartbeatd.config.tables import Route
-from heartbeatd.cost.prices import Prices
-from heartbeatd.errors import NeedsOperator
-from heartbeatd.models.backend import Usage
-from heartbeatd.models.backends.webhook import secret_for
+from heartbeatd.llm.backend import Usage
+from heartbeatd.llm.backends.webhook import secret_for
+from heartbeatd.llm.prices import Prices
 from heartbeatd.notify.send import open_target
-from heartbeatd.programs import Program
 from heartbeatd.setup import probes
 from heartbeatd.setup.needs import Gate, gates, within
 from heartbeatd.setup.probes import Shown
 from heartbeatd.setup.summary import service_name
-from heartbeatd.words import counted
 
 
 @dataclass
@@ -70,16 +70,16 @@ class _Model(Part):
 
     def inspect(self) -> None:
         backend = self.gate.backend
-        if backend.kind == "command" and backend.command:
+        if "command" in backend.traits.needs and backend.command:
             _find(backend.command)
-        if backend.kind == "claude-code" and not backend.command:
-            _find(Program(("claude",), self.config.path.parent))
-        if backend.kind == "webhook" and backend.style != "plain":
+        if backend.traits.program and not backend.command:
+            _find(Program((backend.traits.program,), self.config.path.parent))
+        if "url" in backend.traits.needs and backend.style != "plain":
             secret_for(backend)
 
     def cautions(self) -> Iterator[str]:
         model = self.gate.model
-        if self.gate.backend.billed_by_token and self.prices.cost(model, Usage()) is None:
+        if self.gate.backend.traits.billed_by_token and self.prices.cost(model, Usage()) is None:
             yield (
                 "it is unpriced, so unless its server reports costs, the dollar caps cannot count it; "
                 f'give `input` and `output` under [prices."{model}"], or 0 for a local model'
@@ -90,7 +90,7 @@ class _Model(Part):
         if self.wake_agent or not self.gate.can_act:
             return await probes.ask(self.gate, self.config, self.prices)
         self.inspect()
-        if backend.kind == "webhook" and backend.url:
+        if "url" in backend.traits.needs and backend.url:
             seen = f"{await probes.connect(backend.url, 'url')}, but its path and secret were not tried"
         else:
             seen = "the program was not run"
@@ -157,7 +157,7 @@ def _destinations(seats: Sequence[Seat], sources: Sequence[Source]) -> list[Part
 
 def _identity(gate: Gate) -> Hashable:
     """A program may speak only one role's protocol, so each role is tried. A model speaks all."""
-    return gate.backend.connection, gate.model, gate.backend.tool_less or gate.role
+    return gate.backend.connection, gate.model, gate.backend.traits.tool_less or gate.role
 
 
 def _whose(seats: Sequence[Seat]) -> str:

@@ -11,23 +11,22 @@ from urllib.request import getproxies, proxy_bypass
 import anyio
 
 from heartbeatd.adapter import Context
+from heartbeatd.base.clock import Clock
+from heartbeatd.base.errors import NeedsOperator, Transient
+from heartbeatd.base.net import tls_context
+from heartbeatd.base.secrets import Secret
+from heartbeatd.base.text import span
 from heartbeatd.config.model import Config, Source
-from heartbeatd.config.secrets import Secret
-from heartbeatd.cost.prices import Prices
-from heartbeatd.daemon.backends import Backends
-from heartbeatd.daemon.clock import Clock
-from heartbeatd.daemon.watch import Watch
-from heartbeatd.errors import NeedsOperator, Transient
+from heartbeatd.domain import Item, QueuedItem
 from heartbeatd.gates import agent
-from heartbeatd.item import Item
-from heartbeatd.models import protocol
-from heartbeatd.models.backends import open_backend
-from heartbeatd.models.prompts import agent_prompt, triage_prompt
-from heartbeatd.net import tls_context
+from heartbeatd.llm import protocol
+from heartbeatd.llm.backends import open_backend
+from heartbeatd.llm.pool import BackendPool
+from heartbeatd.llm.prices import Prices
+from heartbeatd.llm.prompts import agent_prompt, triage_prompt
 from heartbeatd.notify.send import send
+from heartbeatd.pipeline.source import OpenSource
 from heartbeatd.setup.needs import Gate
-from heartbeatd.store.queue import Queued
-from heartbeatd.words import span
 
 Status = Literal["ok", "untried", "warning", "failed"]
 
@@ -56,7 +55,7 @@ async def poll(source: Source) -> Shown:
     context = Context(name=source.name, now=Clock().utc, backfill_since=None, thorough=False, unseen=unseen)
     patience, notice = source.keys.timeout, ""
     deadline = anyio.current_time() + patience
-    async with aclosing(Watch(source, context)) as watch:
+    async with aclosing(OpenSource(source, context)) as watch:
         while anyio.current_time() < deadline:
             changes = await watch.changes()
             if changes.problem:
@@ -72,17 +71,17 @@ async def ask(gate: Gate, config: Config, prices: Prices) -> Shown:
     """One item and none of the owner's context, so that it costs next to nothing."""
     clock, key = Clock(), uuid.uuid4().hex
     seat, triage = gate.seat, gate.role == "triage"
-    batch = [Queued(id=0, seat=seat.name, source="check", route="", seen_at=clock.now(), item=_TEST_ITEM)]
+    batch = [QueuedItem(id=0, seat=seat.name, source="check", route="", seen_at=clock.now(), item=_TEST_ITEM)]
     request = protocol.request(batch, key=key, now=clock.now(), zone=config.zone, text_limit=200)
     if triage:
         prompt = triage_prompt(seat, seat.triage.rubric, request, key, 1)
     else:
         prompt = agent_prompt(seat, gate.backend, gate.model, request, key, 1, context=False)
-    backends = Backends(open_backend, clock)
+    backends = BackendPool(open_backend, clock)
     try:
         reply = await backends.ask(gate.backend, prompt)
     finally:
-        await backends.retire()
+        await backends.close_all()
     if triage:
         valid = not reply.unusable and "0" in (protocol.answers(reply.text, protocol.TriageAnswer) or ())
     else:
@@ -90,7 +89,7 @@ async def ask(gate: Gate, config: Config, prices: Prices) -> Shown:
     cost = prices.of_reply(reply, prompt.model)
     if valid:
         return Shown("ok", "it took a test item" if reply.delivered else "it judged a test item", cost)
-    advice = "try another `model`" if gate.backend.tool_less else "see the protocol in docs/models.md"
+    advice = "try another `model`" if gate.backend.traits.tool_less else "see the protocol in docs/models.md"
     return Shown("failed", f"it {reply.unusable or 'gave no valid verdict on a test item'}; {advice}", cost)
 
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from heartbeatd.config.fields import WebUrl
-from heartbeatd.config.secrets import Secret
+from heartbeatd.base.errors import Failure
+from heartbeatd.base.fields import WebUrl
+from heartbeatd.base.secrets import Secret
+from heartbeatd.base.text import unknown
 from heartbeatd.config.tables import Rules
-from heartbeatd.errors import Failure
 from heartbeatd.notify.send import open_target
-from heartbeatd.words import unknown
 
 STARTERS: dict[str, dict[str, dict[str, str]]] = tomllib.loads(
     Path(__file__).with_name("starters.toml").read_text("utf-8")

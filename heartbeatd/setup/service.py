@@ -11,9 +11,9 @@ from pathlib import Path
 
 import platformdirs
 
+from heartbeatd.base.errors import NeedsOperator
 from heartbeatd.config.files import SYSTEM_CONFIG, SYSTEM_STATE
 from heartbeatd.config.model import Config
-from heartbeatd.errors import NeedsOperator
 from heartbeatd.setup import needs, unit
 from heartbeatd.setup.ownership import (
     SERVICE_USER,

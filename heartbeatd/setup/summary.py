@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+from heartbeatd.base.errors import Failure
+from heartbeatd.base.secrets import Secret
+from heartbeatd.base.text import counted, span
 from heartbeatd.config.backends import BackendConfig
 from heartbeatd.config.kinds import is_pushed_to
 from heartbeatd.config.model import Seat, Source
-from heartbeatd.config.secrets import Secret
-from heartbeatd.errors import Failure
 from heartbeatd.notify.send import open_target
-from heartbeatd.words import counted, span
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def of_seat(seat: Seat) -> SeatSummary:
         rules=f"{counted(len(rules.vips), 'VIP')}, {counted(len(rules.keywords), 'keyword')}, "
         f"{len(rules.ignore)} ignored",
         triage=_backend(seat.triage),
-        agent=_backend(agent) + (simple if agent.kind != "none" else ""),
+        agent=_backend(agent) + (simple if agent.traits.is_called else ""),
         audit=f"{rate * 100:g}% of sleeps, by {_backend(auditor)}" if auditor and rate else "nobody",
         notify="; ".join(filter(None, delivery)),
     )

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import platformdirs
 
+from heartbeatd.base.errors import NeedsOperator
+from heartbeatd.base.programs import Program
 from heartbeatd.config.files import SYSTEM_STATE
 from heartbeatd.config.model import Config
-from heartbeatd.errors import NeedsOperator
-from heartbeatd.programs import Program
 from heartbeatd.setup import needs
 
 PRIVATE_TMP = (Path("/tmp"), Path("/var/tmp"))
@@ -45,7 +45,7 @@ def unit_text(config: Config, *, system: bool) -> str:
     added = list(_credentials(config, system))
     if system:
         added += _shared_paths(config)
-        if any(gate.backend.kind == "claude-code" for s in config.seats.values() for gate in needs.gates(s)):
+        if any(gate.backend.traits.program for s in config.seats.values() for gate in needs.gates(s)):
             replaced["MemoryDenyWriteExecute"] = "no"
     else:
         # As in this shell, so that both find the same database and the same programs.

@@ -4,8 +4,9 @@ from dataclasses import asdict, dataclass
 from sqlite3 import Connection, Cursor, Row
 from typing import NamedTuple
 
-from heartbeatd.store import marks
-from heartbeatd.store.queue import PENDING, WAKING, Step
+from heartbeatd.domain import WAKING
+from heartbeatd.store import kv
+from heartbeatd.store.queue import PENDING, Step
 
 _FILTERS = {
     "source": "source = :source",
@@ -71,7 +72,7 @@ def note_progress(db: Connection, note: int) -> Row | None:
 
 def seat_names(db: Connection) -> list[str]:
     """In the config that the daemon last accepted."""
-    return marks.get(db, marks.DAEMON, "seats") or []
+    return kv.get(db, kv.DAEMON, "seats") or []
 
 
 def active_sources(db: Connection, seat: str | None = None) -> list[Row]:

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from heartbeatd.config.files import ConfigFile
-
 
 class Version(NamedTuple):
     number: int
@@ -18,12 +16,13 @@ class StoredFile(NamedTuple):
     path: str
     raw: bytes
     secrets: list[str]
+    seats: list[str]
 
 
-def record(db: Connection, files: Sequence[ConfigFile], changes: Sequence[str], now: float) -> int:
+def record(db: Connection, files: Sequence[StoredFile], changes: Sequence[str], now: float) -> int:
     """Returns the version in force, which is a new one only if a file differs."""
     stored = dict(db.execute("SELECT path, raw FROM config_files WHERE until IS NULL").fetchall())
-    current = {str(file.path): file.raw for file in files}
+    current = {file.path: file.raw for file in files}
     if stored != current:
         version = db.execute("INSERT INTO configs VALUES (NULL, ?, ?)", (now, json.dumps(changes))).lastrowid
         db.executemany(
@@ -34,14 +33,14 @@ def record(db: Connection, files: Sequence[ConfigFile], changes: Sequence[str], 
             "INSERT INTO config_files VALUES (?, ?, NULL, ?, ?, ?, ?)",
             [
                 (
-                    str(file.path),
+                    file.path,
                     version,
                     file is files[0],
-                    *map(json.dumps, _seats_and_secrets(file)),
+                    *map(json.dumps, (file.seats, file.secrets)),
                     file.raw,
                 )
                 for file in files
-                if stored.get(str(file.path)) != file.raw
+                if stored.get(file.path) != file.raw
             ],
         )
     return int(db.execute("SELECT max(id) FROM configs").fetchone()[0])
@@ -59,12 +58,8 @@ def replaced_files(db: Connection) -> list[tuple[int, str, bytes]]:
 def files_of(db: Connection, version: int) -> list[StoredFile]:
     """The main file first."""
     rows = db.execute(
-        """SELECT path, raw, secrets FROM config_files JOIN configs ON id = ?
+        """SELECT path, raw, secrets, seats FROM config_files JOIN configs ON id = ?
            WHERE since <= id AND coalesce(id < until, 1) ORDER BY main DESC, path""",
         (version,),
     )
-    return [StoredFile(path, raw, json.loads(secrets)) for path, raw, secrets in rows]
-
-
-def _seats_and_secrets(file: ConfigFile) -> tuple[list[str], list[str]]:
-    return list(file.tables.get("seats", ())), sorted(file.secrets)
+    return [StoredFile(path, raw, *map(json.loads, lists)) for path, raw, *lists in rows]

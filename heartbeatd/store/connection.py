@@ -10,7 +10,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 import aiosqlite
 import anyio
 
-from heartbeatd.store.files import StateError, open_for_daemon, transaction
+from heartbeatd.store.database import StateError, open_for_daemon, transaction
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class Store:
         """One transaction, which survives a power cut."""
         return await self._commit(partial(query, self._db, *args, **kwargs), synced=True)
 
-    async def jot(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def write_unsynced(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """One transaction with no disk sync of its own. It survives a crash, but not a power cut."""
         return await self._commit(partial(query, self._db, *args, **kwargs), synced=False)
 

@@ -5,8 +5,9 @@ from collections.abc import Collection
 from sqlite3 import Connection
 from typing import Literal, NamedTuple
 
-from heartbeatd.store import tallies
-from heartbeatd.store.queue import GATE_SAMPLE, WAKING
+from heartbeatd.domain import WAKING
+from heartbeatd.store import counters
+from heartbeatd.store.queue import GATE_SAMPLE
 
 Label = Literal["useful", "noise", "missed"]
 LABELS: tuple[Label, ...] = ("useful", "noise", "missed")
@@ -36,11 +37,11 @@ def give(db: Connection, item: int, label: Label | None, day: str) -> None:
     """An item has one label: this replaces it, and None takes it back. `day` is the item's."""
     seat, source = db.execute("SELECT seat, source FROM items WHERE id = ?", (item,)).fetchone()
     for old, its_day in db.execute("SELECT label, day FROM feedback WHERE item = ?", (item,)).fetchall():
-        tallies.add(db, its_day, {(seat, source, f"marked_{old}"): -1})
+        counters.add(db, its_day, {(seat, source, f"marked_{old}"): -1})
     db.execute("DELETE FROM feedback WHERE item = ?", (item,))
     if label:
         db.execute("INSERT INTO feedback VALUES (?, ?, ?)", (item, label, day))
-        tallies.add(db, day, {(seat, source, f"marked_{label}"): 1})
+        counters.add(db, day, {(seat, source, f"marked_{label}"): 1})
 
 
 def by_sender(db: Connection, seats: Collection[str]) -> list[Record]:

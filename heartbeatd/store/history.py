@@ -3,11 +3,12 @@
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from heartbeatd.store.queue import Queued, select
+from heartbeatd.domain import QueuedItem
+from heartbeatd.store.queue import select
 
 
 class Past(NamedTuple):
-    queued: Queued
+    queued: QueuedItem
     said_wake: int | None
     confidence: float | None
     judgement: str | None

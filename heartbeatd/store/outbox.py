@@ -3,50 +3,12 @@
 import json
 import secrets
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from sqlite3 import Connection
-from typing import Literal, NamedTuple
 
-NoteKind = Literal["wake", "fallback", "health", "digest"]
-
-
-class Line(NamedTuple):
-    """One thing to tell."""
-
-    headline: str
-    message: str = ""
-    """The agent's words, or ours."""
-    excerpt: str = ""
-    """Of the item's text, so it is never logged."""
-    why: str = ""
-    url: str = ""
-    late: str = ""
-    """Its age and whether it was read, if it is a catch-up."""
-    item: int | None = None
+from heartbeatd.domain import Fingerprint, Line, Notification
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Note:
-    seat: str
-    route: str = ""
-    kind: NoteKind
-    created_at: float
-    lines: Sequence[Line]
-    title: str = ""
-    preface: str = ""
-    urgent: bool = False
-    id: int = 0
-    ref: str = ""
-
-
-class Fingerprint(NamedTuple):
-    """Checksums of a message's words: enough to know its echo, without keeping its text."""
-
-    title: list[int]
-    words: list[int]
-
-
-def post(db: Connection, note: Note) -> int:
+def post(db: Connection, note: Notification) -> int:
     content = json.dumps([note.title, note.preface, note.lines])
     values = (note.seat, note.route, f"hb{secrets.token_hex(5)}", note.kind, note.urgent, note.created_at)
     id = db.execute(
@@ -63,7 +25,7 @@ def routes_with_notes(db: Connection) -> list[tuple[str, str]]:
 
 def unsent(
     db: Connection, seat: str, route: str, others: Collection[str], limit: int, *, urgent_only: bool
-) -> list[Note]:
+) -> list[Notification]:
     """Urgent ones first, and fallbacks, which may have to wait their turn, last.
 
     What went to a URL that has been edited since is not sent again.
@@ -80,7 +42,9 @@ def unsent(
         fields = dict(row)
         title, preface, lines = json.loads(fields.pop("content"))
         lines = [Line(*line) for line in lines]
-        notes.append(Note(seat=seat, route=route, title=title, preface=preface, lines=lines, **fields))
+        notes.append(
+            Notification(seat=seat, route=route, title=title, preface=preface, lines=lines, **fields)
+        )
     return notes
 
 
@@ -95,7 +59,7 @@ def sent_since(db: Connection, seat: str, destination: str, since: float) -> lis
 
 
 def draft(
-    db: Connection, notes: Sequence[Note], destination: str, fingerprint: Fingerprint, now: float
+    db: Connection, notes: Sequence[Notification], destination: str, fingerprint: Fingerprint, now: float
 ) -> None:
     """A message goes by the ref of its first note."""
     fallback = any(note.kind == "fallback" for note in notes)
@@ -105,7 +69,7 @@ def draft(
     )
 
 
-def sent(db: Connection, notes: Sequence[Note], destination: str, now: float) -> None:
+def sent(db: Connection, notes: Sequence[Notification], destination: str, now: float) -> None:
     db.execute(
         "UPDATE messages SET sent_at = ? WHERE ref = ? AND destination = ?", (now, notes[0].ref, destination)
     )

@@ -2,52 +2,18 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from sqlite3 import Connection, Row
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from heartbeatd.item import Item
+from heartbeatd.domain import WAKING, Item, QueuedItem, Verdict
 
-VerdictName = Literal["ignore", "rule", "triage", "fail_open", "sleep", "audit"]
 GATE_SAMPLE = "gate_sample"
 """The verdict of what a threshold gate saw and did not trip on. It is judged, but never delivered."""
-WAKING = ("rule", "triage", "fail_open")
 PENDING = "state != 'done' AND state"
 """Opens a test of the state in the form that SQLite needs to use its partial index."""
 
 _TRAITS = ("to_me", "bulk", "read", "unverified", "requested", "attachments", "degraded")
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Queued:
-    id: int
-    seat: str
-    source: str
-    route: str
-    """The source's name if it has its own `notify`, else empty."""
-    seen_at: float
-    item: Item
-    why: str = ""
-    vip: bool = False
-    urgent: bool = False
-    """It passes quiet hours."""
-    simple: bool = False
-    sample: bool = False
-    gate_sample: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Verdict:
-    name: VerdictName
-    gate: Literal["rules", "triage"]
-    why: str
-    vip: bool = False
-    said_wake: bool | None = None
-    confidence: float | None = None
-    simple: bool = False
-    sample_rate: float | None = None
-    cost_usd: float | None = 0.0
 
 
 class Step(NamedTuple):
@@ -63,7 +29,7 @@ class Step(NamedTuple):
 
 def add(
     db: Connection, item: Item, *, seat: str, source: str, route: str, urgent: bool, now: float
-) -> Queued:
+) -> QueuedItem:
     traits = json.dumps({name: getattr(item, name) for name in _TRAITS})
     about = (item.id, item.at and item.at.timestamp(), item.sender, item.sender_name, item.subject, item.url)
     id = db.execute(
@@ -74,7 +40,7 @@ def add(
     ).lastrowid
     assert id
     db.execute("INSERT INTO bodies VALUES (?, ?)", (id, item.text))
-    return Queued(id=id, seat=seat, source=source, route=route, seen_at=now, item=item, urgent=urgent)
+    return QueuedItem(id=id, seat=seat, source=source, route=route, seen_at=now, item=item, urgent=urgent)
 
 
 def judge(db: Connection, id: int, verdict: Verdict, now: float, *, held_until: float, due_at: float) -> None:
@@ -109,7 +75,7 @@ def add_steps(db: Connection, steps: Iterable[Step]) -> None:
     db.executemany("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?)", steps)
 
 
-def awaiting_triage(db: Connection, seat: str, limit: int) -> list[Queued]:
+def awaiting_triage(db: Connection, seat: str, limit: int) -> list[QueuedItem]:
     return select(db, f"seat = :seat AND {PENDING} = 'triage'", {"seat": seat}, limit)
 
 
@@ -126,7 +92,7 @@ def owners_of_work(db: Connection) -> list[tuple[str, str]]:
     return [(seat, source) for seat, source in rows]
 
 
-def select(db: Connection, condition: str, values: dict[str, object], limit: int = -1) -> list[Queued]:
+def select(db: Connection, condition: str, values: dict[str, object], limit: int = -1) -> list[QueuedItem]:
     """Those due first come first."""
     rows = db.execute(
         f"SELECT * FROM items JOIN bodies ON item = id WHERE {condition} ORDER BY due_at, id LIMIT :limit",
@@ -135,7 +101,7 @@ def select(db: Connection, condition: str, values: dict[str, object], limit: int
     return [_queued(row) for row in rows]
 
 
-def _queued(row: Row) -> Queued:
+def _queued(row: Row) -> QueuedItem:
     traits = json.loads(row["traits"])
     item = Item(
         id=row["key"],
@@ -148,7 +114,7 @@ def _queued(row: Row) -> Queued:
         thread=row["thread"],
         **traits | {"attachments": tuple(traits["attachments"])},
     )
-    return Queued(
+    return QueuedItem(
         id=row["id"],
         seat=row["seat"],
         source=row["source"],

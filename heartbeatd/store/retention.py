@@ -3,7 +3,7 @@
 import json
 from sqlite3 import Connection
 
-from heartbeatd.units import DAY
+from heartbeatd.base.units import DAY
 
 _CHUNK = 2000
 _RECORDS_STAY = 35 * DAY

@@ -29,7 +29,7 @@ class Progress:
     """A time that its interval is counted from. It is not stored."""
 
 
-def enlist(db: Connection, listings: Iterable[Listing], now: float) -> dict[str, Progress]:
+def register(db: Connection, listings: Iterable[Listing], now: float) -> dict[str, Progress]:
     """Make these the active sources."""
     db.execute("UPDATE sources SET active = 0 WHERE active")
     db.executemany(

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from sqlite3 import Connection, Cursor, Row
 from typing import Literal, NamedTuple
 
+from heartbeatd.domain import WAKING
+from heartbeatd.store.counters import ALL_DAYS
 from heartbeatd.store.feedback import WANTED
-from heartbeatd.store.queue import WAKING
-from heartbeatd.store.tallies import ALL_DAYS
 
 VERDICTS = ("ignore", *WAKING, "sleep")
 """An item has one of these. `audit` is a subset of `sleep`."""

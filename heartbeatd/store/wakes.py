@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from sqlite3 import Connection
 
-from heartbeatd.store.queue import PENDING, Queued, select
+from heartbeatd.domain import QueuedItem, Wake
+from heartbeatd.store.queue import PENDING, select
 
 _UNSILENCED = """
     (urgent OR route NOT IN (SELECT value FROM json_each(:quiet)))
@@ -23,18 +24,7 @@ FORCED = -1.0
 
 
 @dataclass(frozen=True, slots=True)
-class Wake:
-    id: int
-    seat: str
-    key: str
-    created_at: float
-    simple: bool
-    audit_only: bool
-    retry_at: float = 0
-
-
-@dataclass(frozen=True, slots=True)
-class Outlook:
+class BatchStatus:
     open: list[Wake]
     first_due: float | None
     first_sampled: float | None
@@ -42,7 +32,7 @@ class Outlook:
     snooze_ends: float | None
 
 
-def outlook(db: Connection, seat: str, now: float, quiet: Collection[str]) -> Outlook:
+def batch_status(db: Connection, seat: str, now: float, quiet: Collection[str]) -> BatchStatus:
     """`quiet` names the routes that are in their quiet hours."""
     times = db.execute(
         f"""SELECT (SELECT due_at FROM items WHERE {_WAITING} ORDER BY due_at LIMIT 1),
@@ -51,21 +41,23 @@ def outlook(db: Connection, seat: str, now: float, quiet: Collection[str]) -> Ou
                    (SELECT min(until) FROM snoozes WHERE seat = :seat AND until > :now)""",
         _values(seat, now, quiet),
     ).fetchone()
-    return Outlook([Wake(*row) for row in db.execute("SELECT * FROM wakes WHERE seat = ?", (seat,))], *times)
+    return BatchStatus(
+        [Wake(*row) for row in db.execute("SELECT * FROM wakes WHERE seat = ?", (seat,))], *times
+    )
 
 
 def waiting(
     db: Connection, seat: str, now: float, quiet: Collection[str], limit: int, *, cooling_too: bool
-) -> list[Queued]:
+) -> list[QueuedItem]:
     condition = _WAITING if cooling_too else f"{_WAITING} AND held_until <= :now"
     return select(db, condition, _values(seat, now, quiet), limit)
 
 
-def samples(db: Connection, seat: str, now: float, quiet: Collection[str], limit: int) -> list[Queued]:
+def samples(db: Connection, seat: str, now: float, quiet: Collection[str], limit: int) -> list[QueuedItem]:
     return select(db, _SAMPLED, _values(seat, now, quiet), limit)
 
 
-def open_wake(db: Connection, batch: Sequence[Queued], key: str, now: float, *, simple: bool) -> None:
+def open_wake(db: Connection, batch: Sequence[QueuedItem], key: str, now: float, *, simple: bool) -> None:
     values = (batch[0].seat, key, now, simple, all(queued.sample for queued in batch))
     id = db.execute(
         "INSERT INTO wakes (seat, key, created_at, simple, audit_only) VALUES (?, ?, ?, ?, ?)", values
@@ -75,7 +67,7 @@ def open_wake(db: Connection, batch: Sequence[Queued], key: str, now: float, *, 
     start_cooldown(db, batch, now)
 
 
-def load(db: Connection, seat: str, key: str) -> tuple[Wake | None, list[Queued]]:
+def load(db: Connection, seat: str, key: str) -> tuple[Wake | None, list[QueuedItem]]:
     if not (row := db.execute("SELECT * FROM wakes WHERE seat = ? AND key = ?", (seat, key)).fetchone()):
         return None, []
     condition = f"seat = :seat AND {PENDING} = 'called' AND wake = :wake"
@@ -113,7 +105,7 @@ def close(db: Connection, wake: Wake) -> None:
     db.execute("DELETE FROM wakes WHERE id = ?", (wake.id,))
 
 
-def start_cooldown(db: Connection, batch: Iterable[Queued], now: float) -> None:
+def start_cooldown(db: Connection, batch: Iterable[QueuedItem], now: float) -> None:
     db.executemany(
         """INSERT INTO threads (seat, source, thread, woke_at) VALUES (?, ?, ?, ?)
            ON CONFLICT DO UPDATE SET woke_at = excluded.woke_at""",
@@ -121,21 +113,21 @@ def start_cooldown(db: Connection, batch: Iterable[Queued], now: float) -> None:
     )
 
 
-def remember_told(db: Connection, messages: Iterable[tuple[Queued, str]], now: float) -> None:
+def remember_told(db: Connection, messages: Iterable[tuple[QueuedItem, str]], now: float) -> None:
     db.executemany(
         "UPDATE threads SET told_at = ?, told = ? WHERE seat = ? AND source = ? AND thread = ?",
         [(now, message, q.seat, q.source, q.item.thread) for q, message in messages],
     )
 
 
-def last_told(db: Connection, batch: Iterable[Queued]) -> dict[int, tuple[float, str]]:
+def last_told(db: Connection, batch: Iterable[QueuedItem]) -> dict[int, tuple[float, str]]:
     """By item: when the agent last told the owner about its thread, and what it said."""
     query = "SELECT told_at, told FROM threads WHERE seat = ? AND source = ? AND thread = ? AND told != ''"
     rows = {q.id: db.execute(query, (q.seat, q.source, q.item.thread)).fetchone() for q in batch}
     return {id: (row[0], row[1]) for id, row in rows.items() if row}
 
 
-def thread_woke_at(db: Connection, queued: Queued) -> float | None:
+def thread_woke_at(db: Connection, queued: QueuedItem) -> float | None:
     row = db.execute(
         "SELECT woke_at FROM threads WHERE seat = ? AND source = ? AND thread = ?",
         (queued.seat, queued.source, queued.item.thread),

@@ -8,22 +8,22 @@ from datetime import UTC, datetime
 import anyio
 
 from heartbeatd.adapter import Context, Reading
+from heartbeatd.base.clock import Clock
+from heartbeatd.base.errors import Failure, unexpected
+from heartbeatd.base.secrets import scrub
+from heartbeatd.base.text import cut, one_line, printable
+from heartbeatd.base.units import DAY
 from heartbeatd.config.model import Seat, Source
-from heartbeatd.config.secrets import scrub
-from heartbeatd.daemon.clock import Clock
-from heartbeatd.daemon.intake import cleaned
-from heartbeatd.daemon.watch import Watch
-from heartbeatd.errors import Failure, unexpected
+from heartbeatd.domain import Item
 from heartbeatd.gates import triage
 from heartbeatd.gates.rules import apply_rules
-from heartbeatd.item import Item
+from heartbeatd.pipeline.ingest import cleaned
+from heartbeatd.pipeline.source import OpenSource
 from heartbeatd.trial.unstable import Unstable, compared_text, unstable_between
-from heartbeatd.units import DAY
-from heartbeatd.words import cut, one_line, printable
 
 PAUSE = 1.1  # so that a clock that shows seconds has moved
 RECENT = 7 * DAY
-_MOST_SHOWN = 5
+_MAX_SHOWN = 5
 _LONGEST_TEXT = 2000
 
 
@@ -110,15 +110,15 @@ class _Gatherer:
             async with self._watch(datetime.fromtimestamp(max(0, self._clock.now() - recent), UTC)) as watch:
                 trial.sample = await self._run(watch, to_the_end=False)
 
-    def _watch(self, since: datetime | None) -> aclosing[Watch]:
+    def _watch(self, since: datetime | None) -> aclosing[OpenSource]:
         async def unseen(ids: Sequence[str]) -> list[str]:
             return [id for id in ids if id not in self._seen]
 
         name, now = self._source.name, self._clock.utc
         context = Context(name=name, now=now, backfill_since=since, thorough=False, unseen=unseen)
-        return aclosing(Watch(self._source, context))
+        return aclosing(OpenSource(self._source, context))
 
-    async def _run(self, watch: Watch, *, to_the_end: bool = True) -> Run:
+    async def _run(self, watch: OpenSource, *, to_the_end: bool = True) -> Run:
         run, items = Run(), list[Item]()
         deadline = anyio.current_time() + self._source.keys.timeout
         while True:
@@ -134,17 +134,17 @@ class _Gatherer:
             if changes.reading:
                 run.reading = _decision(changes.reading)
             run.notice = _shown(changes.notice) or run.notice
-            enough = len(items) >= _MOST_SHOWN and not to_the_end
+            enough = len(items) >= _MAX_SHOWN and not to_the_end
             if not changes.more or changes.problem or enough or anyio.current_time() > deadline:
                 break
         newest = sorted(map(cleaned, items), key=lambda item: -item.at.timestamp() if item.at else 0)
-        run.items = list(map(self._judged, newest[:_MOST_SHOWN]))
+        run.items = list(map(self._judged, newest[:_MAX_SHOWN]))
         run.count, run.more = len(items), changes.more
         return run
 
     def _judged(self, item: Item) -> Judged:
         verdict = apply_rules(item, self._source)
-        if not verdict and self._seat.triage.kind == "builtin":
+        if not verdict and not self._seat.triage.traits.is_called:
             verdict = triage.builtin(item)
         return Judged(
             subject=_shown(item.subject),

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import regex
 
-_MOST_PATTERNS = 8
-_MOST_PLACES = 20_000
+_MAX_PATTERNS = 8
+_MAX_PLACES = 20_000
 _LABEL_TOKENS = 8
 _LONGEST_CONTEXT = 80
 _SECONDS = 2
@@ -64,7 +64,7 @@ def patterns_for(old: list[str], new: list[str]) -> list[str]:
     places: list[_Place] = []
     for line in changed:
         places += _places(line, _tokens(old[line]), _tokens(new[line]))
-        if len(places) > _MOST_PLACES:
+        if len(places) > _MAX_PLACES:
             return []
     scrolled = not {old[line] for line in changed}.isdisjoint(new[line] for line in changed)
     if scrolled and any(place.is_prose for place in places):
@@ -77,7 +77,7 @@ def patterns_for(old: list[str], new: list[str]) -> list[str]:
             continue
         matches = {pattern: _spots(pattern, new) for pattern in _candidates(place)}
         fitting = [pattern for pattern, spots in matches.items() if spot in spots]
-        if not fitting or len(patterns) == _MOST_PATTERNS:
+        if not fitting or len(patterns) == _MAX_PATTERNS:
             return []
         patterns.append(min(fitting, key=lambda pattern: len(matches[pattern] - wanted.keys())))
         covered |= matches[patterns[-1]]

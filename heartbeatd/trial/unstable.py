@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, is_dataclass
 
 import tomlkit
 
-from heartbeatd.config.secrets import scrub
-from heartbeatd.errors import Failure
+from heartbeatd.base.errors import Failure
+from heartbeatd.base.secrets import scrub
+from heartbeatd.base.text import cut, printable
 from heartbeatd.trial.patterns import patterns_for
-from heartbeatd.words import cut, printable
 from heartbeatd_adapters.fallback.diff import Snapshot, unpack, without_volatile
 from heartbeatd_adapters.fallback.lines import describe_change
 
-_MOST_LINES = 200
+_MAX_LINES = 200
 _LONGEST_LINE = 2500
 
 
@@ -46,7 +46,7 @@ def unstable_between(first: object, second: object) -> Unstable | None:
     old, new = (scrub(unpack(each, each.volatile) or "").split("\n") for each in (before, after))
     summary, diff = describe_change(list(filter(None, old)), list(filter(None, new)))
     changed = [line for line in diff.split("\n") if line.startswith(("-", "+"))]
-    lines = [printable(cut(line, _LONGEST_LINE)) for line in changed[:_MOST_LINES]]
+    lines = [printable(cut(line, _LONGEST_LINE)) for line in changed[:_MAX_LINES]]
     with suppress(Failure, TimeoutError):  # a pattern that is too slow is no suggestion
         for added in _suggestions(old, new):
             volatile = (*after.volatile, *added)

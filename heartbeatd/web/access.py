@@ -5,80 +5,80 @@ from urllib.parse import parse_qsl, urlsplit
 
 from aiohttp import web
 
-from heartbeatd.store import passes
-from heartbeatd.web.visit import Refusal, Visit
+from heartbeatd.web import tokens
+from heartbeatd.web.request import Refusal, RequestContext
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _SIGNATURES = {"X-Hub-Signature-256": "sha256=", "Linear-Signature": ""}
 """Each is the hex HMAC-SHA256 of the body, after this prefix."""
-_MOST_FORM = 8192
+_MAX_FORM = 8192
 
 
-def require_our_host(visit: Visit) -> None:
+def require_our_host(context: RequestContext) -> None:
     """Any other name that leads here is someone else's, as in DNS rebinding."""
-    daemon, socket = visit.config.daemon, visit.request.get_extra_info("sockname")
+    daemon, socket = context.config.daemon, context.request.get_extra_info("sockname")
     ours = {*_LOOPBACK, daemon.listen and daemon.listen.host.lower(), socket and socket[0]}
     ours.add(_origin(daemon.public_url or "")[0])
-    if not (host := _origin(f"//{visit.request.headers.get('Host', '')}")[0]) or host not in ours:
+    if not (host := _origin(f"//{context.request.headers.get('Host', '')}")[0]) or host not in ours:
         raise Refusal(403, "This host name is not known here; name it in daemon.public_url.")
 
 
-def require_our_site(visit: Visit) -> None:
+def require_our_site(context: RequestContext) -> None:
     """A browser names the origin of every post. Only a client that sends its own credential need not."""
-    headers = visit.request.headers
-    if "Origin" not in headers and bearer(visit):
+    headers = context.request.headers
+    if "Origin" not in headers and bearer(context):
         return
     origin = _origin(headers.get("Origin", ""))
-    ours = (_origin(f"//{headers['Host']}"), _origin(visit.config.daemon.public_url or ""))
+    ours = (_origin(f"//{headers['Host']}"), _origin(context.config.daemon.public_url or ""))
     if not origin[0] or origin not in ours or headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
         raise Refusal(403, "This was not sent from the dashboard's own pages.")
 
 
-def is_owner(visit: Visit) -> bool:
-    offered = bearer(visit) or visit.request.cookies.get(cookie_name(visit), "")
-    return passes.is_owner_pass(visit.token, offered, visit.now)
+def is_owner(context: RequestContext) -> bool:
+    offered = bearer(context) or context.request.cookies.get(cookie_name(context), "")
+    return tokens.is_owner_pass(context.token, offered, context.now)
 
 
-def is_scraper(visit: Visit) -> bool:
-    return passes.same(bearer(visit), passes.metrics_pass(visit.token))
+def is_scraper(context: RequestContext) -> bool:
+    return tokens.same(bearer(context), tokens.metrics_pass(context.token))
 
 
-async def knows_secret(visit: Visit, secret: str) -> bool:
-    if passes.same(bearer(visit), secret):
+async def knows_secret(context: RequestContext, secret: str) -> bool:
+    if tokens.same(bearer(context), secret):
         return True
     for name, prefix in _SIGNATURES.items():
-        if offered := visit.request.headers.get(name):
-            signature = hmac.new(secret.encode(), await visit.body(), "sha256").hexdigest()
-            return passes.same(offered.lower(), prefix + signature)
+        if offered := context.request.headers.get(name):
+            signature = hmac.new(secret.encode(), await context.body(), "sha256").hexdigest()
+            return tokens.same(offered.lower(), prefix + signature)
     return False
 
 
-def bearer(visit: Visit) -> str:
-    scheme, _, credential = visit.request.headers.get("Authorization", "").partition(" ")
+def bearer(context: RequestContext) -> str:
+    scheme, _, credential = context.request.headers.get("Authorization", "").partition(" ")
     return credential.strip() if scheme.lower() == "bearer" else ""
 
 
-async def form(visit: Visit) -> dict[str, str]:
-    if len(body := await visit.body()) > _MOST_FORM:
+async def form(context: RequestContext) -> dict[str, str]:
+    if len(body := await context.body()) > _MAX_FORM:
         raise Refusal(413, "That form is too large.")
     return dict(parse_qsl(body.decode(errors="replace")))
 
 
-def cookie_name(visit: Visit, purpose: str = "session") -> str:
+def cookie_name(context: RequestContext, purpose: str = "session") -> str:
     """Cookies ignore ports, and two daemons may share a host."""
-    listen = visit.config.daemon.listen
+    listen = context.config.daemon.listen
     return f"heartbeatd_{listen and listen.port}_{purpose}"
 
 
-def set_cookie(visit: Visit, response: web.Response, purpose: str, value: str, lasts: int) -> None:
+def set_cookie(context: RequestContext, response: web.Response, purpose: str, value: str, lasts: int) -> None:
     """Only for top-level paths: with no `Path`, the browser takes the folder that it sees them in."""
     response.set_cookie(
-        cookie_name(visit, purpose),
+        cookie_name(context, purpose),
         value,
         max_age=lasts,
         path="",
         httponly=True,
-        secure=(visit.config.daemon.public_url or "").lower().startswith("https:") or None,
+        secure=(context.config.daemon.public_url or "").lower().startswith("https:") or None,
         samesite="Lax",  # Strict would shut out a link tapped in a notification
     )
 

@@ -5,13 +5,13 @@ from sqlite3 import Connection, Row
 
 from aiohttp import web
 
+from heartbeatd.base.units import DAY, HOUR
 from heartbeatd.reports.items import give_feedback
 from heartbeatd.store import browse, steering
 from heartbeatd.store.feedback import LABELS
 from heartbeatd.store.steering import Snooze
-from heartbeatd.units import DAY, HOUR
 from heartbeatd.web.access import form
-from heartbeatd.web.visit import Refusal, T, Visit
+from heartbeatd.web.request import Refusal, RequestContext, T
 
 SNOOZE_FOR = {"an hour": HOUR, "a day": DAY, "a week": 7 * DAY}
 
@@ -20,23 +20,23 @@ def no_such_item() -> Refusal:
     return Refusal(404, "There is no such item. Those older than daemon.keep are deleted.")
 
 
-async def feedback(visit: Visit, id: str) -> web.Response:
+async def feedback(context: RequestContext, id: str) -> web.Response:
     labels = {label: label for label in LABELS} | {"none": None}
-    if (name := (await form(visit)).get("label")) not in labels:
+    if (name := (await form(context)).get("label")) not in labels:
         raise Refusal(400, "The label must be useful, noise, missed or none.")
-    await _change(visit, lambda db: give_feedback(db, _item(db, id)["id"], labels[name]))
-    return visit.see_other(f"items/{id}")
+    await _change(context, lambda db: give_feedback(db, _item(db, id)["id"], labels[name]))
+    return context.see_other(f"items/{id}")
 
 
-async def wake(visit: Visit, id: str) -> web.Response:
-    if not await _change(visit, lambda db: steering.force(db, _item(db, id)["id"], visit.now)):
+async def wake(context: RequestContext, id: str) -> web.Response:
+    if not await _change(context, lambda db: steering.force(db, _item(db, id)["id"], context.now)):
         raise Refusal(409, "This item is being judged now; try again in a moment.")
-    await visit.pipeline.resume()
-    return visit.see_other(f"items/{id}?done=woken")
+    await context.pipeline.resume()
+    return context.see_other(f"items/{id}?done=woken")
 
 
-async def snooze(visit: Visit, id: str) -> web.Response:
-    fields = await form(visit)
+async def snooze(context: RequestContext, id: str) -> web.Response:
+    fields = await form(context)
     if not (length := SNOOZE_FOR.get(fields.get("for", ""))):
         raise Refusal(400, "Choose how long to snooze for.")
 
@@ -51,24 +51,24 @@ async def snooze(visit: Visit, id: str) -> web.Response:
             raise Refusal(400, "Choose a thread, sender or source that this item has.")
         if what == "sender" and "*" in item["sender"]:
             raise Refusal(400, "The * in this sender would hold others too; snooze its thread or source.")
-        steering.snooze(db, choices[what], visit.now + length)
+        steering.snooze(db, choices[what], context.now + length)
 
-    await _change(visit, commit)
-    return visit.see_other(f"items/{id}")
+    await _change(context, commit)
+    return context.see_other(f"items/{id}")
 
 
-async def unsnooze(visit: Visit) -> web.Response:
-    fields = await form(visit)
+async def unsnooze(context: RequestContext) -> web.Response:
+    fields = await form(context)
     what = Snooze(fields.get("seat", ""), *map(fields.get, ("source", "thread", "sender")))
-    await _change(visit, lambda db: steering.snooze(db, what, visit.now))
-    await visit.pipeline.resume()
+    await _change(context, lambda db: steering.snooze(db, what, context.now))
+    await context.pipeline.resume()
     item = fields.get("item", "")
-    return visit.see_other(f"items/{item}" if item.isascii() and item.isdecimal() else "")
+    return context.see_other(f"items/{item}" if item.isascii() and item.isdecimal() else "")
 
 
-async def _change(visit: Visit, work: Callable[[Connection], T]) -> T:
-    visit.require_writable()
-    return await visit.pipeline.runtime.store.write(work)
+async def _change(context: RequestContext, work: Callable[[Connection], T]) -> T:
+    context.require_writable()
+    return await context.pipeline.runtime.store.write(work)
 
 
 def _item(db: Connection, id: str) -> Row:

@@ -6,15 +6,15 @@ from contextlib import aclosing
 from aiohttp import web
 
 from heartbeatd.adapter import Context, Push
+from heartbeatd.base.errors import Failure
+from heartbeatd.base.logs import log
 from heartbeatd.config.kinds import adapter_type
 from heartbeatd.config.model import Source
-from heartbeatd.daemon.pushes import takes_pushes
-from heartbeatd.errors import Failure
-from heartbeatd.item import Item
-from heartbeatd.logs import log
+from heartbeatd.domain import Item
+from heartbeatd.pipeline.pushes import takes_pushes
 from heartbeatd.store import browse, sources
 from heartbeatd.web import access
-from heartbeatd.web.visit import Refusal, Visit
+from heartbeatd.web.request import Refusal, RequestContext
 
 _LATER = {"Retry-After": "300"}
 _STRANGER = (
@@ -22,14 +22,14 @@ _STRANGER = (
 )
 
 
-async def is_its_sender(visit: Visit, name: str) -> bool:
+async def is_its_sender(context: RequestContext, name: str) -> bool:
     """A source that does not exist is refused like a wrong secret."""
-    source = visit.config.sources.get(name)
+    source = context.config.sources.get(name)
     if not source or not source.keys.secret:
         return False
-    turned_away = visit.pipeline.poller.pushes.turned_away
+    turned_away = context.pipeline.poller.pushes.turned_away
     try:
-        known = await access.knows_secret(visit, source.keys.secret.reveal())
+        known = await access.knows_secret(context, source.keys.secret.reveal())
     except Failure as failure:
         await turned_away(source, str(failure))
         raise Refusal(503, "This hook's secret cannot be read; see heartbeatd's log.", _LATER) from None
@@ -41,16 +41,16 @@ async def is_its_sender(visit: Visit, name: str) -> bool:
     return known
 
 
-async def receive(visit: Visit, name: str) -> web.Response:
-    source, pipeline = visit.config.sources[name], visit.pipeline
+async def receive(context: RequestContext, name: str) -> web.Response:
+    source, pipeline = context.config.sources[name], context.pipeline
     if source.keys.paused:
         raise _refusal(source, 503, "this source is paused, so the push was not taken")
     if not takes_pushes(source):
         pipeline.poller.hurry(name)
         return web.json_response({"polling": True}, status=202)
-    visit.require_writable()
+    context.require_writable()
     try:
-        items = await _items(visit, source)
+        items = await _items(context, source)
     except Refusal as refusal:
         if name in pipeline.runtime.config.sources:
             await pipeline.poller.pushes.refused(source, _clause(refusal))
@@ -62,9 +62,9 @@ async def receive(visit: Visit, name: str) -> web.Response:
     return web.json_response({"new": new}, status=202)
 
 
-async def _items(visit: Visit, source: Source) -> Sequence[Item]:
-    runtime = visit.pipeline.runtime
-    context = Context(
+async def _items(context: RequestContext, source: Source) -> Sequence[Item]:
+    runtime = context.pipeline.runtime
+    lent = Context(
         name=source.name,
         now=runtime.clock.utc,
         backfill_since=None,
@@ -73,9 +73,9 @@ async def _items(visit: Visit, source: Source) -> Sequence[Item]:
             lambda db: sources.unseen(db, browse.source_id(db, source.name), ids)
         ),
     )
-    async with aclosing(adapter_type(source.keys.kind)(source.settings, context)) as adapter:
+    async with aclosing(adapter_type(source.keys.kind)(source.settings, lent)) as adapter:
         try:
-            return await adapter.pushed(Push(await visit.body(), visit.request.headers))
+            return await adapter.pushed(Push(await context.body(), context.request.headers))
         except Failure as failure:
             raise _refusal(source, 400, str(failure)) from None
 

@@ -1,8 +1,8 @@
 """Request rates, as token buckets."""
 
-from heartbeatd.web.visit import Refusal
+from heartbeatd.web.request import Refusal
 
-_MOST_BUCKETS = 10_000
+_MAX_BUCKETS = 10_000
 
 
 class Rate:
@@ -15,7 +15,7 @@ class Rate:
         """Raises a `Refusal` when `who` has asked too often."""
         left, then = self._buckets.pop(who, (self._burst, now))
         left = min(left + max(now - then, 0) * self._per_second, self._burst)
-        if len(self._buckets) >= _MOST_BUCKETS:
+        if len(self._buckets) >= _MAX_BUCKETS:
             del self._buckets[next(iter(self._buckets))]
         self._buckets[who] = (left - 1 if left >= 1 else left, now)
         if left < 1:

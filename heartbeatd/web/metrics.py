@@ -13,9 +13,9 @@ from heartbeatd.reports.costs import TALLIED
 from heartbeatd.reports.status import UNWELL, Status, assess
 from heartbeatd.store import browse, totals
 from heartbeatd.store.totals import ROLES, VERDICTS
-from heartbeatd.web.visit import Visit
+from heartbeatd.web.request import RequestContext
 
-MOST_SOURCES_COUNTED_APART = 200
+MAX_SOURCES_COUNTED_APART = 200
 """Each has some twenty series."""
 
 # A name, its help, its own label if it has one, and the tally for each value of that label.
@@ -38,24 +38,24 @@ _COUNTERS: list[tuple[str, str, str, dict[str, str]]] = [
 ]
 
 
-async def healthz(visit: Visit) -> web.Response:
-    healthy = await visit.read(lambda db: _healthy(visit, assess(db, visit.now, running=True)))
+async def healthz(context: RequestContext) -> web.Response:
+    healthy = await context.read(lambda db: _healthy(context, assess(db, context.now, running=True)))
     return web.Response(text="ok\n" if healthy else "unhealthy\n", status=200 if healthy else 503)
 
 
-async def metrics(visit: Visit) -> web.Response:
-    body = await visit.read(lambda db: generate_latest(_Snapshot(db, visit)))
+async def metrics(context: RequestContext) -> web.Response:
+    body = await context.read(lambda db: generate_latest(_Snapshot(db, context)))
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
 
-def _healthy(visit: Visit, status: Status) -> bool:
-    return status.healthy and not visit.pipeline.runtime.store.outage
+def _healthy(context: RequestContext, status: Status) -> bool:
+    return status.healthy and not context.pipeline.runtime.store.outage
 
 
 @dataclass
 class _Snapshot(Collector):
     db: Connection
-    visit: Visit
+    context: RequestContext
 
     def collect(self) -> Iterator[Metric]:
         yield from self._health()
@@ -63,8 +63,8 @@ class _Snapshot(Collector):
         yield from self._counters()
 
     def _health(self) -> Iterator[Metric]:
-        status = assess(self.db, self.visit.now, running=True)
-        healthy = _healthy(self.visit, status)
+        status = assess(self.db, self.context.now, running=True)
+        healthy = _healthy(self.context, status)
         yield _gauge("healthy", "1 while /healthz answers 200.", value=healthy)
         refused = bool(status.last_reload and not status.last_reload.accepted)
         yield _gauge("reload_refused", "1 while the saved config is not the running one.", value=refused)
@@ -90,11 +90,11 @@ class _Snapshot(Collector):
         age = _gauge("queue_age_seconds", "The age of the oldest that waits.", "stage")
         for stage, queue in browse.queues(self.db).items():
             depth.add_metric([stage], queue.depth)
-            age.add_metric([stage], max(self.visit.now - (queue.oldest or self.visit.now), 0))
+            age.add_metric([stage], max(self.context.now - (queue.oldest or self.context.now), 0))
         yield from (depth, age)
 
     def _counters(self) -> Iterator[Metric]:
-        apart = len(self.visit.config.sources) <= MOST_SOURCES_COUNTED_APART
+        apart = len(self.context.config.sources) <= MAX_SOURCES_COUNTED_APART
         rows = totals.since_the_start(self.db, TALLIED, by_source=apart)
         for name, help, label, tallies in _COUNTERS:
             labels = ["seat", "source", label] if label else ["seat", "source"]

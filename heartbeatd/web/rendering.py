@@ -9,9 +9,9 @@ from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from heartbeatd.base.text import counted, dollars, relative, span
 from heartbeatd.reports.rates import FEWEST_AUDITS, percent
-from heartbeatd.web.visit import Visit
-from heartbeatd.words import counted, dollars, relative, span
+from heartbeatd.web.request import RequestContext
 
 _STYLE = files(__package__).joinpath("style.css").read_text("utf-8")
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
@@ -69,16 +69,16 @@ for _name in _templates.list_templates():  # now, while the package is imported 
     _templates.get_template(_name)
 
 
-def page(visit: Visit, template: str, *, code: int = 200, **values: object) -> web.Response:
+def page(context: RequestContext, template: str, *, code: int = 200, **values: object) -> web.Response:
     seat = values.setdefault("seat", None)
 
     def link(path: str = "", **query: object) -> str:
         """It keeps the chosen seat."""
         kept = urlencode({name: value for name, value in ({"seat": seat} | query).items() if value})
-        return f"{visit.root}{quote(path)}{kept and f'?{kept}'}"
+        return f"{context.root}{quote(path)}{kept and f'?{kept}'}"
 
-    seats = sorted({source.seat for source in visit.config.sources.values()})
+    seats = sorted({source.seat for source in context.config.sources.values()})
     html = _templates.get_template(f"{template}.html").render(
-        values, link=link, now=visit.now, path=visit.path, seats=seats if len(seats) > 1 else []
+        values, link=link, now=context.now, path=context.path, seats=seats if len(seats) > 1 else []
     )
     return web.Response(status=code, text=html, content_type="text/html")

@@ -1,23 +1,25 @@
 """Routes each request, past the guards. A route is the owner's alone unless it is listed as another's."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import Literal, NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 import anyio
 from aiohttp import web
 
-from heartbeatd.daemon.pipeline import Pipeline
-from heartbeatd.errors import unexpected
-from heartbeatd.logs import log
-from heartbeatd.store import passes
-from heartbeatd.store.files import StateError
-from heartbeatd.web import access, actions, hooks, metrics, pages, sign_in
+from heartbeatd.base.errors import unexpected
+from heartbeatd.base.logs import log
+from heartbeatd.config.tables import Address
+from heartbeatd.pipeline.wiring import Pipeline
+from heartbeatd.store.database import StateError
+from heartbeatd.web import access, actions, hooks, metrics, pages, sign_in, tokens
 from heartbeatd.web.limits import Rate
 from heartbeatd.web.rendering import HEADERS, page
-from heartbeatd.web.visit import Refusal, Visit
+from heartbeatd.web.request import MAX_BODY, Refusal, RequestContext
 
+_SHUTDOWN = 0.2
 _READERS = 2
 _ITEM = r"items/([0-9]{1,18})"
 
@@ -75,7 +77,7 @@ class Server:
         runtime = self._pipeline.runtime
         # A proxy may pass its prefix on, or strip it.
         prefix = unquote(urlsplit(runtime.config.daemon.public_url or "").path).rstrip("/")
-        visit = Visit(
+        context = RequestContext(
             request=request,
             path=request.path.removeprefix(f"{prefix}/").removeprefix("/"),
             pipeline=self._pipeline,
@@ -85,40 +87,42 @@ class Server:
             readers=self._readers,
         )
         try:
-            access.require_our_host(visit)
+            access.require_our_host(context)
             if prefix and request.path == prefix:
                 return web.Response(status=308, headers={"Location": f"{quote(prefix)}/"})
-            return await self._route(visit)
+            return await self._route(context)
         except Refusal as refusal:
-            if _is_browser(visit) and access.is_owner(visit):
-                return page(visit, "refused", code=refusal.status, message=str(refusal))
+            if _is_browser(context) and access.is_owner(context):
+                return page(context, "refused", code=refusal.status, message=str(refusal))
             return web.Response(status=refusal.status, text=f"{refusal}\n", headers=refusal.headers)
 
-    async def _route(self, visit: Visit) -> web.Response:
-        method = visit.request.method.replace("HEAD", "GET")
-        route, names = _find_route(method, visit.path)
+    async def _route(self, context: RequestContext) -> web.Response:
+        method = context.request.method.replace("HEAD", "GET")
+        route, names = _find_route(method, context.path)
         if route.who != "sender":  # a push is first known by its secret, so that its loss can be told
-            visit.require_small_body()
+            context.require_small_body()
             if method != "GET":
-                access.require_our_site(visit)
-        if not await _admits(route, visit, names):
-            self._strangers.spend(f"{visit.request.remote} {route.who}", visit.now)
-            visit.require_small_body()
-            if route.who == "owner" and _is_browser(visit):
+                access.require_our_site(context)
+        if not await _admits(route, context, names):
+            self._strangers.spend(f"{context.request.remote} {route.who}", context.now)
+            context.require_small_body()
+            if route.who == "owner" and _is_browser(context):
                 # Quoted once as a path, and again as a value in the query.
-                return visit.see_other(f"login?next={quote(quote(visit.path))}" if visit.path else "login")
+                return context.see_other(
+                    f"login?next={quote(quote(context.path))}" if context.path else "login"
+                )
             if route.who not in ("newcomer", "anyone"):
                 raise Refusal(401, "This needs a valid credential.")
         elif route.who == "sender":
-            self._pushes.spend(names[0], visit.now)
+            self._pushes.spend(names[0], context.now)
         else:
-            self._readings.spend(route.who, visit.now)
-        return await route.handler(visit, *names)
+            self._readings.spend(route.who, context.now)
+        return await route.handler(context, *names)
 
     def _token(self) -> bytes:
         """Read each time, so that `dashboard --rotate` holds at once."""
         state_dir = self._pipeline.runtime.config.state_dir
-        return passes.read_token(state_dir) or passes.new_token(state_dir)
+        return tokens.read_token(state_dir) or tokens.new_token(state_dir)
 
 
 def _find_route(method: str, path: str) -> tuple[_Route, tuple[str, ...]]:
@@ -129,21 +133,39 @@ def _find_route(method: str, path: str) -> tuple[_Route, tuple[str, ...]]:
     return _Route(method, "", _not_found), ()
 
 
-async def _admits(route: _Route, visit: Visit, names: tuple[str, ...]) -> bool:
+async def _admits(route: _Route, context: RequestContext, names: tuple[str, ...]) -> bool:
     """Whether the request has a credential for this route."""
     match route.who:
         case "sender":
-            return await hooks.is_its_sender(visit, *names)
+            return await hooks.is_its_sender(context, *names)
         case "scraper":
-            return access.is_scraper(visit) or access.is_owner(visit)
+            return access.is_scraper(context) or access.is_owner(context)
         case "newcomer":
-            return await sign_in.has_pass(visit) or access.is_owner(visit)
-    return access.is_owner(visit)
+            return await sign_in.has_pass(context) or access.is_owner(context)
+    return access.is_owner(context)
 
 
-async def _not_found(_visit: Visit) -> web.Response:
+async def _not_found(_context: RequestContext) -> web.Response:
     raise Refusal(404, "There is no such page.")
 
 
-def _is_browser(visit: Visit) -> bool:
-    return "text/html" in visit.request.headers.get("Accept", "")
+def _is_browser(context: RequestContext) -> bool:
+    return "text/html" in context.request.headers.get("Accept", "")
+
+
+@asynccontextmanager
+async def serving(pipeline: Pipeline, address: Address) -> AsyncIterator[None]:
+    """Serve the dashboard while the block runs. It raises `OSError` if it cannot listen there."""
+    app = web.Application(client_max_size=MAX_BODY)
+    app.router.add_route("*", "/{path:.*}", Server(pipeline).answer)
+    runner = web.AppRunner(
+        app, access_log=None, shutdown_timeout=_SHUTDOWN, keepalive_timeout=75, auto_decompress=False
+    )
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, address.host, address.port).start()
+        log.info("listening", host=address.host, port=address.port, sign_in="heartbeatd dashboard")
+        yield
+    finally:
+        with anyio.CancelScope(shield=True):
+            await runner.cleanup()

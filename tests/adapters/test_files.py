@@ -6,7 +6,7 @@ import shutil
 import pytest
 from pydantic import ValidationError
 
-from heartbeatd.store.passes import TOKEN_FILE
+from heartbeatd.web.tokens import TOKEN_FILE
 from tests.adapters.folders import driver, mail, watching, write
 from tests.adapters.watching import subjects
 

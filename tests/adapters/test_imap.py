@@ -153,7 +153,7 @@ async def test_a_server_that_omits_uidnext(server, driver):
 
 async def test_a_backlog_comes_in_pages_that_survive_a_restart(server, driver, clock, monkeypatch):
     monkeypatch.setattr(page, "_PAGE_MESSAGES", 2)
-    monkeypatch.setattr(page, "_MOST_SEARCHED", 3)
+    monkeypatch.setattr(page, "_MAX_SEARCHED", 3)
     for text in (backlog := list("abcdefg")):
         server.deliver(text)
     source = driver(server, backfill=clock() - timedelta(minutes=5), folders=["INBOX", "Work"])

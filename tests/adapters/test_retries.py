@@ -7,8 +7,8 @@ from unittest.mock import Mock
 import anyio
 import pytest
 
-from heartbeatd import retries
 from heartbeatd.adapter import Lasting, NeedsOperator, Retrier, RetryAt, Transient, in_thread
+from heartbeatd.base import retries
 from tests.support.driver import TRIES, Clock
 
 BLIP = Transient("a blip")

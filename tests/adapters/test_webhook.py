@@ -203,7 +203,7 @@ async def test_a_burst_of_pushes_makes_few_polls_and_the_last_is_not_forgotten(h
     for _ in range(30):
         hook.rig.publish()
         await hook.push("", name="mail")
-        await hook.rig.pipeline.agenda.skip_to(hook.rig.clock.now() + 0.1)
+        await hook.rig.pipeline.scheduler.skip_to(hook.rig.clock.now() + 0.1)
     assert len(feed.polls) == 1
     await hook.rig.run("1m")
     assert (len(feed.polls), len(hook.rig.json("items"))) == (2, 30)

@@ -7,11 +7,11 @@ import pytest
 
 from benchmarks.cost import sweep, targets, traffic
 from heartbeatd.config.backends import BackendConfig
-from heartbeatd.cost.cache import PromptCache, prefixes
-from heartbeatd.cost.prices import Prices
-from heartbeatd.models.backend import Block, Prompt, Usage
+from heartbeatd.llm.backend import Block, Prompt, Usage
+from heartbeatd.llm.cache import PromptCache, prefixes
+from heartbeatd.llm.prices import Prices
 from heartbeatd.store.connection import Store
-from heartbeatd.store.files import open_in_memory
+from heartbeatd.store.database import open_in_memory
 from tests.fakes.messages import OVERLOADED
 from tests.support.rig import OPUS, PHONE
 

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from heartbeatd.cost.assumptions import Assumptions
+from heartbeatd.reports.assumptions import Assumptions
 from tests.fakes.messages import Says
 from tests.support.cli import heartbeatd
 from tests.support.rig import judge

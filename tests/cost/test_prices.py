@@ -6,8 +6,8 @@ import genai_prices
 import pytest
 
 from heartbeatd.config.backends import Price
-from heartbeatd.cost.prices import Prices
-from heartbeatd.models.backend import Usage
+from heartbeatd.llm.backend import Usage
+from heartbeatd.llm.prices import Prices
 from tests.fakes.messages import MODELS
 
 PARTS = ("input", "output", "cache_read", "cache_write_5m", "cache_write_1h")
@@ -96,7 +96,7 @@ def test_an_override_may_be_free_and_its_cache_prices_default_to_input():
 
 def test_the_list_is_not_loaded_for_a_local_model():
     script = (
-        "import sys; from heartbeatd.cost.prices import Prices, Usage;"
+        "import sys; from heartbeatd.llm.prices import Prices, Usage;"
         "Prices().cost('qwen3:8b', Usage()); sys.exit('genai_prices' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

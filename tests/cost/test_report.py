@@ -221,7 +221,7 @@ async def test_it_works_while_the_config_is_broken(rig):
         ),
         (
             "from heartbeatd.config.load import load_config; from heartbeatd.daemon.accepted import remember;"
-            "from heartbeatd.store.files import open_in_memory;"
+            "from heartbeatd.store.database import open_in_memory;"
             "remember(open_in_memory(), load_config(Path(path), adapters=False), [], 0)",
             {"genai_prices"},
         ),
@@ -232,5 +232,5 @@ async def test_nothing_heavy_is_imported_without_need(rig, script, heavy):
     start = "import atexit, sys; from pathlib import Path; atexit.register(lambda: print(*sys.modules))"
     program = f"{start}; path = sys.argv[1]; {script}"
     output = subprocess.check_output([sys.executable, "-c", program, rig.path], text=True)  # noqa: ASYNC221
-    assert "heartbeatd.store.files" in output.split()
+    assert "heartbeatd.store.database" in output.split()
     assert heavy.isdisjoint(output.split())

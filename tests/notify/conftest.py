@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from heartbeatd.units import MIB
+from heartbeatd.base.units import MIB
 from tests.fakes.phone import FakePhone
 
 _FLOOD_MIB = 64

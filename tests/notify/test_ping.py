@@ -1,6 +1,6 @@
 import pytest
 
-from heartbeatd.errors import Transient
+from heartbeatd.base.errors import Transient
 from heartbeatd.notify.ping import send_ping
 from tests.fakes.server import RESET, Response
 

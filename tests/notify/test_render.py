@@ -1,9 +1,9 @@
+from heartbeatd.domain import Line, Notification
 from heartbeatd.notify.render import render
-from heartbeatd.store.outbox import Line, Note
 
 
 def note(kind, *lines, **fields):
-    return Note(seat="", kind=kind, created_at=0, lines=[Line(line) for line in lines], **fields)
+    return Notification(seat="", kind=kind, created_at=0, lines=[Line(line) for line in lines], **fields)
 
 
 def test_merged_notices_end_in_the_present_state():

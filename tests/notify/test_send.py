@@ -3,11 +3,11 @@ import gzip
 import pytest
 import requests
 
-from heartbeatd.config.secrets import Secret
-from heartbeatd.errors import Failure, NeedsOperator, Transient
+from heartbeatd.base.errors import Failure, NeedsOperator, Transient
+from heartbeatd.base.secrets import Secret
+from heartbeatd.base.units import MIB
 from heartbeatd.notify import replies
 from heartbeatd.notify.send import Rejected, Unconfirmed, open_target, send
-from heartbeatd.units import MIB
 from tests.fakes.server import LOGIN_PAGE, RESET, Response
 
 HTML = {"Content-Type": "text/html"}
@@ -87,7 +87,7 @@ async def test_each_of_several_urls_in_one_secret_is_bounded(phone, flood, littl
     assert phone.times_told("title") == 1
 
 
-@pytest.mark.parametrize("limits", [{}, {"_SECONDS": 0, "_MOST_BYTES": 2**40}], ids=["size", "time"])
+@pytest.mark.parametrize("limits", [{}, {"_SECONDS": 0, "_MAX_BYTES": 2**40}], ids=["size", "time"])
 async def test_a_cut_reply_that_apprise_needed_to_read_is_unconfirmed(flood, monkeypatch, limits):
     for name, value in limits.items():
         monkeypatch.setattr(replies, name, value)

@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 
-from heartbeatd.store.files import DATABASE, open_for_daemon
+from heartbeatd.store.database import DATABASE, open_for_daemon
 from tests.fakes.agents import FakeReceiver
 from tests.fakes.server import HANG, Response
 

@@ -10,8 +10,8 @@ from heartbeatd.config import tables
 from heartbeatd.config.files import ConfigError
 from heartbeatd.config.kinds import adapter_type, installed_kinds
 from heartbeatd.config.load import load_config
+from heartbeatd.domain import Item
 from heartbeatd.gates.rules import apply_rules
-from heartbeatd.item import Item
 from tests.properties.seeded import examples
 
 URL = "http://127.0.0.1:9/"

@@ -4,8 +4,8 @@ from datetime import timedelta
 from hypothesis import given
 from hypothesis import strategies as st
 
-from heartbeatd.config.fields import parse_duration
-from heartbeatd.words import span
+from heartbeatd.base.fields import parse_duration
+from heartbeatd.base.text import span
 from tests.properties.seeded import examples
 
 UNITS = {"s": 1, "sec": 1, "m": 60, "minutes": 60, "H": 3600, "hr": 3600, "d": 86400, "weeks": 604800}

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
-from heartbeatd.errors import Transient
+from heartbeatd.base.errors import Transient
 from tests.fakes.messages import OVERLOADED, rate_limited
 from tests.properties.seeded import examples
 from tests.support.rig import BOSS, HAIKU, OPUS, PHONE, Rig, judge
 
-MOST_AN_HOUR = 3
+MAX_AN_HOUR = 3
 REPLIES = {"down": OVERLOADED, "limited": rate_limited(90), "prose": "Sure!", "omits": {"verdicts": []}}
 NEXT = {
     "triage": {"triage", "wake", "audit", "called", "done"},
@@ -74,7 +74,7 @@ async def play(rounds):
             story = Story(rig)
             await rig.start(
                 daemon={"keep": "365d"},
-                notify={"max_per_hour": MOST_AN_HOUR},
+                notify={"max_per_hour": MAX_AN_HOUR},
                 sources={"mail": {"every": "5m"}},
             )
             mend = [("triage", None), ("agent", None), ("phone", False), ("source", False), ("wait", "5h")]
@@ -89,7 +89,7 @@ async def play(rounds):
                 paid = Counter(item["id"] for call in rig.calls(model) for item in call.request["items"])
                 assert set(paid.values()) <= {1}
             times = [sent.at.timestamp() for sent in rig.sent]
-            assert all(b - a >= 3599.999 for a, b in zip(times, times[MOST_AN_HOUR:], strict=False))
+            assert all(b - a >= 3599.999 for a, b in zip(times, times[MAX_AN_HOUR:], strict=False))
 
 
 @examples(12)

@@ -5,16 +5,15 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
+from heartbeatd.domain import Item, QueuedItem
 from heartbeatd.gates import agent, triage
-from heartbeatd.item import Item
-from heartbeatd.models import protocol
-from heartbeatd.models.backend import Reply
+from heartbeatd.llm import protocol
+from heartbeatd.llm.backend import Reply
 from heartbeatd.notify.notes import notes_for
 from heartbeatd.notify.render import render
-from heartbeatd.store.queue import Queued
 from tests.properties.seeded import examples
 
-BATCH = [Queued(id=n, seat="", source="mail", route="", seen_at=0, item=Item(id="x")) for n in (1, 2)]
+BATCH = [QueuedItem(id=n, seat="", source="mail", route="", seen_at=0, item=Item(id="x")) for n in (1, 2)]
 junk = st.sampled_from([None, 0, 1, -1, 2.0, "false", "no", "0.9", [], {}, float("nan"), 10**30])
 texts = st.text(max_size=9) | st.sampled_from(["\ud800", "\x1b[2J", "see https://else.example/x"])
 verdict = st.fixed_dictionaries(

@@ -2,7 +2,7 @@ from random import Random
 
 from benchmarks.cost import traffic
 from benchmarks.cost.agreement import TOLERANCE, bills
-from heartbeatd.units import HOUR
+from heartbeatd.base.units import HOUR
 
 
 def test_the_fakes_bill_the_ledger_and_replay_agree(tmp_path):

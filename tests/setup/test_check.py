@@ -11,8 +11,8 @@ import anyio
 import pytest
 
 from heartbeatd.adapter import Changes
-from heartbeatd.errors import NeedsOperator
-from heartbeatd.item import Item
+from heartbeatd.base.errors import NeedsOperator
+from heartbeatd.domain import Item
 from tests.fakes.agents import FakeOpenClaw, FakeReceiver, StandIn, claude_result
 from tests.fakes.messages import KEY, FakeMessages, Says
 from tests.fakes.openai import FakeOpenAI

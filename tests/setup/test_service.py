@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from heartbeatd.base.sandbox import explain
 from heartbeatd.setup import service
-from heartbeatd.setup.hardening import explain
 from tests.support.cli import heartbeatd
 
 UNITS = Path(__file__).parents[2] / "systemd"

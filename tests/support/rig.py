@@ -13,13 +13,13 @@ from unittest.mock import patch
 import tomlkit
 
 from heartbeatd.adapter import Item
-from heartbeatd.config.fields import parse_duration
+from heartbeatd.base.clock import VirtualClock
+from heartbeatd.base.fields import parse_duration
 from heartbeatd.config.load import load_config
 from heartbeatd.daemon.accepted import remember
-from heartbeatd.daemon.clock import VirtualClock
-from heartbeatd.daemon.pipeline import Pipeline
+from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store.connection import Store
-from heartbeatd.store.files import open_for_daemon
+from heartbeatd.store.database import open_for_daemon
 from tests.fakes.messages import FakeMessages
 from tests.support.cli import heartbeatd
 from tests.support.scripted import feeds
@@ -117,7 +117,7 @@ class Rig:
         self._running.push_async_callback(self.pipeline.aclose)
         await store.write(remember, config, ["read at start"], self.clock.now())
         await self.pipeline.start()
-        await (self.pipeline.agenda.drain() if once else self.run("1s"))
+        await (self.pipeline.scheduler.drain() if once else self.run("1s"))
 
     async def once(self, **tables):
         """Like `run --once`. Says whether all went well."""
@@ -134,7 +134,7 @@ class Rig:
         await self._running.aclose()
 
     async def run(self, duration):
-        await self.pipeline.agenda.skip_to(self.clock.now() + parse_duration(duration).total_seconds())
+        await self.pipeline.scheduler.skip_to(self.clock.now() + parse_duration(duration).total_seconds())
         assert not self.logged("internal_error")
 
     def skip(self, duration):

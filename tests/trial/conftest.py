@@ -1,6 +1,6 @@
 import pytest
 
-from heartbeatd.daemon.clock import Clock
+from heartbeatd.base.clock import Clock
 from tests.setup.conftest import configured, logging_restored  # noqa: F401 (fixtures)
 
 

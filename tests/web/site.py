@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import httpx
 from selectolax.lexbor import LexborHTMLParser
 
-from heartbeatd.web import serving
+from heartbeatd.web.server import serving
 
 BROWSER = {"Accept": "text/html"}
 

@@ -42,7 +42,7 @@ async def test_counters_agree_with_the_bill_across_days_and_restarts(site):
 
 
 async def test_many_sources_share_their_counters(site, monkeypatch):
-    monkeypatch.setattr(metrics, "MOST_SOURCES_COUNTED_APART", 1)
+    monkeypatch.setattr(metrics, "MAX_SOURCES_COUNTED_APART", 1)
     await site.start(sources={"chat": {"kind": "scripted"}})
     await site.rig.run("1m")
     await site.item()

@@ -1,8 +1,8 @@
 import pytest
 
 from heartbeatd.adapter import Item, NeedsOperator, Reading
+from heartbeatd.base.text import dollars
 from heartbeatd.web import pages
-from heartbeatd.words import dollars
 from tests.support.rig import BOSS
 from tests.web.site import dom, words
 

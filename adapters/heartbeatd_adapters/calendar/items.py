@@ -10,7 +10,7 @@ from heartbeatd_adapters.calendar.shape import damage
 from heartbeatd_adapters.calendar.snapshot import Known, organizer
 from heartbeatd_adapters.google import Json, instant
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 _HOME = "https://calendar.google.com/"
 _REPLIES = {"needsAction": "none yet", "accepted": "yes", "tentative": "maybe", "declined": "no"}
 
@@ -49,8 +49,8 @@ def _item(thread: str, changes: list[Change], owner: Owner, revision: str) -> It
     first, *others = changes
     event, after = first.event, first.after
     also = [f"Also {change.kind.lower()}: {_times(change)}" for change in others]
-    if len(also) > _MOST_LISTED:
-        also[_MOST_LISTED:] = [f"And {len(also) - _MOST_LISTED} more in this series."]
+    if len(also) > _MAX_LISTED:
+        also[_MAX_LISTED:] = [f"And {len(also) - _MAX_LISTED} more in this series."]
     facts = {
         "First meeting" if after.rule else "When": _times(first),
         "Repeats": " ".join(event.get("recurrence", ())),

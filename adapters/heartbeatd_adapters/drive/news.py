@@ -9,8 +9,8 @@ from heartbeatd_adapters.drive.items import FOLDER, item_id, name_of, to_item
 from heartbeatd_adapters.google import Json, instant
 
 _LONGEST_RUN = timedelta(hours=4)
-_MOST_HELD = 100
-_MOST_EDITORS = 10
+_MAX_HELD = 100
+_MAX_EDITORS = 10
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
@@ -48,7 +48,7 @@ class News:
                 edits[item_id("Edited", file, edited)] = file
         for id in await self._unseen(list(edits)) if edits else ():
             self._hold(id, edits[id])
-        for id in list(self.held)[:-_MOST_HELD]:
+        for id in list(self.held)[:-_MAX_HELD]:
             self.items.append(self.held.pop(id).item)
 
     def drop(self, file_id: str) -> None:
@@ -76,7 +76,7 @@ class News:
         # By our clock, it happened between the last look and this one, whatever the file says.
         moved = min(max(edited, self._looked or edited), self._now)
         person = file.get("lastModifyingUser", {})
-        others = [name for name in (run.editors if run else ()) if name != name_of(person)][-_MOST_EDITORS:]
+        others = [name for name in (run.editors if run else ()) if name != name_of(person)][-_MAX_EDITORS:]
         added = run.added if run else min(edited, self._now) - _time(file, "createdTime") <= self._settle
         item = to_item("Added" if added else "Edited", file, edited, person, others)
         self.held[file["id"]] = Editing(

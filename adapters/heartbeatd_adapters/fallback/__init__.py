@@ -1,7 +1,7 @@
 """What `http`, `command` and `sql` share to find what changed. See docs/sources/changes.md."""
 
 from heartbeatd_adapters.fallback.content import (
-    MOST_BYTES,
+    MAX_BYTES,
     Content,
     Row,
     describe_binary,
@@ -12,12 +12,12 @@ from heartbeatd_adapters.fallback.content import (
 from heartbeatd_adapters.fallback.expression import strictly_quoted
 from heartbeatd_adapters.fallback.gate import Cursor, compare, unchanged
 from heartbeatd_adapters.fallback.parsing import read_json, read_json_lines
-from heartbeatd_adapters.fallback.rows import MOST_ROWS, field_text, row_item, rows_of
+from heartbeatd_adapters.fallback.rows import MAX_ROWS, field_text, row_item, rows_of
 from heartbeatd_adapters.fallback.settings import FallbackSettings, JmesPath, checked_jmespath
 
 __all__ = [
-    "MOST_BYTES",
-    "MOST_ROWS",
+    "MAX_BYTES",
+    "MAX_ROWS",
     "Content",
     "Cursor",
     "FallbackSettings",

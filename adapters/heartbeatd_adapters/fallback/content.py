@@ -7,11 +7,11 @@ from hashlib import sha256
 
 from heartbeatd.adapter import MIB, NeedsOperator
 
-MOST_BYTES = 32 * MIB
-_MOST_PARTS = 2_000_000
+MAX_BYTES = 32 * MIB
+_MAX_PARTS = 2_000_000
 """Lines or JSON values. Each costs far more memory than the few bytes that spell it."""
-MOST_ITEM_TEXT = 20_000
-_MOST_RENDERED = 64 * MIB
+MAX_ITEM_TEXT = 20_000
+_MAX_RENDERED = 64 * MIB
 
 Row = dict[str, object]
 
@@ -69,7 +69,7 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def cut(text: str, most: int = MOST_ITEM_TEXT) -> str:
+def cut(text: str, most: int = MAX_ITEM_TEXT) -> str:
     return text if len(text) <= most else f"{text[:most]}… ({len(text) - most:,} more characters)"
 
 
@@ -81,11 +81,11 @@ def _render(value: object) -> str:
     rendered = bytearray()
     for piece in _ENCODER.iterencode(value):
         rendered += piece.encode(errors="replace")
-        if len(rendered) > _MOST_RENDERED:  # indents can multiply its size
+        if len(rendered) > _MAX_RENDERED:  # indents can multiply its size
             raise NeedsOperator("the JSON is too large to compare; pick a part of it with `rows`")
     return rendered.decode()
 
 
 def limit_parts(count: int) -> None:
-    if count > _MOST_PARTS:
-        raise NeedsOperator(f"the output has over {_MOST_PARTS:,} lines or values; ask for less")
+    if count > _MAX_PARTS:
+        raise NeedsOperator(f"the output has over {_MAX_PARTS:,} lines or values; ask for less")

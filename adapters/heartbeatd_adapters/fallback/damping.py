@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from heartbeatd.adapter import Changes, Context, Item
-from heartbeatd_adapters.fallback.content import MOST_ITEM_TEXT, cut, digest
+from heartbeatd_adapters.fallback.content import MAX_ITEM_TEXT, cut, digest
 from heartbeatd_adapters.fallback.lines import BETWEEN_HUNKS
 
 RESTLESS_AFTER = 10
 SETTLED_AFTER = 3
 _PERIOD = timedelta(hours=1)
-_ROOM = MOST_ITEM_TEXT - 200
+_ROOM = MAX_ITEM_TEXT - 200
 _SEPARATOR = f"\n{BETWEEN_HUNKS}\n"
 _WORD = re.compile(r"\w+")
 

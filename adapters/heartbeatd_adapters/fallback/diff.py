@@ -10,7 +10,7 @@ from heartbeatd_adapters.fallback.content import Content, cut, digest
 from heartbeatd_adapters.fallback.lines import describe_change
 from heartbeatd_adapters.fallback.settings import FallbackSettings
 
-_MOST_KEPT = MIB
+_MAX_KEPT = MIB
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _lines(text: str) -> list[str]:
 
 def _pack(text: str) -> str | None:
     packed = zlib.compress(text.encode())
-    return b64encode(packed).decode() if len(packed) <= _MOST_KEPT else None
+    return b64encode(packed).decode() if len(packed) <= _MAX_KEPT else None
 
 
 def unpack(snapshot: Snapshot, volatile: tuple[str, ...]) -> str | None:

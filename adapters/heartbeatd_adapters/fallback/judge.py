@@ -9,10 +9,10 @@ from difflib import get_close_matches
 from functools import lru_cache
 
 from heartbeatd.adapter import NeedsOperator
-from heartbeatd_adapters.fallback.content import MOST_BYTES, Row, read_time, spelt, storable
+from heartbeatd_adapters.fallback.content import MAX_BYTES, Row, read_time, spelt, storable
 from heartbeatd_adapters.fallback.expression import Expression, is_quantity, quoted, shown
 
-_MOST_CPU_SECONDS = 10
+_MAX_CPU_SECONDS = 10
 _POSITION = quoted("row #")
 
 
@@ -151,8 +151,8 @@ def _table(fields: Iterable[str], rows: Sequence[Row]) -> Iterator[sqlite3.Conne
         db.execute(f"CREATE TABLE rows ({_POSITION} INTEGER PRIMARY KEY{columns}) WITHOUT ROWID")
         insert = f"INSERT INTO rows VALUES (?{', ?' * len(fields)})"
         db.executemany(insert, zip(range(len(rows)), *values, strict=True))
-        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 2 * MOST_BYTES)
-        deadline = time.thread_time() + _MOST_CPU_SECONDS
+        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 2 * MAX_BYTES)
+        deadline = time.thread_time() + _MAX_CPU_SECONDS
         db.set_progress_handler(lambda: time.thread_time() > deadline, 2000)
         yield db
 

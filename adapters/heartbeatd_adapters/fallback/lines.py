@@ -11,7 +11,7 @@ BETWEEN_HUNKS = "…"
 _CONTEXT_LINES = 2
 _CONTEXT_CHARACTERS = 120
 _LONGEST_LINE = 2000
-_MOST_STEPS = 500_000
+_MAX_STEPS = 500_000
 
 
 def describe_change(old: list[str], new: list[str]) -> tuple[str, str]:
@@ -48,7 +48,7 @@ class _FewestEdits(SequenceMatcher[str]):
     def get_matching_blocks(self) -> list[Match]:
         old, new = self.a, self.b
         furthest: dict[int, tuple[int, _Trail]] = {1: (0, None)}  # by diagonal: old index less new index
-        steps_left = _MOST_STEPS + len(old)
+        steps_left = _MAX_STEPS + len(old)
         edits = 0
         while True:
             for diagonal in range(-edits, edits + 1, 2):

@@ -5,7 +5,7 @@ import json
 from heartbeatd.adapter import NeedsOperator, Transient
 from heartbeatd_adapters.fallback.content import limit_parts, listed
 
-_MOST_DEPTH = 64
+_MAX_DEPTH = 64
 
 
 def read_json(text: str, rows: str | None) -> object:
@@ -13,7 +13,7 @@ def read_json(text: str, rows: str | None) -> object:
     try:
         return _pick(_parse(text), rows)
     except RecursionError:
-        raise NeedsOperator(f"the JSON is nested over {_MOST_DEPTH} levels deep; ask for less") from None
+        raise NeedsOperator(f"the JSON is nested over {_MAX_DEPTH} levels deep; ask for less") from None
     except json.JSONDecodeError as error:
         raise _not_json(
             text, f"it is malformed or cut off at line {error.lineno}, column {error.colno}"
@@ -47,7 +47,7 @@ def _parse(text: str) -> object:
     """Raises RecursionError past our own limit on nesting, as the decoder does past Python's."""
     value = _DECODER.decode(text)
     level = [value] if isinstance(value, dict | list) else []
-    for _ in range(_MOST_DEPTH + 1):
+    for _ in range(_MAX_DEPTH + 1):
         if not level:
             return value
         nests = (nest.values() if isinstance(nest, dict) else nest for nest in level)

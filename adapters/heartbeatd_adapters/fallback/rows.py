@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from heartbeatd.adapter import Context, Item, NeedsOperator
-from heartbeatd_adapters.fallback.content import MOST_ITEM_TEXT, Content, cut, digest, listed, spelt, storable
+from heartbeatd_adapters.fallback.content import MAX_ITEM_TEXT, Content, cut, digest, listed, spelt, storable
 from heartbeatd_adapters.fallback.settings import FallbackSettings
 
-MOST_ROWS = 200_000
-_MOST_GONE = 10_000
+MAX_ROWS = 200_000
+_MAX_GONE = 10_000
 """Ids that are remembered after their rows have left."""
 _LONGEST_HEADER = 300
 
@@ -29,7 +29,7 @@ def new_rows(
     rows = rows_of(content, field)
     view = digest(settings.identity(), settings.view(), content.origin)
     keys = [_key(row, field, view) for row in rows]
-    room = len(rows) + _MOST_GONE
+    room = len(rows) + _MAX_GONE
     if before is None or before.view != view:
         baseline = SeenRows(view, field, _joined(keys, room), room)
         return _items(rows, keys, field, context) if backfill else [], baseline
@@ -50,8 +50,8 @@ def new_rows(
 
 def rows_of(content: Content, field: str) -> list[object]:
     rows = listed(content.value)
-    if len(rows) > MOST_ROWS:
-        raise NeedsOperator(f"there are over {MOST_ROWS:,} rows; ask for fewer")
+    if len(rows) > MAX_ROWS:
+        raise NeedsOperator(f"there are over {MAX_ROWS:,} rows; ask for fewer")
     if content.fields and field not in content.fields:
         raise NeedsOperator(f'there is no column "{field}"; set `id` to one of {", ".join(content.fields)}')
     if rows and not _any_has(rows, field):
@@ -91,7 +91,7 @@ def row_item(key: str, alike: list[object], field: str, context: Context) -> Ite
     return Item(
         id=key,
         subject=_header(subject) or f"New row in {context.name}",
-        text=storable(cut("\n\n".join(texts), 2 * MOST_ITEM_TEXT)),
+        text=storable(cut("\n\n".join(texts), 2 * MAX_ITEM_TEXT)),
         sender=_header(address),
         sender_name=_header(display_name).strip('"'),
         url=storable(url),

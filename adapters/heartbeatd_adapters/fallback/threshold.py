@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from heartbeatd.adapter import Changes, Context, Item, NeedsOperator, Reading
-from heartbeatd_adapters.fallback.content import MOST_ITEM_TEXT, Content, Row, cut, digest, spelt, storable
+from heartbeatd_adapters.fallback.content import MAX_ITEM_TEXT, Content, Row, cut, digest, spelt, storable
 from heartbeatd_adapters.fallback.judge import judge, nearest
 from heartbeatd_adapters.fallback.rows import field_text, rows_of
 from heartbeatd_adapters.fallback.settings import FallbackSettings
@@ -119,9 +119,9 @@ class _Gate:
 
     def _item(self, id: str, rows: Sequence[tuple[str, Row]]) -> Item:
         footer = f"\nWatched for: {' '.join(self._where.split())}"
-        lines, room = list[str](), MOST_ITEM_TEXT - len(footer) - 100
+        lines, room = list[str](), MAX_ITEM_TEXT - len(footer) - 100
         for marks, row in rows:
-            line = marks + cut(self.line(row), MOST_ITEM_TEXT // 10)
+            line = marks + cut(self.line(row), MAX_ITEM_TEXT // 10)
             if (room := room - len(line) - 1) < 0:
                 lines.append(f"… and {len(rows) - len(lines):,} more")
                 break

@@ -8,7 +8,7 @@ from urllib.parse import urljoin
 
 from heartbeatd.adapter import DAY, Item
 from heartbeatd_adapters.feed.document import Entry
-from heartbeatd_adapters.feed.reader import MOST_TEXT
+from heartbeatd_adapters.feed.reader import MAX_TEXT
 
 Seen = dict[str, int]
 """Each id with the time at which it left the feed, or 0 while it is there."""
@@ -54,7 +54,7 @@ def to_item(id: str, entry: Entry, *, feed: str, base: str, bulk: bool, now: dat
         url=url,
         bulk=bulk,
         requested=not bulk,
-        degraded="text cut short" if len(entry.body.value) >= MOST_TEXT else "",
+        degraded="text cut short" if len(entry.body.value) >= MAX_TEXT else "",
     )
 
 

@@ -13,7 +13,7 @@ from xml.sax import SAXException
 
 NOT_A_FEED = 10
 CUT_OFF = 11
-MOST_TEXT = 100_000
+MAX_TEXT = 100_000
 
 _ROOT = rb"(\w+:)?(rss|feed|rdf)[\s>]"
 _REFERENCE = re.compile(rb"&#(?:(\d{5,99})|x([\da-f]{4,99}));", re.IGNORECASE)
@@ -70,7 +70,7 @@ def _entry(entry: Any) -> dict[str, object]:
 
 def _text(detail: Any) -> tuple[str, bool]:
     """With whether it is HTML."""
-    return (detail.get("value", "")[:MOST_TEXT], "html" in detail.get("type", "")) if detail else ("", False)
+    return (detail.get("value", "")[:MAX_TEXT], "html" in detail.get("type", "")) if detail else ("", False)
 
 
 if __name__ == "__main__":

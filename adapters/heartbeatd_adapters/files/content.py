@@ -12,8 +12,8 @@ from typing import BinaryIO
 from heartbeatd.adapter import MIB, Item, html_to_text, read_mail
 from heartbeatd_adapters.files.listing import File, printable
 
-_MOST_MAIL_BYTES = 32 * MIB + 1  # past the reader's own limit, so that it marks the cut
-_MOST_TEXT_BYTES = 100_000
+_MAX_MAIL_BYTES = 32 * MIB + 1  # past the reader's own limit, so that it marks the cut
+_MAX_TEXT_BYTES = 100_000
 _HASHED_AT_EACH_END = 4 * MIB
 _MESSAGE_ID = re.compile(rb"^message-id:", re.IGNORECASE | re.MULTILINE)
 
@@ -54,7 +54,7 @@ class Content:
         return 0 < size < self.size and self._digest(size) == digest
 
     def mail_item(self, id: str) -> Item:
-        item = read_mail(self._read(0, _MOST_MAIL_BYTES), id=id)
+        item = read_mail(self._read(0, _MAX_MAIL_BYTES), id=id)
         if not self._file.in_maildir:
             return item
         return replace(item, read=self._file.is_flagged_seen)
@@ -67,12 +67,12 @@ class Content:
             at=datetime.fromtimestamp(self.status.st_ctime, UTC),
             thread=name,
         )
-        text = _as_text(self._read(start, _MOST_TEXT_BYTES))
+        text = _as_text(self._read(start, _MAX_TEXT_BYTES))
         if text is None:
             return replace(item, text=f"{self.size:,} bytes, not UTF-8 text.", attachments=(name,))
         if name.lower().endswith((".html", ".htm")):
             text = html_to_text(text)
-        cut = self.size - start > _MOST_TEXT_BYTES
+        cut = self.size - start > _MAX_TEXT_BYTES
         return replace(item, text=text, degraded="text cut short" if cut else "")
 
     def _digest(self, size: int) -> str:

@@ -22,8 +22,8 @@ _SWEEP_PAGES = 3
 _PATIENCE = timedelta(minutes=15)
 _REST_WHEN_REFUSED = timedelta(minutes=5)  # refusals count against the rate limit
 _TIMER_SLACK = timedelta(seconds=4)  # or a poll one tick early would double the interval
-_MOST_SEEN = 100
-_MOST_POSTPONED = 20
+_MAX_SEEN = 100
+_MAX_POSTPONED = 20
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
 
 
@@ -132,7 +132,7 @@ class Follower:
         try:
             items = self._items(record, place, since, patient=not walk.baseline)
         except Transient:
-            if len(place.postponed) >= _MOST_POSTPONED:
+            if len(place.postponed) >= _MAX_POSTPONED:
                 raise
             waiting = Postponed(record=record, since=since, until=self._context.now() + _PATIENCE)
             return [], replace(place, postponed=(*place.postponed, waiting))
@@ -186,13 +186,13 @@ class Follower:
 
 
 def _newest(seen: dict[str, datetime]) -> dict[str, datetime]:
-    return dict(nlargest(_MOST_SEEN, seen.items(), key=lambda entry: entry[1]))
+    return dict(nlargest(_MAX_SEEN, seen.items(), key=lambda entry: entry[1]))
 
 
 def _finish(place: Place, walk: Walk) -> Place:
     seen = _newest(place.seen)
     horizon = max(place.horizon, min(walk.newest, walk.started) - _OVERLAP)
-    if len(seen) == _MOST_SEEN:  # what was forgotten must not be read again
+    if len(seen) == _MAX_SEEN:  # what was forgotten must not be read again
         horizon = max(horizon, min(walk.started, *seen.values()))
     return replace(
         place,

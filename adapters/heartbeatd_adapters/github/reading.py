@@ -7,7 +7,7 @@ from heartbeatd.adapter import Transient
 from heartbeatd_adapters.github.api import Api, Record, Refused
 from heartbeatd_adapters.github.events import Event
 
-_MOST_PAGES = 10
+_MAX_PAGES = 10
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Reading:
         url += "?per_page=100" + (f"&since={self.since:%Y-%m-%dT%H:%M:%SZ}" if recent else "")
         records: list[Record] = []
         try:
-            for _ in range(_MOST_PAGES):
+            for _ in range(_MAX_PAGES):
                 page = self.api.page(url)
                 records += page.records or []
                 if not (url := page.next_url):

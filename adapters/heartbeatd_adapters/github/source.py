@@ -22,8 +22,8 @@ from heartbeatd_adapters.github.listings import NOTIFICATIONS, listings
 from heartbeatd_adapters.github.settings import GitHubSettings
 
 # What one call to `changes` may spend before it hands back what it has.
-_MOST_CALLS = 50
-_MOST_ITEMS = 500
+_MAX_CALLS = 50
+_MAX_ITEMS = 500
 
 _ASK_WHO_EVERY = timedelta(hours=6)  # while GitHub does not say whose token it is
 _NEW_ACCOUNT = "the token now belongs to another GitHub user, whose earlier notifications are left out"
@@ -64,10 +64,10 @@ class GitHub(Adapter[GitHubSettings, Cursor]):
             places.pop(NOTIFICATIONS.name, None)
             notice = _NEW_ACCOUNT
         items: list[Item] = []
-        last_call = session.api.calls + _MOST_CALLS
+        last_call = session.api.calls + _MAX_CALLS
 
         def is_spent() -> bool:
-            full = session.api.calls >= last_call or len(items) >= _MOST_ITEMS
+            full = session.api.calls >= last_call or len(items) >= _MAX_ITEMS
             return full or not self.retrier.has_time()
 
         while self._turns:

@@ -7,22 +7,22 @@ from github.Requester import HTTPSRequestsConnectionClass, RequestsResponse
 
 from heartbeatd.adapter import MIB, Lasting, Transient
 
-_MOST_HOPS = 5
-_MOST_MEGABYTES = 32
+_MAX_HOPS = 5
+_MAX_MEGABYTES = 32
 
 
 class _Reply(RequestsResponse):
     def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
         self.status = response.status
         self._headers = dict(response.headers)
-        limit = _MOST_MEGABYTES * MIB
+        limit = _MAX_MEGABYTES * MIB
         self._body = bytearray()
         for chunk in response.stream(2**16):
             self._body += chunk
             if len(self._body) > limit:
                 response.close()
                 response.release_conn()
-                raise Lasting(f"GitHub's reply is over {_MOST_MEGABYTES} MB; check `base_url`")
+                raise Lasting(f"GitHub's reply is over {_MAX_MEGABYTES} MB; check `base_url`")
 
     def getheaders(self) -> ItemsView[str, str]:
         return self._headers.items()
@@ -42,7 +42,7 @@ class Connection(HTTPSRequestsConnectionClass):
 
     def getresponse(self) -> RequestsResponse:
         self._hops += 1
-        if self._hops > _MOST_HOPS:
+        if self._hops > _MAX_HOPS:
             raise Lasting("GitHub redirects in a circle; check `base_url`")
         response = self._pools.urlopen(
             self.verb,

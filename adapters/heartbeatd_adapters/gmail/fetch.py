@@ -12,7 +12,7 @@ from heartbeatd_adapters.google import Api, Forbidden, Json, Rejected, TooLarge
 
 _BATCH = 25
 # A message that has failed this often and for this long goes on with what can be had of it.
-_MOST_FAILURES = 3
+_MAX_FAILURES = 3
 _PATIENCE = timedelta(minutes=15)
 
 
@@ -53,7 +53,7 @@ async def fetch_waiting(
 
 async def _fetch(api: Api, entry: Waiting, now: datetime, *, admitted: bool) -> Json | None:
     """The fullest form that can be had. `full` leaves attachments out, and `metadata` the text too."""
-    hopeless = entry.failures >= _MOST_FAILURES and now - (entry.failing_since or now) >= _PATIENCE
+    hopeless = entry.failures >= _MAX_FAILURES and now - (entry.failing_since or now) >= _PATIENCE
     for form in ("raw", "full", "metadata"):
         try:
             return await api.call("users.messages.get", expect=("id",), userId="me", id=entry.id, format=form)

@@ -8,16 +8,7 @@ from typing import Annotated
 import structlog
 from pydantic import Field, field_validator
 
-from heartbeatd.adapter import (
-    Adapter,
-    Changes,
-    Context,
-    Failure,
-    Item,
-    NeedsOperator,
-    OneOrMany,
-    RetryAt,
-)
+from heartbeatd.adapter import Adapter, Changes, Context, Failure, Item, NeedsOperator, OneOrMany, RetryAt
 from heartbeatd_adapters.gmail.answers import is_answered
 from heartbeatd_adapters.gmail.cursor import Cursor, Label, Mark, Search, Waiting
 from heartbeatd_adapters.gmail.fetch import fetch_waiting

@@ -7,7 +7,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from heartbeatd.adapter import NeedsOperator, Transient, in_thread
-from heartbeatd_adapters.fallback import MOST_BYTES, Content, describe_binary, read_json, read_json_lines
+from heartbeatd_adapters.fallback import MAX_BYTES, Content, describe_binary, read_json, read_json_lines
 from heartbeatd_adapters.http.fetch import Reply, too_large
 from heartbeatd_adapters.http.graphql import raise_errors
 from heartbeatd_adapters.http.page import page_text
@@ -74,10 +74,10 @@ def decompressed(reply: Reply, host: str) -> bytes:
     if not encoding.endswith("gzip"):
         return reply.body
     try:
-        body = gzip.GzipFile(fileobj=io.BytesIO(reply.body)).read(MOST_BYTES + 1)
+        body = gzip.GzipFile(fileobj=io.BytesIO(reply.body)).read(MAX_BYTES + 1)
     except (OSError, EOFError, zlib.error):
         raise Transient(f"{host} sent damaged gzip; it will be tried again") from None
-    if len(body) > MOST_BYTES:
+    if len(body) > MAX_BYTES:
         raise too_large(host)
     return body
 

@@ -12,8 +12,8 @@ from anyio.lowlevel import RunVar
 
 from heartbeatd.adapter import Finished, Program
 
-_MOST_AT_ONCE = 2
-_MOST_KIB = 512 * 1024
+_MAX_AT_ONCE = 2
+_MAX_KIB = 512 * 1024
 _turns = RunVar[anyio.Semaphore]("heartbeatd_parsers")
 
 
@@ -21,9 +21,9 @@ async def run_confined(script: ModuleType, *arguments: str, data: bytes, cpu_sec
     """The script reads `data` on stdin, as a character for each byte."""
     turns = _turns.get(None)
     if turns is None:
-        _turns.set(turns := anyio.Semaphore(_MOST_AT_ONCE))
+        _turns.set(turns := anyio.Semaphore(_MAX_AT_ONCE))
     # A limit is refused only where a lower one is in force.
-    limited = f'ulimit -t {cpu_seconds}; ulimit -v {_MOST_KIB}; ulimit -c 0; exec "$@"'
+    limited = f'ulimit -t {cpu_seconds}; ulimit -v {_MAX_KIB}; ulimit -c 0; exec "$@"'
     argv = ("/bin/sh", "-c", limited, "sh", sys.executable, "-P", str(script.__file__), *arguments)
     async with turns:
         return await Program(argv, Path("/")).run(data.decode("latin-1"))

@@ -19,11 +19,11 @@ from heartbeatd.adapter import (
     read_start,
     retry_after,
 )
-from heartbeatd_adapters.fallback import MOST_BYTES
+from heartbeatd_adapters.fallback import MAX_BYTES
 from heartbeatd_adapters.http.settings import HttpSettings
 from heartbeatd_adapters.http.target import Target
 
-_MOST_REDIRECTS = 10
+_MAX_REDIRECTS = 10
 _KEEP_ALIVE = 90  # so that a poll a minute needs no new connection
 LONGEST_WAIT = timedelta(days=1)
 _ADVICE = {
@@ -64,7 +64,7 @@ class Reply:
 
 
 def too_large(host: str) -> Failure:
-    return NeedsOperator(f"{host} sent more than {MOST_BYTES // MIB} MiB; point `url` at something smaller")
+    return NeedsOperator(f"{host} sent more than {MAX_BYTES // MIB} MiB; point `url` at something smaller")
 
 
 class Fetcher:
@@ -120,7 +120,7 @@ class Fetcher:
 
     async def _follow(self, conditions: dict[str, str], target: Target) -> Reply:
         first = request = self._first_request(conditions, target)
-        for _ in range(_MOST_REDIRECTS + 1):
+        for _ in range(_MAX_REDIRECTS + 1):
             response = await self._client.send(request, stream=True)
             status, onward = response.status_code, response.next_request
             try:
@@ -136,11 +136,11 @@ class Fetcher:
             if request.method == "POST" and status != 303 and not keeps_body:
                 raise NeedsOperator(f"{self._host} redirects the POST; set `url` to the final address")
             request = self._request(onward.method, onward.url, conditions, target.body)
-        raise NeedsOperator(f"{self._host} redirects over {_MOST_REDIRECTS} times; check `url` and `headers`")
+        raise NeedsOperator(f"{self._host} redirects over {_MAX_REDIRECTS} times; check `url` and `headers`")
 
     async def _read(self, response: httpx.Response) -> bytes:
-        body = await read_start(response.aiter_raw(), MOST_BYTES)  # httpx would decompress without a bound
-        if len(body) > MOST_BYTES:
+        body = await read_start(response.aiter_raw(), MAX_BYTES)  # httpx would decompress without a bound
+        if len(body) > MAX_BYTES:
             raise too_large(self._host)
         return bytes(body)
 

@@ -5,13 +5,13 @@ from datetime import datetime
 from urllib.parse import urljoin
 
 from heartbeatd.adapter import NeedsOperator, in_thread
-from heartbeatd_adapters.fallback import MOST_BYTES, MOST_ROWS, listed, read_json
+from heartbeatd_adapters.fallback import MAX_BYTES, MAX_ROWS, listed, read_json
 from heartbeatd_adapters.http.body import text_of
 from heartbeatd_adapters.http.fetch import Fetcher, Reply, too_large
 from heartbeatd_adapters.http.settings import LINK_HEADER, HttpSettings
 from heartbeatd_adapters.http.target import Page
 
-_MOST_PAGES = 2000
+_MAX_PAGES = 2000
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class Pages:
         target = self._settings.target.since(since) if since else self._settings.target
         reply = await self._fetcher.fetch({}, target.page(page))
         sheet = await in_thread(lambda: self._read(reply))
-        if sheet.following is not None and (sheet.following == page or number >= _MOST_PAGES):
+        if sheet.following is not None and (sheet.following == page or number >= _MAX_PAGES):
             raise NeedsOperator(
-                f"the pages of {self._settings.host} repeat or go past {_MOST_PAGES:,}; "
+                f"the pages of {self._settings.host} repeat or go past {_MAX_PAGES:,}; "
                 "`next_page` must give null on the last one"
             )
         return sheet
@@ -46,7 +46,7 @@ class Pages:
             sheet = await self.one(since, sheet.following, number)
             rows += sheet.rows
             size += sheet.size
-            if size > MOST_BYTES or len(rows) > MOST_ROWS:
+            if size > MAX_BYTES or len(rows) > MAX_ROWS:
                 raise too_large(self._settings.host)
         return rows
 

@@ -8,14 +8,14 @@ from heartbeatd.adapter import MIB, Item, read_mail
 from heartbeatd_adapters.imap.session import Message
 from heartbeatd_adapters.imap.settings import ImapSettings
 
-MOST_BYTES = 4 * MIB
-MOST_HEADER_BYTES = 2**16
+MAX_BYTES = 4 * MIB
+MAX_HEADER_BYTES = 2**16
 _MESSAGE_ID = re.compile(rb"^message-id:\s*+(\S++)", re.IGNORECASE | re.MULTILINE)
 
 
 def to_item(message: Message, settings: ImapSettings) -> Item:
     item = read_mail(message.raw, id="", me=settings.me)
-    cut = "too large, cut short" if len(message.raw) >= MOST_BYTES else ""
+    cut = "too large, cut short" if len(message.raw) >= MAX_BYTES else ""
     return replace(
         item,
         id=_id(message, item),
@@ -29,7 +29,7 @@ def to_item(message: Message, settings: ImapSettings) -> Item:
 
 def _id(message: Message, item: Item) -> str:
     """The same in any folder and after a migration, as a UID is not. A Message-ID alone can be reused."""
-    found = _MESSAGE_ID.search(message.raw, 0, MOST_HEADER_BYTES)
+    found = _MESSAGE_ID.search(message.raw, 0, MAX_HEADER_BYTES)
     written = item.at or message.received
     marks = (found and found[1], written and written.timestamp(), item.sender, item.unverified)
     return sha256(ascii((marks, item.subject, item.text, item.attachments)).encode()).hexdigest()[:32]

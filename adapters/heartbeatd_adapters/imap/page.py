@@ -6,14 +6,14 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from heartbeatd.adapter import Failure, Item, NeedsOperator, Transient
-from heartbeatd_adapters.imap.message import MOST_BYTES, to_item
+from heartbeatd_adapters.imap.message import MAX_BYTES, to_item
 from heartbeatd_adapters.imap.session import Message, Opened, Refused, Session
 from heartbeatd_adapters.imap.settings import ImapSettings
 
 _PAGE_MESSAGES = 200
 _BATCH = 50
-_MOST_BYTES_IN_BATCH = 2**19  # a command cannot stop half way, so on a slow link it must be short
-_MOST_SEARCHED = 50_000  # the library takes no reply over a megabyte
+_MAX_BYTES_IN_BATCH = 2**19  # a command cannot stop half way, so on a slow link it must be short
+_MAX_SEARCHED = 50_000  # the library takes no reply over a megabyte
 _OVERLAP = timedelta(days=2)
 _PATIENCE = timedelta(minutes=15)
 _NEVER_NEWS = {b"\\draft", b"\\deleted"}
@@ -74,8 +74,8 @@ class Page:
                 folder, validity=opened.validity, last_uid=0, not_before=not_before, failing={}
             )
 
-        end = place.last_uid + _MOST_SEARCHED
-        partial = opened.count > _MOST_SEARCHED and end < self._newest(opened)
+        end = place.last_uid + _MAX_SEARCHED
+        partial = opened.count > _MAX_SEARCHED and end < self._newest(opened)
         span = f"{place.last_uid + 1}:{end if partial else '*'}"
         found = self._session.search("UID", span, since=place.not_before) if opened.count else []
         # A range that ends in * always holds the newest message, however old.
@@ -102,7 +102,7 @@ class Page:
     def _fetch_small(self, uids: list[int]) -> dict[int, Message]:
         """Those that one command can bring whole. The rest are fetched singly, so none holds up another."""
         if len(uids) > 1:
-            share = _MOST_BYTES_IN_BATCH // len(uids)
+            share = _MAX_BYTES_IN_BATCH // len(uids)
             with suppress(Transient):
                 starts = self._session.fetch(uids, most=share)
                 return {uid: start for uid, start in starts.items() if len(start.raw) < share}
@@ -114,7 +114,7 @@ class Page:
         self._move(folder, last_uid=max(uid, place.last_uid), failing=others)
         self._fetched += 1
         try:
-            message = message or self._session.fetch([uid], most=MOST_BYTES).get(uid)
+            message = message or self._session.fetch([uid], most=MAX_BYTES).get(uid)
         except Failure:
             first_failed = place.failing.get(uid, self._now)
             if self._now - first_failed < _PATIENCE:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from heartbeatd.adapter import Item, NeedsOperator
-from heartbeatd_adapters.imap.message import MOST_HEADER_BYTES, to_item
+from heartbeatd_adapters.imap.message import MAX_HEADER_BYTES, to_item
 from heartbeatd_adapters.imap.session import Session
 from heartbeatd_adapters.imap.settings import ImapSettings
 
@@ -68,5 +68,5 @@ def _holds_mail(session: Session, folder: str) -> bool:
 
 def _headers(session: Session, settings: ImapSettings, uids: list[int]) -> Iterator[Item]:
     for start in range(0, len(uids), _BATCH):
-        messages = session.fetch(uids[start : start + _BATCH], section="HEADER", most=MOST_HEADER_BYTES)
+        messages = session.fetch(uids[start : start + _BATCH], section="HEADER", most=MAX_HEADER_BYTES)
         yield from (to_item(message, settings) for message in messages.values())

@@ -8,7 +8,7 @@ from heartbeatd_adapters.slack.directory import next_page
 from heartbeatd_adapters.slack.items import is_noise
 from heartbeatd_adapters.slack.limits import RESERVE
 
-_MOST_PAGES = RESERVE - 1  # with the call for the message itself, a check always fits in the reserve
+_MAX_PAGES = RESERVE - 1  # with the call for the message itself, a check always fits in the reserve
 
 
 class Question:
@@ -46,7 +46,7 @@ class Question:
 
     async def _any_later(self, method: str, counts: Callable[[Json], bool], **params: str) -> bool:
         page = ""
-        for _ in range(_MOST_PAGES):
+        for _ in range(_MAX_PAGES):
             reply = await self._api.call_reserved(
                 method, channel=self._channel, oldest=self._ts, limit=500, cursor=page, **params
             )

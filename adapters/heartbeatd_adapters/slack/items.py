@@ -14,7 +14,7 @@ from heartbeatd_adapters.slack.text import people, readable, salvage
 
 _NOISE = ("channel_", "group_", "bot_add", "bot_remove", "pinned_item", "unpinned_item", "tombstone")
 _SLACKBOT = "USLACKBOT"
-_MOST_NAMES = 500
+_MAX_NAMES = 500
 _NAMING_SECONDS = 20
 
 
@@ -50,7 +50,7 @@ class ItemWriter:
 
     async def _learn_names(self, ids: Sequence[str]) -> None:
         """No message waits for a name: the id stands in."""
-        if len(self._names) > _MOST_NAMES:
+        if len(self._names) > _MAX_NAMES:
             self._names.clear()
         with anyio.move_on_after(_NAMING_SECONDS), suppress(Failure, Spent):
             for id in dict.fromkeys(ids):

@@ -9,7 +9,7 @@ from heartbeatd_adapters.slack.cursor import FINDERS, Cursor, Job
 from heartbeatd_adapters.slack.directory import Directory
 from heartbeatd_adapters.slack.reader import Reader
 
-_MOST_NEWS = 1000
+_MAX_NEWS = 1000
 _OUTAGE = 5  # failures in a row
 _READ_HISTORY = ("new", "recent", "deep")
 _OPTIONAL = {
@@ -53,7 +53,7 @@ class Poll:
             for job in jobs:
                 if not self._stopped() and self._cursor.has(job):
                     await self._attempt(job)
-                    self.more = len(self.reader.news) >= _MOST_NEWS or not self._api.retrier.has_time()
+                    self.more = len(self.reader.news) >= _MAX_NEWS or not self._api.retrier.has_time()
         memory, keys = self._memory, {job.key for job in self._paces}
         memory.crowded = any(job.task == "new" for job in self._put_off)
         memory.refusals = {job: refusal for job, refusal in memory.refusals.items() if job in self._paces}

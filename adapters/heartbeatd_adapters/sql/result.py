@@ -6,7 +6,7 @@ from datetime import timedelta
 from decimal import Decimal
 
 from heartbeatd.adapter import MIB, NeedsOperator
-from heartbeatd_adapters.fallback import MOST_BYTES, MOST_ROWS, Content, Row, describe_binary
+from heartbeatd_adapters.fallback import MAX_BYTES, MAX_ROWS, Content, Row, describe_binary
 
 _SMALLEST_VALUE = 8  # bytes counted for any value, a null too
 
@@ -27,9 +27,9 @@ class Result:
         for row in rows:
             self._rows.append(dict(zip(self._columns, map(self._plain, row), strict=True)))
             self._size += _SMALLEST_VALUE * len(row)
-            if len(self._rows) > MOST_ROWS or self._size > MOST_BYTES:
+            if len(self._rows) > MAX_ROWS or self._size > MAX_BYTES:
                 raise NeedsOperator(
-                    f"`query` gives over {MOST_ROWS:,} rows or {MOST_BYTES // MIB} MiB; ask for less"
+                    f"`query` gives over {MAX_ROWS:,} rows or {MAX_BYTES // MIB} MiB; ask for less"
                 )
 
     def content(self) -> Content:

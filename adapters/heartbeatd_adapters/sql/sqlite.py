@@ -6,7 +6,7 @@ from pathlib import Path
 from threading import Event
 
 from heartbeatd.adapter import MIB, Failure, NeedsOperator, Transient, in_thread
-from heartbeatd_adapters.fallback import MOST_BYTES, Content, strictly_quoted
+from heartbeatd_adapters.fallback import MAX_BYTES, Content, strictly_quoted
 from heartbeatd_adapters.sql.result import Result, only_reading
 
 
@@ -23,7 +23,7 @@ async def ask(file: Path, query: str) -> Content:
 def _ask(file: Path, query: str, abandoned: Event) -> Content:
     with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as db:
         db.text_factory = lambda raw: raw.decode(errors="replace")
-        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MOST_BYTES)
+        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BYTES)
         db.set_progress_handler(abandoned.is_set, 10_000)
         rows = db.execute(strictly_quoted(query))
         if rows.description is None:
@@ -40,7 +40,7 @@ def _failure(error: sqlite3.Error, file: Path) -> Failure:
     if code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
         return Transient(f"{file} is locked by a writer; it will be tried again")
     if code == "SQLITE_TOOBIG":
-        return NeedsOperator(f"`query` gives a value of over {MOST_BYTES // MIB} MiB; ask for less")
+        return NeedsOperator(f"`query` gives a value of over {MAX_BYTES // MIB} MiB; ask for less")
     if code.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
         return NeedsOperator(
             f"cannot open {file}; check that it exists and that it and any -wal and -shm files can be read "

@@ -1,0 +1,116 @@
+"""Secrets are named in the config and read when they are used, so a missing one fails only its user."""
+
+import os
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import AfterValidator, GetCoreSchemaHandler, ValidationInfo
+from pydantic_core import CoreSchema, core_schema
+
+from heartbeatd.base.errors import NeedsOperator
+from heartbeatd.base.fields import resolve_path
+from heartbeatd.base.text import HIDDEN, SECRET_WORD
+
+_SHORTEST_SCRUBBED = 8  # hiding a shorter one would garble ordinary words
+_MAY_BE_SECRET = re.compile(
+    rf"(?i){SECRET_WORD}|pass|pwd|pin\b|key|auth|cookie|cred|session|sign|priv|hook|dsn"
+)
+"""Wider than `SECRET_WORD`, since a wrong guess here only hides a word in the log."""
+
+secret_variables: set[str] = set()
+"""Environment variables that the config names. Child processes do not get them."""
+_revealed: dict[str, set[str]] = {}
+"""By their last characters, so that a thousand seats' secrets do not slow each line of the log."""
+
+
+@dataclass(frozen=True)
+class Secret:
+    origin: Literal["literal", "env", "file", "credential"]
+    name: str = field(repr=False)
+    """The variable, path or credential; for a literal, the secret itself."""
+    ordinary: bool = False
+    """A setting that only stands where secrets can, so it may appear in a message."""
+
+    def reveal(self) -> str:
+        value = self._read().strip()
+        if not value:
+            raise NeedsOperator(f"{self} is empty; put the secret in it")
+        if len(value) >= _SHORTEST_SCRUBBED and not self.ordinary:
+            _revealed.setdefault(value[-_SHORTEST_SCRUBBED:], set()).add(value)
+        return value
+
+    def __str__(self) -> str:
+        labels = {"env": "environment variable", "file": "file", "credential": "systemd credential"}
+        return (
+            "the secret in the config" if self.origin == "literal" else f"{labels[self.origin]} {self.name}"
+        )
+
+    def _read(self) -> str:
+        if self.origin == "literal":
+            return self.name
+        if self.origin == "env":
+            if self.name not in os.environ:
+                raise NeedsOperator(f"{self} is not set; set it where heartbeatd is started")
+            return os.environ[self.name]
+        path = Path(self.name)
+        if self.origin == "credential":
+            if "CREDENTIALS_DIRECTORY" not in os.environ:
+                raise NeedsOperator(f"{self} is not loaded; add LoadCredential={self.name}:PATH to the unit")
+            path = os.environ["CREDENTIALS_DIRECTORY"] / path
+        try:
+            return path.read_text("utf-8-sig")
+        except OSError as error:
+            raise NeedsOperator(
+                f"cannot read {self} ({error.strerror}); create it or fix its owner"
+            ) from None
+        except UnicodeDecodeError:
+            raise NeedsOperator(f"{self} is not UTF-8 text; save it as UTF-8") from None
+
+    @classmethod
+    def parse(cls, value: object, info: ValidationInfo) -> Self:
+        match value:
+            case cls():
+                return value
+            case str() if value.strip():
+                (info.context or {}).get("secrets", set()).add(value.strip())
+                return cls("literal", value.strip())
+            case {"env": str(name), **rest} if not rest:
+                secret_variables.add(name.strip())
+                return cls("env", name.strip())
+            case {"file": str(path), **rest} if not rest:
+                return cls("file", str(resolve_path(path, info)))
+            case {"credential": str(name), **rest} if not rest:
+                return cls("credential", name.strip())
+        raise ValueError(
+            'a secret is a string, { env = "NAME" }, { file = "PATH" } or { credential = "NAME" }'
+        )
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _source: type, _handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.with_info_plain_validator_function(cls.parse)
+
+
+def _is_ordinary(name: str, value: str) -> bool:
+    return not (_MAY_BE_SECRET.search(name) or re.search(r"://[^/\s]*:.*@", value))
+
+
+def _mark_ordinary(values: dict[str, Secret]) -> dict[str, Secret]:
+    return {
+        name: replace(value, ordinary=value.origin == "literal" and _is_ordinary(name, value.name))
+        for name, value in values.items()
+    }
+
+
+MostlySettings = AfterValidator(_mark_ordinary)
+"""Annotates a table of headers or variables, where `STAGE = "production"` must not hide that word."""
+
+
+def scrub(text: str) -> str:
+    """Hide every secret that has been read: the last guard before a log line or a message."""
+    windows = (text[end - _SHORTEST_SCRUBBED : end] for end in range(_SHORTEST_SCRUBBED, len(text) + 1))
+    found = {secret for window in windows if window in _revealed for secret in tuple(_revealed[window])}
+    for secret in sorted(found, key=len, reverse=True):
+        text = text.replace(secret, HIDDEN)
+    return text

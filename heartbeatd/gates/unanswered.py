@@ -1,0 +1,31 @@
+"""What did not happen: a question to the owner that has had no reply."""
+
+import re
+from dataclasses import replace
+
+from heartbeatd.base.text import span
+from heartbeatd.domain import Item
+from heartbeatd.mail.quotes import without_context
+
+_ASKS = re.compile(
+    r"[?\uff1f\u061f](?![\w&=%])"  # not the one in a URL
+    r"|\b(please|pls|let me know|get back to me"
+    r"|(can|could|would|will) you|need your?|waiting (on|for) you)\b",
+    re.IGNORECASE,
+)
+
+
+def asks_the_owner(item: Item) -> bool:
+    """A generous guess, since triage judges the thread again before anyone is told."""
+    personal = item.to_me is not False and not item.bulk and bool(item.thread)
+    return personal and bool(_ASKS.search(f"{item.subject}\n{without_context(item.text, item.subject)}"))
+
+
+def reminder(item: Item, waited: float) -> Item:
+    return replace(
+        item,
+        id=f"unanswered {item.id}",
+        subject=f"No reply from you for {span(waited)}: {item.subject}",
+        at=None,
+        read=None,
+    )

@@ -1,0 +1,36 @@
+"""The owner's own program: the request on stdin, the answer on stdout."""
+
+from heartbeatd.base.errors import NeedsOperator
+from heartbeatd.llm.backend import Backend, MaybeBilled, Prompt, Reply
+from heartbeatd.llm.backends.outcomes import outside_reply
+from heartbeatd.llm.backends.system_text import joined, private_folder
+
+_MAX_IN_VARIABLE = 120_000  # Linux starts no program that has a variable of 128 KiB
+_SEE_FILE = "\n\n[Cut short. The whole text is in the file that HEARTBEATD_INSTRUCTIONS_FILE names.]"
+_SHELL_CANNOT_RUN = (126, 127)
+
+
+class Command(Backend):
+    async def ask(self, prompt: Prompt) -> Reply:
+        program = self.config.command
+        assert program
+        env = {name: secret.reveal() for name, secret in self.config.env.items()}
+        instructions = joined(prompt.system)
+        with private_folder({"instructions.txt": instructions}) as folder:
+            env["HEARTBEATD_INSTRUCTIONS"] = _fitted(instructions)
+            env["HEARTBEATD_INSTRUCTIONS_FILE"] = str(folder / "instructions.txt")
+            env["HEARTBEATD_MODEL"] = prompt.model
+            finished = await program.run(prompt.request, env)
+        if finished.status in _SHELL_CANNOT_RUN:
+            raise NeedsOperator(f"{program.name} names a program that cannot be run; check it and PATH")
+        if finished.status:  # its stderr may quote an item
+            raise MaybeBilled(
+                f"{program.name} ended with status {finished.status}; run it by hand to see why"
+            )
+        return outside_reply(finished.stdout, name=program.name, delivers=self.config.delivers)
+
+
+def _fitted(text: str) -> str:
+    data = text.replace("\0", "").encode(errors="replace")
+    start = data[:_MAX_IN_VARIABLE].decode(errors="ignore")
+    return start + _SEE_FILE if len(data) > _MAX_IN_VARIABLE else start

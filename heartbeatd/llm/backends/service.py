@@ -1,0 +1,96 @@
+"""A backend's far end over HTTP. Its own words may quote an item, so no message repeats them."""
+
+import re
+from collections.abc import AsyncIterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from heartbeatd.base.errors import Failure, NeedsOperator, RetryAt, Transient
+from heartbeatd.base.net import read_start, retry_after
+from heartbeatd.base.secrets import Secret
+from heartbeatd.base.units import MIB
+from heartbeatd.llm.backend import MaybeBilled, Reply
+from heartbeatd.llm.backends.outcomes import REFUSED, TOO_LARGE
+
+CONNECT_SECONDS = 10
+_MAX_BYTES = 4 * MIB
+_TOO_LONG = re.compile(r"prompt is too long|context[ _](length|size|window|limit)", re.IGNORECASE)
+_FLAGGED = re.compile(r"content_filter|flagged|usage policy", re.IGNORECASE)
+_NO_CREDIT = re.compile(r"credit balance is too low|insufficient_quota", re.IGNORECASE)
+_SPEND_LIMIT = re.compile(r"spend_limit_reached|reached your specified", re.IGNORECASE)
+
+
+def bearer_token(secret: Secret) -> str:
+    token = secret.reveal()
+    if not (token.isascii() and token.isprintable()):
+        raise NeedsOperator(f"{secret} has a line break or a non-ASCII character; keep only the key in it")
+    return token
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    text: str
+    headers: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Service:
+    """The far end of a call, as a message to the owner names it."""
+
+    name: str
+    url_key: str = "base_url"
+    secret_key: str = "api_key"
+
+    async def read(self, chunks: AsyncIterable[bytes]) -> str:
+        body = await read_start(chunks, _MAX_BYTES)
+        if len(body) > _MAX_BYTES:
+            raise MaybeBilled(f"{self.name} sent more than {_MAX_BYTES // MIB} MiB; check `{self.url_key}`")
+        return body.decode("utf-8-sig", "replace")
+
+    def lost(self, error: BaseException) -> Failure:
+        """A transport error, by name: the Anthropic SDK has its own fork of httpx."""
+        if type(error).__name__ in ("ConnectError", "ConnectTimeout", "ProxyError"):
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                return Transient(f"{self.name} has a certificate that this machine does not trust; check it")
+            return Transient(f"cannot connect to {self.name}; check the network and `{self.url_key}`")
+        return MaybeBilled(f"the connection to {self.name} broke before it had answered")
+
+    def garbled(self) -> Failure:
+        return MaybeBilled(f"{self.name} sent a web page or a broken reply; check `{self.url_key}`")
+
+    def model_error(self, response: Response, model: str, now: datetime) -> Reply:
+        """A model API's error: a `Reply` if the same content can never succeed, else a raised failure."""
+        status, said = response.status, response.text
+        if status == 402 or _NO_CREDIT.search(said):
+            raise NeedsOperator(f"the account at {self.name} is out of credit; add some")
+        if _SPEND_LIMIT.search(said):
+            raise NeedsOperator(f"the account at {self.name} has reached its spend limit; raise the limit")
+        if status in (400, 422) and _TOO_LONG.search(said):
+            return TOO_LARGE
+        if status in (400, 403) and _FLAGGED.search(said):
+            return Reply(unusable=REFUSED, cost_usd=0.0)
+        if status == 400 and "retention" in said:
+            raise NeedsOperator(f"{model} needs data retention; allow it for the account or change `model`")
+        if status in (400, 404, 422):
+            raise NeedsOperator(
+                f'{self.name} rejected a request for "{model}" (HTTP {status}); check `model` and `base_url`'
+            )
+        return self.http_error(response, now)
+
+    def http_error(self, response: Response, now: datetime) -> Reply:
+        """Any service's error: a `Reply` if the request is too large, else a raised failure."""
+        status = response.status
+        named = retry_after(response.headers.get("retry-after"), now)
+        if status == 413:
+            return TOO_LARGE
+        if status == 429 or (named and status in (503, 529)):
+            at = max(named or now + timedelta(seconds=30), now + timedelta(seconds=1))
+            raise RetryAt(f"{self.name} asked for a pause (HTTP {status})", at)
+        if status in (401, 403):
+            raise NeedsOperator(f"{self.name} denied access (HTTP {status}); check `{self.secret_key}`")
+        if status in (409, 500, 503, 529):
+            raise Transient(f"{self.name} is busy or down (HTTP {status})")
+        if status == 408 or status >= 500:  # a gateway gave up, perhaps on a call that went on
+            raise MaybeBilled(f"{self.name} did not answer (HTTP {status})")
+        raise NeedsOperator(f"{self.name} rejected the request (HTTP {status}); check `{self.url_key}`")

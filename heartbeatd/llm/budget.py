@@ -1,0 +1,45 @@
+"""Whether a call may be made. Caps are hard, so a call is judged on its worst case."""
+
+from collections import Counter
+
+from heartbeatd.base.errors import Failure
+from heartbeatd.config.tables import Budget
+from heartbeatd.llm.backend import Prompt, Usage
+from heartbeatd.llm.prices import Prices
+from heartbeatd.store.ledger import Hold, Spend
+
+TRIAGE_RESERVE = 0.1
+"""The share of a dollar cap that only triage may spend, so that noise still sleeps past the cap."""
+
+
+class OverBudget(Failure):
+    pass
+
+
+def worst_case(prompt: Prompt, prices: Prices) -> float | None:
+    """A token for every two bytes, nothing read from the cache, and the longest answer."""
+    sizes = Counter({"input": len(prompt.request.encode())})
+    priced_as = "input"
+    for block in reversed(prompt.system):
+        priced_as = f"cache_write_{block.cache}" if block.cache else priced_as
+        sizes[priced_as] += len(block.text.encode())
+    tokens = {kind: (size + 1) // 2 for kind, size in sizes.items()}
+    return prices.cost(prompt.model, Usage(output=prompt.max_tokens, **tokens))
+
+
+def check(budget: Budget, spent: Spend, hold: Hold, *, triage: bool, paid: bool) -> None:
+    """Raises `OverBudget`. A call that is not `paid` runs on a subscription."""
+    if hold.calls and spent.calls + hold.calls > budget.daily_calls:
+        raise OverBudget(f"today's {budget.daily_calls:g} calls are used up (budget.daily_calls)")
+    if not paid:
+        return
+    caps = {
+        "daily_usd": (budget.daily_usd, spent.usd),
+        "total_daily_usd": (budget.total_daily_usd, spent.all_seats_usd),
+    }
+    for key, (cap, used) in caps.items():
+        if used + hold.usd > cap * (1 if triage else 1 - TRIAGE_RESERVE):
+            most = f"${hold.usd:.2f}" if hold.usd else "any amount"
+            raise OverBudget(
+                f"${used:.2f} of today's ${cap:.2f} is spent, and the call could cost {most} (budget.{key})"
+            )

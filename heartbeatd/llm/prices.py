@@ -1,0 +1,119 @@
+"""What a call costs: the owner's own prices first, then the list prices that genai-prices ships."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from heartbeatd.config.backends import Price
+from heartbeatd.llm.backend import Reply, Usage
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
+
+# Only families with closed weights. Any other name may be a local model, whatever a host charges for it.
+_SELLERS = {
+    r"(anthropic/)?(?P<id>claude-[\w.@-]+)": "anthropic",
+    r"(?P<id>([a-z]+\.)?anthropic\.claude-[\w.:-]+)": "aws",
+    r"(openai/)?(?P<id>(gpt-\d|o\d)[\w.-]*)": "openai",
+    r"(google/|models/)?(?P<id>gemini-[\w.-]+)": "google",
+    r"(x-ai/)?(?P<id>grok-[\w.-]+)": "x-ai",
+}
+_DATE = re.compile(r"[-@]20\d\d-?\d\d-?\d\d$")
+
+
+class _Tier(NamedTuple):
+    """Dollars per million tokens, for the whole of a call whose prompt has at least `start` tokens."""
+
+    start: int
+    input: float
+    output: float
+    cache_read: float
+    cache_write_5m: float
+    cache_write_1h: float
+
+
+class Prices:
+    def __init__(self, overrides: Mapping[str, Price] | None = None) -> None:
+        self._overrides = {model.lower(): price for model, price in (overrides or {}).items()}
+        self._tiers = lru_cache(maxsize=1024)(self._look_up)
+
+    def cost(self, model: str, usage: Usage) -> float | None:
+        """In US dollars, or None if the model has no known price."""
+        prompt = usage.input + usage.cache_read + usage.cache_write_5m + usage.cache_write_1h
+        for tier in self._tiers(model):
+            if prompt >= tier.start:
+                return (
+                    usage.input * tier.input
+                    + usage.output * tier.output
+                    + usage.cache_read * tier.cache_read
+                    + usage.cache_write_5m * tier.cache_write_5m
+                    + usage.cache_write_1h * tier.cache_write_1h
+                ) / 1e6
+        return None
+
+    def of_reply(self, reply: Reply, asked_for: str) -> float | None:
+        """The backend's own report, else by the model that answered, else by the one asked for."""
+        if reply.cost_usd is not None or reply.usage is None:
+            return reply.cost_usd
+        costs = (self.cost(name, reply.usage) for name in (reply.model, asked_for) if name)
+        return next((cost for cost in costs if cost is not None), None)
+
+    def _look_up(self, model: str) -> list[_Tier]:
+        """A model's tiers, the longest prompts first."""
+        model = model.lower()
+        bare = model.rpartition("/")[2]
+        for name in (model, _DATE.sub("", model), bare, _DATE.sub("", bare)):
+            if name in self._overrides:
+                return [_own_tier(self._overrides[name])]
+        listing = _listing(model)
+        if listing is None:
+            return []
+        if listing.id in self._overrides:
+            return [_own_tier(self._overrides[listing.id])]
+        return _list_tiers(listing)
+
+
+def _own_tier(price: Price) -> _Tier:
+    cache = (price.cache_read, price.cache_write_5m, price.cache_write_1h)
+    return _Tier(0, price.input, price.output, *(price.input if rate is None else rate for rate in cache))
+
+
+def _listing(model: str) -> "ModelInfo | None":
+    for pattern, seller in _SELLERS.items():
+        if match := re.fullmatch(pattern, model):
+            from genai_prices.data_snapshot import get_snapshot
+
+            try:
+                return get_snapshot().find_provider_model(match["id"], None, seller, None)[1]
+            except LookupError:
+                break
+    return None
+
+
+def _list_tiers(listing: "ModelInfo") -> list[_Tier]:
+    """Copy the rates out as floats: the library's own sum is too slow for a simulation."""
+    from genai_prices.types import TieredPrices
+
+    listed = listing.get_prices(datetime.now(UTC))
+    if listed.input_mtok is None or listed.output_mtok is None:
+        return []
+
+    def steps(*keys: str) -> dict[int, float]:
+        rate = next(rate for key in keys if (rate := getattr(listed, f"{key}_mtok")) is not None)
+        if isinstance(rate, TieredPrices):
+            return {0: float(rate.base)} | {tier.start + 1: float(tier.price) for tier in rate.tiers}
+        return {0: float(rate)}
+
+    rates = (
+        steps("input"),
+        steps("output"),
+        steps("cache_read", "input"),
+        steps("cache_write", "input"),
+        steps("cache_write_1h", "cache_write", "input"),
+    )
+    return [
+        _Tier(start, *(rate[max(step for step in rate if step <= start)] for rate in rates))
+        for start in sorted(set().union(*rates), reverse=True)
+    ]

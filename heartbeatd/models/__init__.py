@@ -1,1 +1,0 @@
-"""The model protocol, and the backends that speak it."""

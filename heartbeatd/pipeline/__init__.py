@@ -1,0 +1,12 @@
+"""The scheduler, and one module for each stage that an item passes through.
+
+    poll      asks a source what changed (`pushes` receives what a source is sent)
+    ingest    drops duplicates and echoes, applies the rules, and queues the rest
+    triage    has the built-in triage or a small model judge what no rule decided
+    batch     groups the items that woke, and decides when each group is due
+    agent     sends a batch to the agent, retries it, and stores the outcome
+    deliver   sends the outbox to each notification URL, and retries it
+
+`wiring` connects the stages to the `scheduler`, and `runtime` holds what they share. The other modules are
+jobs that run beside these stages. docs/architecture.md has the whole map.
+"""

@@ -1,0 +1,169 @@
+"""The ingest stage: drops duplicates and echoes, applies the rules, and queues the rest for triage."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import UTC
+from sqlite3 import Connection
+from urllib.parse import quote
+
+from heartbeatd.adapter import Reading
+from heartbeatd.base.logs import log
+from heartbeatd.base.text import cut, one_line, printable
+from heartbeatd.config.model import Seat, Source
+from heartbeatd.domain import WAKING, Item, QueuedItem, Verdict
+from heartbeatd.gates import agent, echo
+from heartbeatd.gates.rules import apply_rules
+from heartbeatd.gates.unanswered import asks_the_owner
+from heartbeatd.pipeline.runtime import Runtime
+from heartbeatd.pipeline.scheduler import Stage
+from heartbeatd.store import counters, outbox, queue, sources, unanswered, wakes
+
+_MAX_SEARCHED = 1_000_000
+_MAX_STORED = 20_000
+_MAX_QUOTED_WORDS = 4
+Judged = Sequence[tuple[QueuedItem, Verdict]]
+ECHO = Verdict("ignore", "rules", "our own notification, come back")
+
+
+async def ingest(
+    runtime: Runtime,
+    source: Source,
+    row: int,
+    items: Sequence[Item],
+    also: Callable[[Connection], None] = lambda _: None,
+    *,
+    ours: bool = False,
+) -> int:
+    """Store the items in one transaction with `also`, and return how many were new.
+
+    Items that are `ours` are made from earlier ones, which have been through the rules already.
+    """
+    now = runtime.clock.now()
+    day, seat = runtime.config.day(now), runtime.seats[source.seat]
+
+    def commit(db: Connection) -> tuple[int, Judged]:
+        new = tokens = 0
+        judged = []
+        for raw in items:
+            if sources.see(db, row, str(raw.id)):
+                item = cleaned(raw)
+                queued = _enqueue(db, source, item, now)
+                sent = [message for ref in echo.refs_in(item) for message in outbox.fingerprints(db, ref)]
+                verdict = ECHO if echo.is_echo(item, sent) else apply_rules(item, source, raised=ours)
+                if verdict:
+                    judged.append((queued, verdict))
+                followed = (
+                    source.keys.unanswered_after and not ours and not (verdict and verdict.name == "ignore")
+                )
+                if followed and asks_the_owner(item):
+                    unanswered.add(db, row, queued.id, min(item.at.timestamp(), now) if item.at else now)
+                new += 1
+                tokens += (len(item.subject) + min(len(item.text), agent.TEXT_LIMIT)) // 4
+        store_verdicts(db, seat, judged, now, day)
+        counters.add(db, day, {(seat.name, source.name, "item_tokens"): tokens})
+        also(db)
+        return new, judged
+
+    new, judged = await runtime.store.write(commit)
+    announce_verdicts(runtime, seat, judged)
+    if new > len(judged):
+        runtime.scheduler.schedule(Stage.TRIAGE, seat.name)
+    return new
+
+
+async def sample_gate(runtime: Runtime, source: Source, reading: Reading) -> None:
+    """Maybe queue a poll that did not trip for audit. Only one waits at a time, which bounds the cost."""
+    seat, now = runtime.seats[source.seat], runtime.clock.now()
+    audit, sample = seat.audit, reading.sample
+    if not (sample and seat.auditor and source.keys.agent and runtime.random.random() < audit.gate_rate):
+        return
+
+    def commit(db: Connection) -> None:
+        if not queue.has_gate_sample(db, seat.name, source.name):
+            queued = _enqueue(db, source, replace(cleaned(sample()), requested=False), now)
+            # Observe mode sends samples at once, and this one must still wait.
+            queue.make_gate_sample(db, queued.id, audit.gate_rate, now, now + audit.wait * (audit.rate == 1))
+
+    await runtime.store.write_unsynced(commit)
+    runtime.scheduler.schedule(Stage.BATCH, seat.name)
+
+
+def store_verdicts(db: Connection, seat: Seat, judged: Judged, now: float, day: str) -> None:
+    """Store and count the verdicts of the rules or of triage, and set when each waking item is due."""
+    counts = Counter[tuple[str, str, str]]()
+    for queued, verdict in judged:
+        held_until, due_at = 0.0, now
+        if verdict.vip:
+            due_at = 0
+        elif verdict.name in WAKING:
+            if queued.item.thread and (woke_at := wakes.thread_woke_at(db, queued)):
+                held_until = woke_at + seat.agent.cooldown
+            due_at = max(now + seat.agent.batch_wait, held_until)
+        queue.judge(db, queued.id, verdict, now, held_until=held_until, due_at=due_at)
+        counts[seat.name, queued.source, verdict.name] += 1
+        counts[seat.name, queued.source, "sleep"] += verdict.name == "audit"
+    counters.add(db, day, counts)
+
+
+def announce_verdicts(runtime: Runtime, seat: Seat, judged: Judged) -> None:
+    """Log stored verdicts, and schedule the batch stage."""
+    for queued, verdict in judged:
+        log.info(
+            "verdict",
+            verdict=verdict.name,
+            item=queued.id,
+            source=queued.source,
+            seat=seat.name,
+            subject=one_line(queued.item.subject, 80),
+            why=_unquoted(verdict.why, queued.item.text),
+        )
+    if judged:
+        runtime.scheduler.schedule(Stage.BATCH, seat.name)
+
+
+def _unquoted(reason: str, text: str) -> str:
+    """Cut a model's reason where it quotes the item, because the log holds no item's text."""
+    words = reason.split()
+    for start in range(len(words) - _MAX_QUOTED_WORDS):
+        if " ".join(words[start : start + _MAX_QUOTED_WORDS + 1]) in text:
+            return " ".join([*words[:start], "[quotes the item]"])
+    return reason
+
+
+def _enqueue(db: Connection, source: Source, item: Item, now: float) -> QueuedItem:
+    return queue.add(
+        db,
+        replace(item, text=cut(item.text, _MAX_STORED)),
+        seat=source.seat,
+        source=source.name,
+        route=source.name if source.route else "",
+        urgent=source.keys.urgent,
+        now=now,
+    )
+
+
+def cleaned(item: Item) -> Item:
+    """Return the item with every field made safe to store, send and show."""
+
+    def line(value: object, limit: int) -> str:
+        return one_line(str(value or ""), limit)
+
+    url = line(item.url, 2000)
+    try:
+        at = item.at and (item.at if item.at.tzinfo else item.at.replace(tzinfo=UTC)).astimezone(UTC)
+    except (AttributeError, OverflowError):
+        at = None
+    return replace(
+        item,
+        id=line(item.id, 300),
+        subject=line(item.subject, 500),
+        text=printable(str(item.text or "")[:_MAX_SEARCHED]),
+        sender=line(item.sender, 320),
+        sender_name=line(item.sender_name, 200),
+        at=at if at and 1970 < at.year < 3000 else None,
+        url=quote(url, safe="%/:?#@!$&'*+,;=") if url.lower().startswith(("http://", "https://")) else "",
+        thread=line(item.thread, 500),
+        attachments=tuple(line(name, 200) for name in (item.attachments or ())[:50]),
+        degraded=line(item.degraded, 300),
+    )

@@ -1,0 +1,275 @@
+"""The poll stage: asks each source what changed, on its schedule, and backs off when it fails."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+from random import Random
+from sqlite3 import Connection
+from typing import Any
+
+from heartbeatd.adapter import Changes
+from heartbeatd.base.clock import Timer
+from heartbeatd.base.errors import MAX_RATE_LIMIT, Failure, NeedsOperator, RetryAt
+from heartbeatd.base.logs import log
+from heartbeatd.base.text import span
+from heartbeatd.base.units import MINUTE
+from heartbeatd.config.model import Config, Source
+from heartbeatd.config.times import next_cron
+from heartbeatd.domain import Item
+from heartbeatd.pipeline.health import Health, about
+from heartbeatd.pipeline.ingest import ingest, sample_gate
+from heartbeatd.pipeline.poll_buffer import PollBuffer
+from heartbeatd.pipeline.pushes import Pushes, takes_pushes
+from heartbeatd.pipeline.runtime import Runtime
+from heartbeatd.pipeline.scheduler import AT_ONCE, Stage
+from heartbeatd.pipeline.source import OpenSource
+from heartbeatd.pipeline.unanswered import raise_unanswered
+from heartbeatd.store import journal, pushes, sources, unanswered
+from heartbeatd.store.sources import Listing, Progress
+
+_HURRY_GAP = 5
+_MAX_TICK = 3
+"""Polls start on shared ticks, since several in one turn of the loop cost far less than one at a time."""
+_STAGGER = 0.015
+
+
+@dataclass
+class _Waits:
+    """What keeps a source from being polled, even when a push asks for it."""
+
+    rate_limit: Timer | None = None
+    backoff: Timer | None = None
+    hurry_gap: Timer | None = None
+
+
+class PollStage:
+    def __init__(self, runtime: Runtime, health: Health, buffer: PollBuffer) -> None:
+        self._runtime = runtime
+        self._health = health
+        self._buffer = buffer
+        self._progress: dict[str, Progress] = {}
+        self._waits: dict[str, _Waits] = {}
+        self._open: dict[str, OpenSource] = {}
+        self._stale: set[str] = set()
+        self._hurried: set[str] = set()
+        self.pushes = Pushes(runtime, health, buffer)
+
+    async def register(self, config: Config) -> dict[str, Progress]:
+        """Store this config's sources as the active ones, and return their progress for `configure`."""
+        await self._buffer.flush()
+        listings = list(map(_listing, config.sources.values()))
+        pushed_to = [name for name, source in config.sources.items() if takes_pushes(source)]
+
+        def commit(db: Connection) -> dict[str, Progress]:
+            stored = sources.register(db, listings, self._runtime.clock.now())
+            pushes.register(db, pushed_to)
+            unanswered.keep_only(
+                db, [stored[s.name].id for s in config.sources.values() if s.keys.unanswered_after]
+            )
+            return stored
+
+        stored = await self._runtime.store.write(commit)
+        live = {progress.id: progress for progress in self._progress.values()}
+        return {name: live.get(progress.id, progress) for name, progress in stored.items()}
+
+    def configure(self, progress: dict[str, Progress], before: Config | None) -> None:
+        """Schedule the sources of a new config. One that is unchanged and healthy keeps its schedule."""
+        runtime, now = self._runtime, self._runtime.clock.now()
+        self._progress = progress
+        for name in (before.sources.keys() if before else set()) - runtime.config.sources.keys():
+            del self._waits[name]
+            runtime.scheduler.schedule(Stage.POLL, name)  # which closes it
+        late = 0
+        for name, source in runtime.config.sources.items():
+            old = before and before.sources.get(name)
+            failing = self._health.failure(*about(source))
+            if old and (old.keys, old.settings) == (source.keys, source.settings) and not failing:
+                continue
+            self._stale.add(name)
+            retry_at = progress[name].retry_at
+            self._waits[name] = _Waits(rate_limit=Timer(runtime.clock, retry_at - now) if retry_at else None)
+            due = _first_poll(source, progress[name], now, runtime.config.zone)
+            if runtime.once:
+                due = now
+            elif failing or due <= now:  # sources that fall due together start one after another
+                due, late = now + late * _STAGGER % source.keys.every, late + 1
+            progress[name].phase = due
+            self._buffer.plan(progress[name], max(due, retry_at or 0), urgent=True)
+            runtime.scheduler.schedule(Stage.POLL, name)
+
+    def hurry(self, name: str) -> None:
+        """Poll a source as soon as its backoff, its rate limit and the gap between hurried polls allow."""
+        self._hurried.add(name)
+        self._runtime.scheduler.schedule(Stage.POLL, name)
+
+    async def push(self, name: str, items: Sequence[Item]) -> int:
+        """Ingest items that were pushed to a source, and return how many were new."""
+        return await self.pushes.take(self._runtime.sources[name], self._progress[name], items)
+
+    async def run(self, name: str) -> float | None:
+        """Poll a source if it is due, and return the time of its next poll."""
+        runtime = self._runtime
+        if name in self._stale or name not in runtime.config.sources:
+            await self._close(name)
+        source, now = runtime.config.sources.get(name), runtime.clock.now()
+        if source is None or source.keys.paused:
+            return None
+        progress, waits = self._progress[name], self._waits[name]
+        due = self._due(name, progress, waits, now)
+        if now < due:
+            if runtime.once:
+                runtime.failed = True
+                log.warning("source_failing", source=name, seat=source.seat, why="it is still rate limited")
+            return due
+        waits.rate_limit = waits.backoff = None
+        if name in self._hurried:
+            self._hurried.remove(name)
+            waits.hurry_gap = Timer(runtime.clock, _HURRY_GAP)
+        progress.deadline = now + source.keys.timeout
+        self._buffer.save(progress)
+        try:
+            if source.keys.secret and takes_pushes(source):
+                source.keys.secret.reveal()  # while it cannot be read, every push is refused
+            if not (opened := self._open.get(name)):
+                opened = self._open[name] = await OpenSource.resume(runtime, source, progress)
+            changes = await opened.changes()
+        except Failure as failure:
+            await self._close(name)
+            return await self._failed(source, progress, failure, back_off=True)
+        new = await self._commit(source, progress, opened, changes)
+        late_ms = round(1000 * (now - (due or now)))
+        (log.info if new else log.debug)("tick", source=name, seat=source.seat, items=new, late_ms=late_ms)
+        unchecked = None if changes.more else await raise_unanswered(runtime, source, progress.id, opened)
+        if problem := changes.problem or unchecked:
+            return await self._failed(source, progress, problem, back_off=False, read=bool(changes.reading))
+        await self._succeeded(source, progress)
+        if changes.more:
+            self._buffer.plan(progress, progress.last_success or now)
+            return AT_ONCE
+        return self._buffer.plan(progress, self._next_regular(source, progress, now))
+
+    async def aclose(self) -> None:
+        for name in list(self._open):
+            await self._close(name)
+
+    def _due(self, name: str, progress: Progress, waits: _Waits, now: float) -> float:
+        limit, gap = (timer.ends_at if timer else 0 for timer in (waits.rate_limit, waits.hurry_gap))
+        if waits.backoff or limit:  # store it again, in case the wall clock has stepped
+            progress.retry_at = limit or None
+            due = max(waits.backoff.ends_at if waits.backoff else 0, limit)
+            return self._buffer.plan(progress, due) if due else 0
+        if (progress.last_success or 0) > now:  # the clock was set back, so the planned time is void
+            return 0
+        planned = progress.next_poll or 0
+        return min(planned, gap) if name in self._hurried else planned
+
+    async def _close(self, name: str) -> None:
+        self._stale.discard(name)
+        if opened := self._open.pop(name, None):
+            await opened.aclose()
+
+    async def _commit(
+        self, source: Source, progress: Progress, opened: OpenSource, changes: Changes[Any]
+    ) -> int:
+        """Store a poll's items with its cursor, and return how many items were new."""
+        runtime, now = self._runtime, self._runtime.clock.now()
+        if self._is_current(source, progress):  # a reload during the poll may have changed its rules
+            source = runtime.sources[source.name]
+
+        def save_cursor(db: Connection) -> None:
+            sources.save_cursor(db, progress.id, opened.encoded(changes.cursor))
+
+        if changes.notice:
+            await self._health.notice(*about(source), changes.notice)
+        new = 0
+        if changes.items or opened.cursor is None:
+            new = await ingest(runtime, source, progress.id, changes.items, save_cursor)
+        elif changes.cursor is not opened.cursor:
+            await runtime.store.write_unsynced(save_cursor)
+        opened.cursor = changes.cursor
+        progress.last_success, progress.retry_at = now, None
+        if new:
+            progress.last_item = now
+        if new or not (changes.more or takes_pushes(source)):
+            self._buffer.count_poll(source, now, empty=not new)
+        if reading := changes.reading:
+            self._buffer.add_to_journal(source, reading.decision, reading.numbers, reading.detail)
+            await sample_gate(runtime, source, reading)
+        return new
+
+    async def _succeeded(self, source: Source, progress: Progress) -> None:
+        refusing = self.pushes.is_refusing(source) and takes_pushes(source)  # only a good push ends that
+        if not refusing and await self._health.recovered(*about(source)):
+            self._buffer.add_to_journal(source, journal.RECOVERED, {}, "")
+        longest = source.keys.expect_every
+        if longest and self._runtime.clock.now() - (progress.last_item or progress.first_seen) > longest:
+            silence = NeedsOperator(
+                f"source {source.name} answers, but has had nothing new in over {span(longest)}; "
+                "check that it still watches the right thing"
+            )
+            await self._health.failing(*about(source, "expect_every"), silence)
+        else:
+            await self._health.recovered(*about(source, "expect_every"))
+
+    async def _failed(
+        self, source: Source, progress: Progress, failure: Failure, *, back_off: bool, read: bool = False
+    ) -> float:
+        """Report a failed poll, and return when to retry. A partial failure keeps the regular schedule."""
+        runtime, every = self._runtime, source.keys.every
+        if not self._is_current(source, progress):
+            return AT_ONCE
+        waits, before = self._waits[source.name], self._health.failure(*about(source))
+        worked_at = progress.last_success if back_off else None
+        state = await self._health.failing(*about(source), failure, worked_at=worked_at)
+        # Between a gate's readings, a standing error would break every run into single rows.
+        if not (read and before and before.message == state.message):
+            self._buffer.add_to_journal(source, journal.ERROR, {}, state.message)
+        now, shortest = runtime.clock.now(), min(every, MINUTE)
+        if isinstance(failure, RetryAt):
+            progress.retry_at = min(failure.at.timestamp(), now + MAX_RATE_LIMIT)
+            waits.rate_limit = Timer(runtime.clock, progress.retry_at - now)
+            wait = max(progress.retry_at - now, shortest)
+        elif back_off:
+            longest = max(min(30 * every, 15 * MINUTE), every / 8)
+            wait = runtime.backoff(state.failures, first=shortest, longest=longest)
+        else:
+            return self._buffer.plan(progress, self._next_regular(source, progress, now), urgent=True)
+        waits.backoff = Timer(runtime.clock, wait)
+        return self._buffer.plan(progress, now + wait, urgent=True)
+
+    def _is_current(self, source: Source, progress: Progress) -> bool:
+        """Say whether the source is still in the config, and still watches the same thing."""
+        return self._progress.get(source.name) is progress
+
+    def _next_regular(self, source: Source, progress: Progress, started: float) -> float:
+        runtime = self._runtime
+        started = min(started, runtime.clock.now())  # the clock may have been set back during the poll
+        return _next_poll(
+            runtime.sources[source.name], progress, started, runtime.config.zone, runtime.random
+        )
+
+
+def _first_poll(source: Source, progress: Progress, now: float, zone: tzinfo) -> float:
+    """Return when to poll after a start or an edit. A new source is due at once, as is a missed time."""
+    last = progress.last_success
+    if last is None or last > now or (progress.next_poll or 0) <= last:  # the last is a backlog half read
+        return now
+    return next_cron(source.keys.cron, last, zone) if source.keys.cron else last + source.keys.every
+
+
+def _next_poll(source: Source, progress: Progress, started: float, zone: tzinfo, random: Random) -> float:
+    """Return the next regular time. It counts from the first poll, so jitter and lateness do not add up."""
+    if source.keys.cron:
+        return next_cron(source.keys.cron, started, zone)
+    every = source.keys.every
+    intervals = round((started - progress.phase) / every) + 1
+    tick = min(every / 10, _MAX_TICK)
+    tick_before = (progress.phase + intervals * every) // tick
+    return (tick_before + random.randrange(2)) * tick  # that tick or the next, which is the jitter
+
+
+def _listing(source: Source) -> Listing:
+    keys = source.keys
+    identity = hashlib.sha256(f"{keys.kind} {source.settings.identity()}".encode()).hexdigest()[:16]
+    return Listing(source.name, identity, source.seat, keys.kind, keys.paused)

@@ -1,0 +1,79 @@
+"""An open adapter and its cursor. Every call has a timeout, and raises only a `Failure`."""
+
+from collections.abc import Awaitable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, Self, TypeVar
+
+import anyio
+from pydantic import TypeAdapter, ValidationError
+
+from heartbeatd.adapter import Adapter, Changes, Context
+from heartbeatd.base.errors import Failure, Transient, unexpected
+from heartbeatd.base.text import span
+from heartbeatd.config.kinds import adapter_type
+from heartbeatd.config.model import Source
+from heartbeatd.domain import Item
+from heartbeatd.pipeline.runtime import Runtime
+from heartbeatd.store import sources
+from heartbeatd.store.sources import Progress
+
+T = TypeVar("T")
+
+
+class OpenSource:
+    def __init__(self, source: Source, context: Context, cursor: Any = None) -> None:
+        self.cursor = cursor
+        """The last one committed."""
+        self._kind = adapter_type(source.keys.kind)
+        self._adapter = self._kind(source.settings, context)
+        self._timeout = source.keys.timeout
+
+    @classmethod
+    async def resume(cls, runtime: Runtime, source: Source, progress: Progress) -> Self:
+        """Open a source at its stored cursor."""
+        stored = await runtime.store.read(sources.cursor, progress.id)
+        since = None if source.keys.backfill is None else max(0, runtime.clock.now() - source.keys.backfill)
+        try:
+            cursor = stored and _codec(adapter_type(source.keys.kind)).validate_json(stored)
+        except ValidationError:
+            # The adapter has changed its format. Read the gap again, and dedupe does the rest.
+            cursor, since = None, progress.last_success
+        context = Context(
+            name=source.name,
+            now=runtime.clock.utc,
+            backfill_since=None if since is None else datetime.fromtimestamp(since, UTC),
+            thorough=runtime.once,
+            unseen=lambda ids: runtime.store.read(sources.unseen, progress.id, ids),
+            sleep=runtime.clock.sleep,
+        )
+        return cls(source, context, cursor)
+
+    async def changes(self) -> Changes[Any]:
+        return await self._guarded(self._adapter.changes(self.cursor))
+
+    async def answered(self, item: Item) -> bool:
+        return await self._guarded(self._adapter.answered(item))
+
+    def encoded(self, cursor: Any) -> bytes:
+        return _codec(self._kind).dump_json(cursor)
+
+    async def aclose(self) -> None:
+        with anyio.move_on_after(1), suppress(Exception):  # it is being thrown away
+            await self._adapter.aclose()
+
+    async def _guarded(self, call: Awaitable[T]) -> T:
+        with anyio.move_on_after(self._timeout):
+            try:
+                return await call
+            except Failure:
+                raise
+            except Exception as error:
+                raise Transient(f"{unexpected(error)}; please report this bug") from None
+        raise Transient(f"it did not finish within {span(self._timeout)}; see why, or raise `timeout`")
+
+
+@cache
+def _codec(kind: type[Adapter[Any, Any]]) -> TypeAdapter[Any]:
+    return TypeAdapter(kind.cursor_type)

@@ -1,0 +1,130 @@
+"""What four ways of keeping watch cost on paper, in dollars a seat-day. Times are in seconds.
+
+`every_tick`, `skip_empty` and `gated` are the model of Nadir's post "The Heartbeat Bill".
+"""
+
+from math import exp, expm1
+from typing import NamedTuple
+
+from heartbeatd.base.units import DAY, HOUR
+from heartbeatd.llm.cache_plan import LIFETIMES, PING_EVERY, SHORTEST_CACHED
+from heartbeatd.reports.assumptions import MONTH_DAYS, Assumptions
+from heartbeatd.reports.tariff import MILLION, Tariff
+
+_TRIAGE_BATCH = 20
+_AGENT_BATCH = 50
+
+
+class Tariffs(NamedTuple):
+    agent: Tariff
+    triage: Tariff
+    simple: Tariff
+
+
+def every_tick(seat: Assumptions, tariffs: Tariffs, interval: float) -> float:
+    """The agent is called on each tick."""
+    return _ungated(seat, tariffs.agent, interval, DAY / interval)
+
+
+def skip_empty(seat: Assumptions, tariffs: Tariffs, interval: float) -> float:
+    """The agent is called on each tick of the active hours."""
+    return _ungated(seat, tariffs.agent, interval, seat.live_ticks(interval))
+
+
+def gated(seat: Assumptions, tariffs: Tariffs, interval: float) -> float:
+    """Each live tick is triaged. An event or an audit sends the whole tick to a cold agent."""
+    live = seat.live_ticks(interval)
+    events, tokens = min(seat.events, live), seat.item_tokens / live
+    wakes = events + seat.audit_rate * (live - events)
+    triage = tariffs.triage.cold(seat.rubric_tokens + tokens, seat.triage_output_tokens)
+    return live * triage + wakes * tariffs.agent.cold(seat.prefix_tokens + tokens, seat.output_tokens)
+
+
+def heartbeatd(seat: Assumptions, tariffs: Tariffs, interval: float) -> float:
+    """What the daemon does, with perfect triage, once its cache planner has a history to go by."""
+    polls = max(seat.live_ticks(interval), min(DAY / interval, 1))  # items wait for the next poll
+    items = max(seat.items, seat.events)
+    size = seat.item_tokens / items if items else 0
+    wakes, samples = min(seat.events, polls), seat.audit_rate * (items - seat.events)
+    # A wake is simple only if all of its items are.
+    simple = wakes * seat.simple_share ** (seat.events / wakes) if wakes else 0
+    hard = wakes - simple
+    simple_events = seat.events * simple / wakes if wakes else 0
+    hard_events = seat.events - simple_events
+    agent_calls = max(hard + _lone_audits(seat, samples, hard, polls), hard_events / _AGENT_BATCH)
+    triage_calls = max(min(items, polls), items / _TRIAGE_BATCH)
+    agent_output = hard * seat.output_tokens + samples * seat.audit_output_tokens
+    return (
+        _Calls(triage_calls, seat.active_hours, interval).prefix_cost(seat.rubric_tokens, tariffs.triage)
+        + tariffs.triage.cold(items * size, items * seat.triage_output_tokens)
+        + _context_cost(seat, tariffs.agent, agent_calls, interval)
+        + tariffs.agent.cold((hard_events + samples) * size, agent_output)
+        + _context_cost(seat, tariffs.simple, simple, interval)
+        + tariffs.simple.cold(simple_events * size, simple * seat.output_tokens)
+    )
+
+
+def _ungated(seat: Assumptions, agent: Tariff, interval: float, ticks: float) -> float:
+    rate = ticks * agent.cache_read + agent.cache_write_1h if interval <= HOUR else ticks * agent.input
+    return seat.prefix_tokens * rate / MILLION + agent.cold(seat.item_tokens, ticks * seat.output_tokens)
+
+
+def _lone_audits(seat: Assumptions, samples: float, rides: float, polls: float) -> float:
+    """Calls a day for samples that found no wake to ride on, where both come at random."""
+    if not samples:
+        return 0
+    wait = 0 if seat.audit_rate == 1 else seat.audit_wait / DAY
+    mean_wait = -expm1(-rides * wait) / rides if rides else wait
+    overdue = exp(-rides * wait) / (1 / samples + mean_wait)
+    return max(min(overdue, polls - rides), samples / _AGENT_BATCH - rides)
+
+
+def _context_cost(seat: Assumptions, tariff: Tariff, calls: float, interval: float) -> float:
+    """The shared part has a cache plan of its own, from the calls of all seats."""
+    shared = min(seat.shared_tokens, seat.prefix_tokens) if seat.seats > 1 else 0
+    everyone = _Calls(calls * seat.seats, seat.active_hours, interval / seat.seats)
+    for_all = everyone.prefix_cost(shared, tariff, shared if seat.keep_warm else None)
+    return for_all / seat.seats + _Calls(calls, seat.active_hours, interval).prefix_cost(
+        seat.prefix_tokens - shared, tariff, seat.prefix_tokens if seat.keep_warm else None
+    )
+
+
+class _Calls(NamedTuple):
+    """A day's calls, at random in the active hours, but never closer together than one poll."""
+
+    per_day: float
+    active_hours: float
+    closest: float
+
+    def prefix_cost(self, tokens: float, tariff: Tariff, ping_tokens: float | None = None) -> float:
+        """Under the cheapest plan: no cache, either lifetime, or pings that each read `ping_tokens`."""
+        plans = [self.per_day * tokens * tariff.input]
+        if self.per_day and tokens >= SHORTEST_CACHED:
+            for ttl, write in (("5m", tariff.cache_write_5m), ("1h", tariff.cache_write_1h)):
+                misses = self._misses(LIFETIMES[ttl])
+                plans.append(tokens * (misses * write + (self.per_day - misses) * tariff.cache_read))
+            if ping_tokens is not None:
+                reads = self.per_day * tokens + self._pings() * ping_tokens
+                plans.append(reads * tariff.cache_read + tokens * tariff.cache_write_1h / MONTH_DAYS)
+        return min(plans) / MILLION
+
+    @property
+    def _night(self) -> float:
+        return DAY - self.active_hours * HOUR
+
+    @property
+    def _slack(self) -> float:
+        """The mean of a gap's random part."""
+        return max(self.active_hours * HOUR / self.per_day - self.closest, 1e-9)
+
+    def _gap_reaches(self, seconds: float) -> float:
+        return exp(-max(seconds - self.closest, 0) / self._slack)
+
+    def _misses(self, lifetime: float) -> float:
+        mornings = min(self.per_day, 1) if self._night >= lifetime else 0
+        return mornings + (self.per_day - mornings) * self._gap_reaches(lifetime)
+
+    def _pings(self) -> float:
+        certain = self.closest // PING_EVERY
+        by_chance = self._gap_reaches((certain + 1) * PING_EVERY) / -expm1(-PING_EVERY / self._slack)
+        return self._night / PING_EVERY + self.per_day * (certain + by_chance)

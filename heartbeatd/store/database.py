@@ -1,0 +1,150 @@
+"""The state directory: its database, opened with care, and the lock that admits one daemon."""
+
+import fcntl
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+from heartbeatd.base.senders import is_sender
+from heartbeatd.store.schema import APPLICATION_ID, MIGRATIONS
+
+DATABASE = "heartbeatd.db"
+_LOCK = "heartbeatd.lock"
+
+
+class StateError(Exception):
+    """The state directory cannot be used. The message says why."""
+
+
+@contextmanager
+def claim(state_dir: Path) -> Iterator[TextIO]:
+    """Hold the directory for this process. A daemon that takes signals writes its pid in the file."""
+    try:
+        state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = _private(state_dir / _LOCK).open("r+")
+    except OSError as error:
+        raise StateError(
+            f"cannot use {state_dir} ({error.strerror}); run as its owner, or set daemon.state_dir"
+        ) from None
+    with lock:
+        for _ in range(10):  # `status` holds the lock for an instant
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(0.02)
+        else:
+            raise StateError(f"another heartbeatd is already running on {state_dir}; stop it first")
+        lock.truncate()
+        yield lock
+
+
+def daemon_pid(state_dir: Path) -> int | None:
+    with suppress(FileNotFoundError), (state_dir / _LOCK).open() as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return int(lock.read() or 0) or None
+    return None
+
+
+def open_for_daemon(state_dir: Path) -> sqlite3.Connection:
+    """Create or migrate the database. One that is foreign, newer or damaged is left as it was."""
+    path = state_dir / DATABASE
+    with _explained(path):
+        if path.exists():
+            # A connection that can write would fold a leftover WAL into the file as it closes.
+            with closing(_connect(f"{path.as_uri()}?mode=ro")) as db:
+                _version(db, path)
+                if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+                    raise sqlite3.DatabaseError("it fails SQLite's integrity check")
+        db = _connect(_private(path).as_uri())
+        db.execute("PRAGMA journal_mode = WAL")
+        db.execute("PRAGMA journal_size_limit = 16777216")
+        _migrate(db, _version(db, path))
+        return db
+
+
+@contextmanager
+def open_for_command(state_dir: Path) -> Iterator[sqlite3.Connection]:
+    """Beside a running daemon or without one. Where none has run yet, it is empty and creates nothing."""
+    path = state_dir / DATABASE
+    with _explained(path):
+        db = _connect(f"{path.as_uri()}?mode=rw") if path.exists() else open_in_memory()
+        with closing(db):
+            if 0 < (version := _version(db, path)) < len(MIGRATIONS):
+                raise StateError(f"{path} is in an older format; restart the daemon, which upgrades it")
+            db.execute("PRAGMA busy_timeout = 10000")
+            yield db if version else open_in_memory()
+
+
+def open_in_memory() -> sqlite3.Connection:
+    db = _connect(":memory:")
+    _migrate(db, 0)
+    return db
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield
+
+
+def _connect(uri: str) -> sqlite3.Connection:
+    db = sqlite3.connect(
+        uri, uri=True, timeout=1, isolation_level=None, cached_statements=256, check_same_thread=False
+    )
+    db.row_factory = sqlite3.Row
+    db.create_function("is_sender", 2, is_sender, deterministic=True)
+    db.execute("PRAGMA foreign_keys = ON")
+    db.execute("PRAGMA secure_delete = ON")
+    return db
+
+
+def _version(db: sqlite3.Connection, path: Path) -> int:
+    application, version, tables = db.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if application != APPLICATION_ID and (application or version or tables):
+        raise StateError(f"{path} is not a heartbeatd database; move it, or set another daemon.state_dir")
+    if version > len(MIGRATIONS):
+        raise StateError(f"{path} was written by a newer heartbeatd; upgrade this one")
+    return int(version)
+
+
+def _migrate(db: sqlite3.Connection, version: int) -> None:
+    for number, script in enumerate(MIGRATIONS[version:], version + 1):
+        stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}"
+        with db:
+            db.executescript(f"BEGIN IMMEDIATE; {script}; {stamp}; COMMIT")
+
+
+def _private(path: Path) -> Path:
+    """Readable by the directory's owner alone, also when root makes it."""
+    path.touch(mode=0o600)
+    path.chmod(0o600)
+    if os.geteuid() == 0 and (folder := path.parent.stat()).st_uid:
+        os.chown(path, folder.st_uid, folder.st_gid)
+    return path
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except PermissionError as error:
+        raise StateError(
+            f"cannot open {path} ({error.strerror}); run this as the daemon's user, or with sudo"
+        ) from None
+    except sqlite3.OperationalError as error:
+        raise StateError(f"cannot use {path} ({error}); check its owner and the free space") from None
+    except sqlite3.DatabaseError as error:
+        if type(error) is not sqlite3.DatabaseError:  # the subclasses are our own bugs
+            raise
+        raise StateError(
+            f"{path} is damaged or not a database ({error}); restore a backup, or move it away"
+        ) from None

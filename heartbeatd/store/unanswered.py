@@ -1,0 +1,33 @@
+"""Items that asked the owner something, until they are answered or raised."""
+
+from sqlite3 import Connection
+
+from heartbeatd.domain import QueuedItem
+from heartbeatd.store.queue import select
+
+
+def add(db: Connection, source: int, item: int, asked_at: float) -> None:
+    db.execute("INSERT INTO questions VALUES (?, ?, ?)", (item, source, asked_at))
+
+
+def asked_before(db: Connection, source: int, time: float, limit: int) -> list[QueuedItem]:
+    condition = "id IN (SELECT item FROM questions q WHERE q.source = :source AND asked_at <= :time)"
+    return select(db, condition, {"source": source, "time": time}, limit)
+
+
+def drop(db: Connection, item: int) -> None:
+    db.execute("DELETE FROM questions WHERE item = ?", (item,))
+
+
+def drop_thread(db: Connection, source: int, thread: str) -> None:
+    db.execute(
+        "DELETE FROM questions WHERE source = ? AND (SELECT thread FROM items WHERE id = item) = ?",
+        (source, thread),
+    )
+
+
+def keep_only(db: Connection, sources: list[int]) -> None:
+    """A question that no source will follow up would keep its item for ever."""
+    followed = set(sources)
+    stale = [row for row in db.execute("SELECT DISTINCT source FROM questions") if row[0] not in followed]
+    db.executemany("DELETE FROM questions WHERE source = ?", stale)

@@ -1,0 +1,82 @@
+"""One request, with what its handler needs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from sqlite3 import Connection
+from typing import TypeVar
+
+import anyio
+from aiohttp import web
+
+from heartbeatd.base.threads import in_thread
+from heartbeatd.base.units import MIB
+from heartbeatd.config.model import Config
+from heartbeatd.pipeline.wiring import Pipeline
+from heartbeatd.store.database import open_for_command
+
+T = TypeVar("T")
+MAX_BODY = 2 * MIB
+_BODY_DEADLINE = 30
+
+
+class Refusal(Exception):
+    """Its message is the answer, so it names nothing that the visitor may not know."""
+
+    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.headers = headers or {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestContext:
+    request: web.Request
+    path: str
+    """Without the prefix of `public_url`, or a first slash."""
+    pipeline: Pipeline
+    config: Config
+    now: float
+    token: bytes
+    readers: anyio.Semaphore
+
+    @property
+    def root(self) -> str:
+        """Links are relative, so they hold under any proxy's prefix."""
+        return "../" * self.path.count("/") or "./"
+
+    def see_other(self, path: str) -> web.Response:
+        return web.Response(status=303, headers={"Location": self.root + path})
+
+    async def read(self, work: Callable[[Connection], T]) -> T:
+        """On a thread and a connection of its own, so that no poll waits for it."""
+
+        def run() -> T:
+            with open_for_command(self.config.state_dir) as db:
+                return work(db)
+
+        async with self.readers:
+            return await in_thread(run)
+
+    def require_small_body(self) -> None:
+        if (self.request.content_length or 0) > MAX_BODY:
+            raise _too_large()
+
+    async def body(self) -> bytes:
+        self.require_small_body()
+        with anyio.move_on_after(_BODY_DEADLINE):
+            try:
+                return await self.request.read()
+            except web.HTTPRequestEntityTooLarge:
+                raise _too_large() from None
+            except (ConnectionError, web.RequestPayloadError):
+                raise Refusal(400, "The body was cut off; send it again.") from None
+        raise Refusal(408, "The body took too long to arrive; send it again.")
+
+    def require_writable(self) -> None:
+        """During an outage a write waits, and requests must not pile up behind it."""
+        if self.pipeline.runtime.store.outage:
+            raise Refusal(503, "heartbeatd cannot write to its database; try later.", {"Retry-After": "60"})
+
+
+def _too_large() -> Refusal:
+    return Refusal(413, f"The body is over {MAX_BODY // MIB} MiB; send less at a time.")

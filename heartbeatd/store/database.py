@@ -1,11 +1,11 @@
-"""The state directory: its database, opened with care, and the lock that admits one daemon."""
+"""Opens and migrates the database, and locks the state directory so that only one daemon uses it."""
 
 import fcntl
 import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -22,7 +22,7 @@ class StateError(Exception):
 
 @contextmanager
 def claim(state_dir: Path) -> Iterator[TextIO]:
-    """Hold the directory for this process. A daemon that takes signals writes its pid in the file."""
+    """Lock the state directory and yield the lock file. A daemon writes its pid there for signals."""
     try:
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = _private(state_dir / _LOCK).open("r+")
@@ -52,7 +52,7 @@ def daemon_pid(state_dir: Path) -> int | None:
 
 
 def open_for_daemon(state_dir: Path) -> sqlite3.Connection:
-    """Create or migrate the database. One that is foreign, newer or damaged is left as it was."""
+    """Create or migrate the database. A damaged file, a newer one or another program's is left unchanged."""
     path = state_dir / DATABASE
     with _explained(path):
         if path.exists():
@@ -62,15 +62,21 @@ def open_for_daemon(state_dir: Path) -> sqlite3.Connection:
                 if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
                     raise sqlite3.DatabaseError("it fails SQLite's integrity check")
         db = _connect(_private(path).as_uri())
-        db.execute("PRAGMA journal_mode = WAL")
-        db.execute("PRAGMA journal_size_limit = 16777216")
-        _migrate(db, _version(db, path))
+        with ExitStack() as on_error:
+            on_error.callback(db.close)
+            db.execute("PRAGMA journal_mode = WAL")
+            db.execute("PRAGMA journal_size_limit = 16777216")
+            _migrate(db, _version(db, path))
+            on_error.pop_all()
         return db
 
 
 @contextmanager
 def open_for_command(state_dir: Path) -> Iterator[sqlite3.Connection]:
-    """Beside a running daemon or without one. Where none has run yet, it is empty and creates nothing."""
+    """Open the database for a command, whether or not a daemon is running.
+
+    If no daemon has run yet, the command gets an empty database in memory and no file is created.
+    """
     path = state_dir / DATABASE
     with _explained(path):
         db = _connect(f"{path.as_uri()}?mode=rw") if path.exists() else open_in_memory()
@@ -117,14 +123,28 @@ def _version(db: sqlite3.Connection, path: Path) -> int:
 
 
 def _migrate(db: sqlite3.Connection, version: int) -> None:
-    for number, script in enumerate(MIGRATIONS[version:], version + 1):
-        stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}"
-        with db:
-            db.executescript(f"BEGIN IMMEDIATE; {script}; {stamp}; COMMIT")
+    """Apply the migrations after `version` in one transaction, so that a crash or an error changes nothing.
+
+    Foreign keys are off meanwhile, because dropping a table to rebuild it would delete every row that
+    refers to it. They are checked before the commit: https://sqlite.org/lang_altertable.html#otheralter
+    """
+    if not (scripts := MIGRATIONS[version:]):
+        return
+    db.execute("PRAGMA foreign_keys = OFF")  # It has no effect inside a transaction.
+    with db:
+        db.executescript("\n;".join(["BEGIN IMMEDIATE", *scripts]))
+        if orphan := db.execute("SELECT * FROM pragma_foreign_key_check").fetchone():
+            raise StateError(
+                f"the database was not upgraded, because a row in {orphan['table']} would refer to a missing"
+                f" row in {orphan['parent']}; keep using the previous heartbeatd, and report this"
+            )
+        db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+    db.execute("PRAGMA foreign_keys = ON")
 
 
 def _private(path: Path) -> Path:
-    """Readable by the directory's owner alone, also when root makes it."""
+    """Create the file if needed, and let only the directory's owner read it, even when run as root."""
     path.touch(mode=0o600)
     path.chmod(0o600)
     if os.geteuid() == 0 and (folder := path.parent.stat()).st_uid:
@@ -134,6 +154,7 @@ def _private(path: Path) -> Path:
 
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
+    """Turn file and SQLite errors into a `StateError` that says how to fix them."""
     try:
         yield
     except PermissionError as error:

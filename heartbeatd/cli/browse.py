@@ -25,8 +25,8 @@ from heartbeatd.cli.output import print_json, print_table, wrapped
 from heartbeatd.domain import VerdictName
 from heartbeatd.reports.items import Listed, list_items, story
 from heartbeatd.reports.journal import read_journal
+from heartbeatd.reports.period import zone_of
 from heartbeatd.reports.status import SourceStatus, Status, assess
-from heartbeatd.reports.times import zone_of
 from heartbeatd.store.browse import ItemFilter, active_sources
 from heartbeatd.store.database import daemon_pid, open_for_command
 

@@ -8,7 +8,7 @@ import typer
 
 from heartbeatd.cli.common import LARGEST_NUMBER, ConfigOption, JsonOption, Refused, database
 from heartbeatd.cli.output import print_json, print_table
-from heartbeatd.reports.times import local, zone_of
+from heartbeatd.reports.period import local, zone_of
 from heartbeatd.store import configs
 
 app = typer.Typer()

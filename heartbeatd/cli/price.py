@@ -20,8 +20,7 @@ from heartbeatd.reports import terms
 from heartbeatd.reports.assumptions import MONTH_DAYS, Assumptions
 from heartbeatd.reports.measured import Measured, measure
 from heartbeatd.reports.period import last_days, today
-from heartbeatd.reports.tariff import Tariff, tariff
-from heartbeatd.reports.terms import PricedModel
+from heartbeatd.reports.terms import PricedModel, Tariff, tariff
 
 app = typer.Typer()
 _INTERVALS = ("15m", "30m", "1h", "3h", "6h")

@@ -14,7 +14,7 @@ from heartbeatd.config.files import find_config
 from heartbeatd.reports.assumptions import MONTH_DAYS
 
 if TYPE_CHECKING:
-    from heartbeatd.replay.bill import Bill
+    from heartbeatd.replay.live import Bill
     from heartbeatd.replay.scores import Result, Score
 
 app = typer.Typer()

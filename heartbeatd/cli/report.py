@@ -21,9 +21,8 @@ from heartbeatd.cli.common import (
 from heartbeatd.cli.output import print_json, print_table, wrapped
 from heartbeatd.reports import costs, terms
 from heartbeatd.reports.costs import Line, Report
-from heartbeatd.reports.period import Period, last_days, today
-from heartbeatd.reports.rates import FEWEST_AUDITS, percent
-from heartbeatd.reports.times import zone_of
+from heartbeatd.reports.period import Period, last_days, today, zone_of
+from heartbeatd.reports.rates import MIN_AUDITS, percent
 from heartbeatd.store import totals
 from heartbeatd.store.totals import Key
 
@@ -118,7 +117,7 @@ def _ungated(found: Report) -> str:
 def _misses(found: Report) -> str:
     seen = f"{found.misses:,} missed in {counted(found.audited, 'audit')}"
     if not (rate := found.miss_rate):
-        return f"too few audits yet ({seen}; it takes {FEWEST_AUDITS})"
+        return f"too few audits yet ({seen}; it takes {MIN_AUDITS})"
     return (
         f"{percent(rate.rate)} of sleeps (95% interval {percent(rate.low)} to {percent(rate.high)}; {seen})"
     )

@@ -17,11 +17,11 @@ class Traits:
     """What a kind of backend needs and can do. Code asks this, and never tests `kind` itself."""
 
     backend: str = ""
-    """Its class, in `heartbeatd.llm.backends`. Empty for a kind that calls nothing."""
+    """The name of its class in `heartbeatd.llm.backends`. Empty for a kind that calls nothing."""
     needs: Mapping[str, str] = field(default_factory=dict)
     """The keys that it requires, each with an example."""
     tool_less: bool = False
-    """Whether all that it can do is answer."""
+    """Whether it has no tools and can only answer."""
     billed_by_token: bool = False
     """Whether a call's worst case can be priced beforehand, given the model's price."""
     on_subscription: bool = False
@@ -92,13 +92,13 @@ class BackendConfig(Table):
 
     @property
     def key(self) -> Secret | None:
-        """The API key. The one in the environment goes to the kind's own service, and to no other host."""
+        """Return the API key. A key from the environment goes only to the kind's own service."""
         variable = "" if self.base_url else self.traits.key_variable
         return self.api_key or (Secret("env", variable) if variable else None)
 
     @property
     def connection(self) -> Hashable:
-        """Equal for tables that reach the same place in the same way, whatever model they ask for."""
+        """Return a value that is equal for tables that can share a connection, whatever their model."""
         shared = (
             getattr(self, key) for key in BackendConfig.model_fields if key not in ("model", "env", "timeout")
         )

@@ -24,10 +24,10 @@ class EditError(Exception):
 
 
 def set_value(config: Path, keys: Sequence[str], value: object) -> Path | None:
-    """Sets a key such as `("triage", "threshold")`, or adds a table such as `("sources", "news")`.
+    """Set a key such as `("triage", "threshold")`, or add a table such as `("sources", "news")`.
 
-    It goes in the file that has its table, or else the main one. Returns that file, or None if it said so
-    already. Raises `ConfigError` if the config is wrong, or would be.
+    The value goes in the file that has its table, or else the main file. Returns that file, or None if it
+    already had the value. Raises `ConfigError` if the config is invalid or would become so.
     """
     files = list(load_config(config, adapters=False).files)
     old = max(files, key=lambda file: _claim(file, keys, main=file is files[0]))
@@ -51,7 +51,7 @@ def _claim(file: ConfigFile, keys: Sequence[str], *, main: bool) -> tuple[int, b
 
 
 def _depth(tables: Any, keys: Sequence[str]) -> int:
-    """How many of the keys lead somewhere."""
+    """Count how many of the leading keys exist."""
     return 1 + _depth(tables[keys[0]], keys[1:]) if keys and keys[0] in tables else 0
 
 
@@ -59,7 +59,7 @@ def _rewritten(file: ConfigFile, keys: Sequence[str], value: object, wanted: dic
     text = file.raw.decode("utf-8-sig")
     windows = 0 < text.count("\r\n") == text.count("\n")
     for draft in _drafts(text.replace("\r\n", "\n") if windows else text, keys, value):
-        # Which form TOML allows depends on how the owner wrote the table, so the parser has the last word.
+        # The valid TOML form depends on how the owner wrote the table, so parse each candidate.
         with suppress(tomllib.TOMLDecodeError):
             if tomllib.loads(draft) == wanted:
                 mark = codecs.BOM_UTF8 if file.raw.startswith(codecs.BOM_UTF8) else b""
@@ -88,13 +88,13 @@ def _drafts(text: str, keys: Sequence[str], value: object) -> Iterator[str]:
                 table[keys[-1]] = value
             else:
                 table[tomlkit.key(keys[depth:]) if keys[depth + 1 :] else keys[-1]] = value
-            yield _raised(text, document.as_string())
+            yield _above_comments(text, document.as_string())
             yield document.as_string()
     yield at_the_end
 
 
-def _raised(before: str, after: str) -> str:
-    """tomlkit adds a line below a table's last comments, which are more likely about the next table."""
+def _above_comments(before: str, after: str) -> str:
+    """Move a new line above the table's trailing comments, which usually describe the next table."""
     old, lines = before.split("\n"), after.split("\n")
     at = next((number for number, line in enumerate(old) if line != lines[number]), 0)
     if lines[:at] + lines[at + 1 :] == old:
@@ -105,7 +105,7 @@ def _raised(before: str, after: str) -> str:
 
 
 def _replace(old: ConfigFile, raw: bytes) -> None:
-    """All at once, so that the daemon never reads half a file. A symlink stays, and its target changes."""
+    """Replace a file atomically, so that the daemon never reads half of it. A symlink is followed."""
     path = old.path.resolve()
     if not os.access(path, os.W_OK):
         raise EditError(f"{path}: it is read-only; run this as its owner, or make the change by hand")

@@ -19,7 +19,7 @@ _LARGEST = 16 * MIB
 
 
 class ConfigError(Exception):
-    """One line for each problem, naming the file and the key."""
+    """An invalid config. The message has one line for each problem, naming the file and the key."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class ConfigFile:
     raw: bytes = field(repr=False)
     tables: dict[str, Any] = field(repr=False)
     secrets: set[str] = field(default_factory=set, repr=False)
-    """The secrets written out in it, found as it is validated."""
+    """The literal secrets in the file, collected during validation."""
 
 
 def user_config() -> Path:
@@ -111,16 +111,17 @@ def default_state_dir(config: Path) -> Path:
 
 
 def find_state_dir(config: Path) -> Path:
-    """Works while the file is broken, which is when the owner most needs `status` and `config show`."""
+    """Find the state directory even if the config is invalid, so `status` and `config show` work."""
     with suppress(ConfigError, RuntimeError, KeyError, TypeError, AttributeError):
         return (
-            config.parent / Path(_salvaged(read_text(config)[1])["daemon"]["state_dir"].strip()).expanduser()
+            config.parent
+            / Path(_parse_partly(read_text(config)[1])["daemon"]["state_dir"].strip()).expanduser()
         )
     return default_state_dir(config)
 
 
-def _salvaged(text: str) -> dict[str, Any]:
-    """As much of the file as can be parsed, down to the line that names the state directory."""
+def _parse_partly(text: str) -> dict[str, Any]:
+    """Parse as much of the file as possible, down to the line that names the state directory."""
     # Thousands of sources take a tenth of a second to parse, so the part above them is tried first.
     top, *rest = re.split(r"(?m)^\[(?=seats|sources)", text, maxsplit=1)
     for part in (text,) if any("state_dir" in below for below in rest) else (top, text):

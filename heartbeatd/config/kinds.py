@@ -19,5 +19,5 @@ def adapter_type(kind: str) -> type[Adapter[Any, Any]]:
 
 
 def is_pushed_to(kind: str) -> bool:
-    """Whether a push brings its items, and does not just trigger a poll."""
+    """Return whether a push carries the source's items, as opposed to only triggering a poll."""
     return adapter_type(kind).pushed is not Adapter.pushed

@@ -50,7 +50,7 @@ class _Written(NamedTuple):
 
 
 def load_config(path: Path, *, adapters: bool = True) -> Config:
-    """Reads no secret. Without `adapters`, no SDK is imported and sources' own keys go unchecked."""
+    """Load the config, reading no secret. Without `adapters`, skip SDK imports and sources' own keys."""
     try:
         main = read_config_file(path)
     except ConfigError as error:
@@ -196,7 +196,7 @@ class Loader:
         return None
 
     def _seat_of(self, keys: SourceKeys, entry: _Written, seats: dict[str, Seat]) -> Seat | None:
-        """A source in a seat's own file is that seat's, so a forgotten key cannot send it to the owner."""
+        """Find a source's seat. It defaults to its file's seat, so a missing key cannot misroute items."""
         beside = [] if entry.file is self.files[0] else list(entry.file.tables.get("seats", ()))
         if not keys.seat and len(beside) > 1:
             self._complain(entry, f'its file has several seats; say which, as in seat = "{beside[0]}"')
@@ -242,7 +242,7 @@ def _set_keys(table: Table) -> dict[str, Any]:
 
 
 def _inherited(name: str, base: Table, own: dict[str, Any]) -> dict[str, Any]:
-    """What a seat takes from a top-level table: nothing personal, and no key meant for another backend."""
+    """Return the top-level keys that a seat inherits: none that is personal or for another backend."""
     withheld = _PERSONAL.get(name, set())
     if isinstance(base, BackendConfig):
         acts_for_the_owner = name == "agent" and base.traits.can_act

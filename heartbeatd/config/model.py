@@ -27,14 +27,14 @@ class Seat:
 
     @property
     def auditor(self) -> BackendConfig | None:
-        """Who judges sampled sleeps. Never an agent that can act."""
+        """Return the backend that audits sleeping items. It is never an agent that can act."""
         if self.audit.traits.is_called:
             return self.audit
         return self.agent if self.agent.traits.tool_less else None
 
     @property
     def digest(self) -> time | None:
-        """Unless the owner says otherwise, sleeps that no model checks are listed each morning."""
+        """Return the digest time. By default, sleeping items that no model audits are listed mornings."""
         if self.notify.digest is None:
             checked = self.triage.traits.is_called and self.auditor and self.audit.rate
             return None if checked else time(8)
@@ -48,9 +48,9 @@ class Source:
     keys: SourceKeys
     settings: Settings
     rules: Rules
-    """The seat's rules and its own."""
+    """The seat's rules combined with the source's own."""
     route: Route | None
-    """Set if it has its own `notify`."""
+    """The source's route, if it has its own `notify`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Words a validation error for the owner: the file, the key, and what to write instead."""
+"""Formats a validation error for the owner: the file, the key, and what to write instead."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path

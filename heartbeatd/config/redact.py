@@ -1,4 +1,4 @@
-"""A stored config file with its secrets hidden."""
+"""Redacts the secrets in a stored config file."""
 
 import re
 import tomllib
@@ -23,7 +23,7 @@ _MAY_EMBED = ("url", "base_url", "command")
 
 
 def redacted(raw: bytes, secrets: Collection[str]) -> str:
-    """Comments are left out, since an old secret often lives on in one."""
+    """Return the file with secrets hidden. Comments are dropped, since they often hold old secrets."""
     return tomlkit.dumps(_hidden("", tomllib.loads(raw.decode("utf-8-sig")), secrets))
 
 

@@ -22,7 +22,7 @@ class Address(NamedTuple):
 
 
 def _address(value: object) -> Address:
-    """A port alone is on loopback."""
+    """Parse a listen address. A bare port means loopback."""
     parts = re.fullmatch(r"(?:(?:\[([\da-fA-F:]+)\]|([\w.-]*)):)?(\d{1,5})", str(value).strip())
     if not parts or not 0 < int(parts[3]) < 65536:
         raise ValueError(f'"{value}" is not an address; write it like "127.0.0.1:8787"')

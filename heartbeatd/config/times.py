@@ -34,7 +34,7 @@ class QuietHours:
     end: time
 
     def ends(self, now: float, zone: tzinfo) -> float | None:
-        """When the quiet ends, or None if it is not quiet now."""
+        """Return when the quiet hours end, or None outside quiet hours."""
         end = next_time_of_day(self.end, now, zone)
         return end if end < next_time_of_day(self.start, now, zone) else None
 

@@ -7,8 +7,7 @@ from heartbeatd.config.model import Config
 from heartbeatd.llm.prices import Prices
 from heartbeatd.llm.prompts import agent_system, triage_prompt
 from heartbeatd.reports import terms
-from heartbeatd.reports.tariff import tariff
-from heartbeatd.reports.terms import PricedModel, Terms
+from heartbeatd.reports.terms import PricedModel, Terms, tariff
 from heartbeatd.store import configs, kv
 
 

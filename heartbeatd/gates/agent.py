@@ -1,4 +1,4 @@
-"""Gate 2: which items share a wake, and what the agent's reply means for each."""
+"""Gate 2: decides which items share a wake, and what the agent's reply means for each."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ def one_call_of(waiting: Sequence[QueuedItem]) -> list[QueuedItem]:
 
 
 def brief(source: Source, batch: Sequence[QueuedItem]) -> dict[str, object]:
-    """What the owner has said of a source, for the user turn."""
+    """Return the owner's description of a source, for the user turn."""
     keys = source.keys
     requested = any(queued.item.requested for queued in batch if queued.source == source.name)
     purpose = keys.purpose or ("The person asked to hear of every change here." if requested else "")
@@ -32,12 +32,12 @@ def brief(source: Source, batch: Sequence[QueuedItem]) -> dict[str, object]:
 
 
 def bypassed(batch: Sequence[QueuedItem], reason: str) -> list[Outcome]:
-    """A sample is never delivered plain: it slept, and nobody has said otherwise."""
+    """Return an item's outcome when the agent is skipped. Audit samples slept, so they are not sent."""
     return [Outcome(queued, "unjudged" if queued.sample else "bypassed", reason) for queued in batch]
 
 
 def read_reply(batch: Sequence[QueuedItem], reply: Reply, *, outside: bool) -> list[Outcome]:
-    """`outside` is for the owner's own agent, which may answer in prose."""
+    """Map the agent's reply to outcomes. With `outside`, the owner's own agent may answer in prose."""
     if reply.unusable:
         return bypassed(batch, f"the agent {reply.unusable}")
     if reply.delivered:

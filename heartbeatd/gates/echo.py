@@ -17,12 +17,12 @@ def fingerprint(title: str, body: str) -> Fingerprint:
 
 
 def refs_in(item: Item) -> list[str]:
-    """Each message ends in a random ref, which no outsider can guess."""
+    """Find the refs in an item. Each of our messages ends in a random ref that nobody can guess."""
     return _REF.findall(item.text)[-5:]
 
 
 def is_echo(item: Item, sent: Iterable[Fingerprint]) -> bool:
-    """A person who quotes a notification adds words of their own, and so may a bot that files a ticket."""
+    """Return whether an item only repeats our message. A quote with added words is not an echo."""
     return any(
         _words(_GATEWAY_TAG.sub("", item.subject)) == set(message.title)
         or _words(item.subject) == set(message.title)

@@ -1,4 +1,4 @@
-"""The owner's rules, which run before any model."""
+"""Applies the owner's rules, such as VIPs and keywords, before any model runs."""
 
 import re
 import unicodedata
@@ -12,14 +12,14 @@ from heartbeatd.config.tables import Rules
 from heartbeatd.domain import Item, Verdict
 from heartbeatd.mail.quotes import without_context
 
-# In these scripts any place can be the edge of a word.
+# In these scripts a word boundary can fall between any two characters.
 _UNSPACED = r"[\p{Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _SPACED_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]"
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200d\u2060\ufeff]|(?<=i)\u0307")
 
 
 def apply_rules(item: Item, source: Source, *, raised: bool = False) -> Verdict | None:
-    """None leaves the item to triage. One that is `raised` again has had its turn with the rules."""
+    """Return the rules' verdict, or None to leave it to triage. A `raised` item was checked before."""
     rules, keys = Rules() if raised else source.rules, source.keys
     vip = _names(rules.vips, item.sender)
     if vip and not item.unverified:

@@ -1,4 +1,4 @@
-"""Gate 1: what a triage answer means. Doubt wakes."""
+"""Gate 1: turns a triage answer into a verdict. An uncertain answer wakes the agent."""
 
 from dataclasses import replace
 from random import Random
@@ -31,7 +31,7 @@ def from_answer(answer: TriageAnswer | None, threshold: float) -> Verdict:
 
 
 def sampled(verdict: Verdict, seat: Seat, source: Source | None, random: Random) -> Verdict:
-    """Every sleep has the same chance of an audit, so the miss rate is unbiased."""
+    """Decide whether to audit a sleeping item. All have the same chance, so the miss rate is unbiased."""
     auditable = seat.auditor and (source is None or source.keys.agent)
     if verdict.name == "sleep" and auditable and random.random() < seat.audit.rate:
         return replace(verdict, name="audit", sample_rate=seat.audit.rate)

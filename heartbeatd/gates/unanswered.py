@@ -1,4 +1,4 @@
-"""What did not happen: a question to the owner that has had no reply."""
+"""Detects questions to the owner, so that those with no reply can be raised again."""
 
 import re
 from dataclasses import replace
@@ -16,7 +16,7 @@ _ASKS = re.compile(
 
 
 def asks_the_owner(item: Item) -> bool:
-    """A generous guess, since triage judges the thread again before anyone is told."""
+    """Guess whether an item asks the owner something. It errs towards yes, since triage checks later."""
     personal = item.to_me is not False and not item.bulk and bool(item.thread)
     return personal and bool(_ASKS.search(f"{item.subject}\n{without_context(item.text, item.subject)}"))
 

@@ -1,4 +1,4 @@
-"""What the gates ask of a backend, and what comes back."""
+"""The interface that model backends implement, with its prompt and reply types."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -29,19 +29,19 @@ class Prompt:
     request: str
     """The protocol's JSON: the user turn, stdin or the body. A retry has the same bytes."""
     key: str
-    """The request's `key`, for receivers that drop repeats."""
+    """The request's idempotency key, for receivers that drop duplicates."""
     schema: Mapping[str, Any] | None
     """The reply's JSON schema, for backends that can enforce one."""
     max_tokens: int
-    """Room for thinking and the answer."""
+    """The output token limit, which covers thinking and the answer."""
     quick: bool = False
-    """A triage call, which should not think where the model lets it be turned off."""
+    """True for a triage call, which turns thinking off where the model allows it."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Usage:
     input: int = 0
-    """The uncached part only."""
+    """The number of uncached input tokens."""
     output: int = 0
     cache_read: int = 0
     cache_write_5m: int = 0
@@ -63,14 +63,14 @@ class Reply:
 
 
 class MaybeBilled(Transient):
-    """The request may have run, so its worst case stays on the budget."""
+    """A failure after which the request may have run, so its worst-case cost stays on the budget."""
 
 
 class Backend(ABC):
-    """One way to reach a model. The caller owns the deadline and the retries."""
+    """One way to reach a model. The caller handles timeouts and retries."""
 
     def __init__(self, config: BackendConfig, now: Callable[[], datetime]) -> None:
-        """Does no I/O and reads no secret."""
+        """Create the backend without doing I/O or reading a secret."""
         self.config = config
         self.now = now
 

@@ -1,4 +1,4 @@
-"""Whether a call may be made. Caps are hard, so a call is judged on its worst case."""
+"""Checks a call against the budget. The caps are hard, so the check uses the worst-case cost."""
 
 from collections import Counter
 
@@ -9,7 +9,7 @@ from heartbeatd.llm.prices import Prices
 from heartbeatd.store.ledger import Hold, Spend
 
 TRIAGE_RESERVE = 0.1
-"""The share of a dollar cap that only triage may spend, so that noise still sleeps past the cap."""
+"""The share of a dollar cap reserved for triage, so that it still filters noise when wakes must stop."""
 
 
 class OverBudget(Failure):
@@ -17,7 +17,7 @@ class OverBudget(Failure):
 
 
 def worst_case(prompt: Prompt, prices: Prices) -> float | None:
-    """A token for every two bytes, nothing read from the cache, and the longest answer."""
+    """Estimate the maximum usage: a token for every two bytes, no cache hit, and the longest answer."""
     sizes = Counter({"input": len(prompt.request.encode())})
     priced_as = "input"
     for block in reversed(prompt.system):
@@ -28,7 +28,7 @@ def worst_case(prompt: Prompt, prices: Prices) -> float | None:
 
 
 def check(budget: Budget, spent: Spend, hold: Hold, *, triage: bool, paid: bool) -> None:
-    """Raises `OverBudget`. A call that is not `paid` runs on a subscription."""
+    """Raise `OverBudget` if the call could exceed a cap. A call that is not `paid` uses a subscription."""
     if hold.calls and spent.calls + hold.calls > budget.daily_calls:
         raise OverBudget(f"today's {budget.daily_calls:g} calls are used up (budget.daily_calls)")
     if not paid:

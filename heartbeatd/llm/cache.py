@@ -1,4 +1,4 @@
-"""Keeps the history of each prompt prefix, and marks prompts as the plan for it says."""
+"""Tracks the history of each prompt prefix, and sets cache breakpoints according to its plan."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -13,23 +13,23 @@ from heartbeatd.store import ledger
 from heartbeatd.store.connection import Store
 from heartbeatd.store.ledger import CacheUse
 
-_LONGEST_HISTORY = 1000
+_MAX_HISTORY = 1000
 
 
 @dataclass(frozen=True)
 class Prefix:
-    """A system prompt's first blocks, as one model of one account sees them."""
+    """The first blocks of a system prompt, for one model on one account."""
 
     key: str
     model: str
     blocks: int
     size: int
     own_size: int
-    """Without the shorter prefix before it, which has a plan of its own."""
+    """The size without the preceding shorter prefix, which has its own plan."""
 
 
 def prefixes(backend: BackendConfig, prompt: Prompt) -> tuple[Prefix, ...]:
-    """Those that can be cached, shortest first."""
+    """Return the cacheable prefixes, shortest first."""
     if not backend.traits.caches:
         return ()
     return _prefixes(
@@ -45,7 +45,7 @@ def _prefixes(base_url: str | None, api_key: Secret | None, model: str, *texts: 
     for blocks, text in enumerate(texts, 1):
         digest.update(text.encode() + b"\0")
         size += len(text)
-        if size // 4 >= cache_plan.SHORTEST_CACHED:
+        if size // 4 >= cache_plan.MIN_CACHED_TOKENS:
             own_size = size - found[-1].size if found else size
             found.append(Prefix(digest.hexdigest()[:24], model, blocks, size, own_size))
     return tuple(found)
@@ -56,12 +56,12 @@ class PromptCache:
         self._store = store
         self._histories: dict[str, list[CacheUse]] = {}
         self._cold_at: dict[str, float] = {}
-        """When a call last set out with the prefix not cached. Calls that set out together all write it."""
+        """When a call last started with the prefix uncached. Concurrent calls all write it."""
 
     async def history(self, prefix: Prefix, now: float) -> list[CacheUse]:
         if prefix.key not in self._histories:
             since = now - cache_plan.MEMORY
-            stored = await self._store.read(ledger.cache_history, prefix.key, since, _LONGEST_HISTORY)
+            stored = await self._store.read(ledger.cache_history, prefix.key, since, _MAX_HISTORY)
             self._histories.setdefault(prefix.key, stored)
         return self._histories[prefix.key]
 
@@ -91,7 +91,7 @@ class PromptCache:
     def observe(
         self, prompt: Prompt, found: tuple[Prefix, ...], usage: Usage, at: float, *, ping: bool = False
     ) -> dict[str, CacheUse]:
-        """Learn from the usage that came back. Returns the rows to store."""
+        """Update the history from a reply's usage, and return the rows to store."""
         written = usage.cache_write_5m + usage.cache_write_1h
         marked = [prefix for prefix in found if prompt.system[prefix.blocks - 1].cache]
         uses = {}
@@ -99,19 +99,19 @@ class PromptCache:
             history = self._histories.get(prefix.key, [])
             ttl, hit = prompt.system[prefix.blocks - 1].cache, None
             if ttl and not (usage.cache_read or written):
-                ttl, hit = None, False  # the mark was ignored
+                ttl, hit = None, False  # the breakpoint was ignored
             elif ttl and at > self._cold_at.get(prefix.key, 0) and (live := cache_plan.live_ttl(history, at)):
-                # A read was due. What was written is put down to the longest marked prefix.
+                # A cache hit was expected. Attribute the write to the longest prefix with a breakpoint.
                 hit = usage.cache_read > 0 and not (written and prefix is marked[-1])
                 ttl = live if hit else ttl
             uses[prefix.key] = CacheUse(at, ping, ttl, hit)
             history.append(uses[prefix.key])
             history[-32:] = sorted(history[-32:], key=lambda use: use.at)  # calls end out of order
-            del history[:-_LONGEST_HISTORY]
+            del history[:-_MAX_HISTORY]
         return uses
 
     def forget(self) -> None:
-        """Histories of prefixes that a reload changed would otherwise stay for ever."""
+        """Drop the histories of unused prefixes, which would otherwise pile up after reloads."""
         self._histories.clear()
         self._cold_at.clear()
 

@@ -1,6 +1,6 @@
-"""Whether caching a prompt prefix pays, judged by replaying each plan over the prefix's own history.
+"""Decides whether caching a prompt prefix pays, by simulating each plan over the prefix's history.
 
-Costs here are in units of the prefix's plain input price, so using no cache costs 1 a call.
+Costs are in units of the prefix's uncached input price, so a call without the cache costs 1.
 """
 
 from collections.abc import Sequence
@@ -13,18 +13,18 @@ from heartbeatd.llm.backend import CacheTtl
 from heartbeatd.store.ledger import CacheUse
 
 LIFETIMES = {"5m": 5 * MINUTE, "1h": HOUR}
-SHORTEST_CACHED = 512
-"""In tokens."""
+MIN_CACHED_TOKENS = 512
+"""The minimum size of a cacheable prefix, in tokens."""
 PING_EVERY = 57 * MINUTE
 MEMORY = 28 * DAY
 """How far back history counts. Four whole weeks weigh weekends fairly."""
 
 _HORIZONS = (36 * HOUR, 20 * HOUR, 4 * HOUR)
-"""By the longest, pings have cost as much as writing the prefix again."""
-_CAUTION = 2.0
-"""How many standard errors of a plan's past savings are put down to luck."""
-_LATELY = 8
-"""In uses of the prefix."""
+"""How long pings may continue. At the longest, they have cost as much as a new cache write."""
+_STANDARD_ERRORS = 2.0
+"""How many standard errors are subtracted from a plan's past savings to allow for chance."""
+_RECENT_USES = 8
+"""How many of the latest uses of a prefix count as recent."""
 _DISTRUST_FOR = 3 * DAY
 
 
@@ -33,7 +33,7 @@ class Rates(NamedTuple):
     write_5m: float
     write_1h: float
     ping: float | None
-    """None where pings are not allowed."""
+    """The cost of a ping, or None where pings are not allowed."""
 
     def write(self, ttl: CacheTtl) -> float:
         return self.write_5m if ttl == "5m" else self.write_1h
@@ -46,7 +46,7 @@ class _Plan(NamedTuple):
 
 
 def live_ttl(history: Sequence[CacheUse], now: float) -> CacheTtl | None:
-    """How the prefix is cached at this moment, if it is."""
+    """Return the lifetime with which the prefix is cached now, if it is."""
     last = history[-1] if history else None
     if not last or not last.ttl or not 0 <= now - last.at < LIFETIMES[last.ttl]:
         return None
@@ -54,7 +54,7 @@ def live_ttl(history: Sequence[CacheUse], now: float) -> CacheTtl | None:
 
 
 def mark(history: Sequence[CacheUse], now: float, rates: Rates) -> CacheTtl | None:
-    """How a call made now should mark the prefix. A write is a bet, so it needs evidence."""
+    """Choose the cache lifetime for a call made now. A write costs extra, so it needs proven savings."""
     if (ttl := live_ttl(history, now)) and history[-1].hit is not False:
         return ttl
     savings = _savings([*_calls(history, now), now], rates, _miss_rate(history, now))
@@ -63,7 +63,7 @@ def mark(history: Sequence[CacheUse], now: float, rates: Rates) -> CacheTtl | No
 
 
 def worth_a_ping(history: Sequence[CacheUse], now: float, rates: Rates) -> bool:
-    """The write is already paid for, so it is enough that pings have saved more than any other plan."""
+    """Decide whether to refresh the cache. The write is paid for, so pings need only be the best plan."""
     calls = _calls(history, now)
     if not calls or live_ttl(history, now) != "1h":
         return False
@@ -77,17 +77,14 @@ def _calls(history: Sequence[CacheUse], now: float) -> list[float]:
 
 
 def _miss_rate(history: Sequence[CacheUse], now: float) -> float:
-    """How often a read that was due came back as a write: overall or lately, whichever is worse.
-
-    One miss is forgiven.
-    """
+    """Return the cache miss rate, overall or recent, whichever is worse. One miss is ignored."""
     due = [use for use in history if use.hit is not None and use.at > now - MEMORY]
-    lately = [use for use in due[-_LATELY:] if use.at > now - _DISTRUST_FOR]
+    lately = [use for use in due[-_RECENT_USES:] if use.at > now - _DISTRUST_FOR]
     return max(max(sum(not use.hit for use in uses) - 1, 0) / max(len(uses) - 1, 1) for uses in (due, lately))
 
 
 def _savings(calls: Sequence[float], rates: Rates, miss_rate: float) -> dict[_Plan, list[float]]:
-    """What each plan would have saved on each call after the first."""
+    """Compute what each plan would have saved on each call after the first."""
     gaps = [later - earlier for earlier, later in pairwise(calls)]
 
     def saved_by(plan: _Plan) -> list[float]:
@@ -104,11 +101,11 @@ def _savings(calls: Sequence[float], rates: Rates, miss_rate: float) -> dict[_Pl
 
 
 def _proven(saved: Sequence[float], stake: float) -> bool:
-    """Whether the savings outweigh both luck and the first write, and have not dried up lately."""
+    """Return whether the savings exceed both chance and the first write, and have continued recently."""
     total = sum(saved)
-    if total <= stake or sum(saved[-_LATELY:]) <= 0:
+    if total <= stake or sum(saved[-_RECENT_USES:]) <= 0:
         return False
     mean = total / len(saved)
-    # The stake stands in for the spread that a short history has not shown yet.
+    # The cost of the write stands in for the variance that a short history has not shown yet.
     luck = sqrt(stake**2 + sum((one - mean) ** 2 for one in saved))
-    return total > stake + _CAUTION * luck
+    return total > stake + _STANDARD_ERRORS * luck

@@ -35,7 +35,7 @@ class Answer:
     reply: Reply
     model: str
     cost_each: float | None
-    """An item's share of the cost. None is unpriced."""
+    """Each item's share of the cost, or None if the model has no price."""
     prefixes: Sequence[Prefix]
     """The parts of the prompt that can be cached."""
 

@@ -1,4 +1,4 @@
-"""Keeps backends open, and puts a timeout on each call. Seats that reach a model the same way share one."""
+"""Keeps backends open and puts a timeout on each call. Seats with the same connection share one."""
 
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""What a call costs: the owner's own prices first, then the list prices that genai-prices ships."""
+"""Prices a call, using the owner's prices first and then the list prices in genai-prices."""
 
 import re
 from collections.abc import Mapping
@@ -40,7 +40,7 @@ class Prices:
         self._tiers = lru_cache(maxsize=1024)(self._look_up)
 
     def cost(self, model: str, usage: Usage) -> float | None:
-        """In US dollars, or None if the model has no known price."""
+        """Return the cost in US dollars, or None if the model has no known price."""
         prompt = usage.input + usage.cache_read + usage.cache_write_5m + usage.cache_write_1h
         for tier in self._tiers(model):
             if prompt >= tier.start:
@@ -54,14 +54,14 @@ class Prices:
         return None
 
     def of_reply(self, reply: Reply, asked_for: str) -> float | None:
-        """The backend's own report, else by the model that answered, else by the one asked for."""
+        """Price a reply by the backend's report, else the model that answered, else the one requested."""
         if reply.cost_usd is not None or reply.usage is None:
             return reply.cost_usd
         costs = (self.cost(name, reply.usage) for name in (reply.model, asked_for) if name)
         return next((cost for cost in costs if cost is not None), None)
 
     def _look_up(self, model: str) -> list[_Tier]:
-        """A model's tiers, the longest prompts first."""
+        """Return a model's price tiers, longest prompts first."""
         model = model.lower()
         bare = model.rpartition("/")[2]
         for name in (model, _DATE.sub("", model), bare, _DATE.sub("", bare)):
@@ -93,7 +93,7 @@ def _listing(model: str) -> "ModelInfo | None":
 
 
 def _list_tiers(listing: "ModelInfo") -> list[_Tier]:
-    """Copy the rates out as floats: the library's own sum is too slow for a simulation."""
+    """Copy the rates out as floats, because the library's own calculation is too slow for a simulation."""
     from genai_prices.types import TieredPrices
 
     listed = listing.get_prices(datetime.now(UTC))

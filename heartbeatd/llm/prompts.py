@@ -1,4 +1,4 @@
-"""Prompts. Their system parts hold no item text and no clock, so they are safe and byte-stable."""
+"""Builds prompts. System blocks hold no item text and no time, so they are safe and cacheable."""
 
 from functools import lru_cache
 
@@ -56,7 +56,7 @@ def agent_prompt(
 
 
 def agent_system(seat: Seat, *, context: bool = True) -> tuple[Block, ...]:
-    """What all seats share comes first, so that they share its cache."""
+    """Build the agent's system prompt. The shared part comes first, so that seats share its cache."""
     return (
         Block(_joined(_AGENT, seat.shared_context if context else "")),
         Block(_joined(_brief(seat.triage.about, seat.triage.rubric), seat.context if context else "")),

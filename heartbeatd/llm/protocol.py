@@ -1,4 +1,4 @@
-"""The JSON that goes to every backend, and the strict reading of what comes back."""
+"""Builds the JSON request for every backend, and strictly parses the reply."""
 
 import json
 import re
@@ -61,7 +61,7 @@ def request(
     sources: Mapping[str, Mapping[str, object]] | None = None,
     last_told: Mapping[int, tuple[float, str]] | None = None,
 ) -> str:
-    """In order of arrival, and with no word of how an item got here, so that a sample looks like the rest."""
+    """Build the request. Items are in arrival order and carry no verdict, so audit samples blend in."""
 
     def local(instant: float) -> str:
         return datetime.fromtimestamp(instant, zone).isoformat(timespec="seconds")
@@ -98,12 +98,12 @@ def request(
 
 
 def answers(text: str, shape: type[AnswerT]) -> dict[str, AnswerT] | None:
-    """The valid verdicts by id, or None if the reply is not the protocol's JSON at all.
+    """Return the valid verdicts by id, or None if the reply is not the protocol's JSON.
 
-    A verdict that is malformed, or whose id comes twice, is left out: its item counts as omitted.
+    A verdict that is malformed or has a duplicate id is left out, and its item counts as omitted.
     """
     try:
-        reply = json.loads(_unfenced(text))
+        reply = json.loads(_strip_code_fence(text))
     except (ValueError, RecursionError):
         return None
     if not isinstance(reply, dict) or not isinstance(reply.get("verdicts"), list):
@@ -122,12 +122,12 @@ def answers(text: str, shape: type[AnswerT]) -> dict[str, AnswerT] | None:
 
 
 def is_prose(text: str) -> bool:
-    """Whether an outside agent's reply is words for the owner, not broken JSON or an error page."""
-    return bool(text.strip()) and not re.match(r"[{<]|\[\s*[]{\"]|null$", _unfenced(text))
+    """Return whether an outside agent's reply is prose, as opposed to broken JSON or an error page."""
+    return bool(text.strip()) and not re.match(r"[{<]|\[\s*[]{\"]|null$", _strip_code_fence(text))
 
 
-def _unfenced(text: str) -> str:
-    """Models put JSON in a code block, sometimes with words around it."""
+def _strip_code_fence(text: str) -> str:
+    """Extract JSON from a code block, which models sometimes surround with prose."""
     if not text.lstrip().startswith("{"):
         text = next((block for block in text.split("```")[1::2] if '"verdicts"' in block), text)
     return text.strip().strip("`").removeprefix("json").strip()

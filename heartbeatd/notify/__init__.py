@@ -1,1 +1,1 @@
-"""What the owner reads: notes, their wording, their pace, and Apprise."""
+"""Builds, renders, rate-limits and sends the owner's notifications."""

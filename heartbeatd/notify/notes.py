@@ -1,4 +1,4 @@
-"""Turns a wake's outcomes into notes for the outbox."""
+"""Turns a wake's outcomes into notifications for the outbox."""
 
 import re
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ def headline(sender: str, subject: str) -> str:
     return ": ".join(filter(None, (one_line(sender, 60), one_line(subject, 140))))
 
 
-def notes_for(outcomes: Sequence[Outcome], now: float) -> list[Notification]:
-    """One for each route that has something to hear."""
+def build_notifications(outcomes: Sequence[Outcome], now: float) -> list[Notification]:
+    """Build one notification for each route that has something to report."""
     routes: dict[str, list[Outcome]] = {}
     for outcome in outcomes:
         if outcome.told:
@@ -26,13 +26,13 @@ def notes_for(outcomes: Sequence[Outcome], now: float) -> list[Notification]:
 def _note(told: list[Outcome], now: float) -> Notification:
     first = told[0]
     fallback = all(outcome.decision == "bypassed" for outcome in told)
-    # An answer in prose covers the whole batch, so it is said once.
+    # A prose answer covers the whole batch, so it is included once.
     shared = len(told) > 1 and all((o.decision, o.reason) == ("needed", first.reason) for o in told)
     preface = ""
     if fallback:
         preface = f"Sent as it came, since {first.reason}."
     elif shared:
-        preface = _unlinked(first.reason)
+        preface = _strip_links(first.reason)
     return Notification(
         seat=first.queued.seat,
         route=first.queued.route,
@@ -47,22 +47,22 @@ def _note(told: list[Outcome], now: float) -> Notification:
 def _line(outcome: Outcome, now: float, *, with_message: bool) -> Line:
     queued, item = outcome.queued, outcome.queued.item
     explained = outcome.decision == "needed" and bool(outcome.reason)
-    # A display name is the sender's own claim, so a doubted one shows its address.
+    # A display name can be forged, so an unverified sender is shown with its address.
     sender = f"{item.sender} (unverified)" if item.unverified else item.sender_name or item.sender
     sender = sender or ("" if item.subject.startswith(queued.source) else queued.source)
     excerpt = cut(item.text.strip(), 1000) if item.requested else one_line(item.text, 280)
     age = queued.age_if_late(now)
     return Line(
         headline=headline(sender, item.subject),
-        message=_unlinked(outcome.reason) if explained and with_message else "",
+        message=_strip_links(outcome.reason) if explained and with_message else "",
         excerpt="" if explained else excerpt or item.degraded or ", ".join(item.attachments),
-        why="" if explained or queued.sample else _unlinked(queued.why),
+        why="" if explained or queued.sample else _strip_links(queued.why),
         url=item.url,
         late=f"{age} ago{', already read' if item.read else ''}" if age else "",
         item=queued.id,
     )
 
 
-def _unlinked(model_text: str) -> str:
-    """An item can talk a model into writing any link, so only the source's own are shown."""
+def _strip_links(model_text: str) -> str:
+    """Remove links from a model's text, since an item can trick a model into writing any link."""
     return _BARE_LINK.sub(".\N{ZERO WIDTH SPACE}", _LINK.sub("[link removed]", model_text))

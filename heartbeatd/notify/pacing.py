@@ -1,4 +1,4 @@
-"""The flood guards: what may go to a destination now, and in how many messages."""
+"""Rate-limits notifications: decides what may go to a destination now, and in how many messages."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from heartbeatd.notify.render import size
 _URGENT_SHARE = 6
 """One in this many of an hour's messages is kept for VIPs and urgent sources."""
 _HELD_AFTER = MINUTE
-_LONGEST_MESSAGE = 24_000
+_MAX_MESSAGE = 24_000
 
 
 def next_message(
@@ -22,10 +22,10 @@ def next_message(
     fallback_after: float,
     gather: float,
 ) -> list[Notification] | float:
-    """The notes to send as one message, or the time to ask again.
+    """Return the notifications to send as one message, or the time to ask again.
 
-    `sent` holds the time of each recent message, oldest first, and whether it was a fallback.
-    Fallbacks wait to `gather`, since an agent that is given up on frees several batches in a row.
+    `sent` holds the time of each recent message, oldest first, and whether it was a fallback. With `gather`,
+    fallbacks wait to be merged, since giving up on the agent releases several batches in a row.
     """
     sent = [message for message in sent if message[0] < now + MINUTE]  # or the clock was set back since
     this_hour = [at for at, _ in sent if at > now - HOUR]
@@ -48,7 +48,7 @@ def next_message(
 def _as_many_as_fit(notes: list[Notification]) -> list[Notification]:
     merged, length = notes[:1], size(notes[0])
     for note in notes[1:]:
-        if (length := length + size(note)) > _LONGEST_MESSAGE:
+        if (length := length + size(note)) > _MAX_MESSAGE:
             break
         merged.append(note)
     return merged

@@ -1,4 +1,4 @@
-"""Notes as one plain-text message that reads well on a phone."""
+"""Renders notifications as one plain-text message that reads well on a phone."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from heartbeatd.domain import Line, Notification
 
 _IN_FULL = 5
 _IN_BRIEF = 20
-# Chat services read these in any text, as a disguised link or a call to the whole channel.
+# Chat services interpret these in any text as a disguised link or a mention of the whole channel.
 _LIVE_MARKUP = re.compile(
     r"(?<=\])(?=\()|(?<=<)(?=[!@#/a-z])|(?<!\w@)(?<=@)(?=(?:everyone|here|all|channel)\b)", re.IGNORECASE
 )
@@ -53,7 +53,7 @@ def _title(notes: Sequence[Notification], lines: Sequence[Line]) -> str:
 
 
 def _excerpt(line: Line, among: int) -> str:
-    """Shorter as the list grows. Without a link, it is all that there is to go on."""
+    """Return an excerpt, shorter as the list grows. Without a link it is all that the owner sees."""
     if among <= _IN_FULL:
         return line.excerpt
     return "" if line.url and among > _IN_BRIEF else one_line(line.excerpt, 120)

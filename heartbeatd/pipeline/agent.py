@@ -20,7 +20,7 @@ from heartbeatd.llm import protocol
 from heartbeatd.llm.budget import OverBudget
 from heartbeatd.llm.client import Answer, ModelClient
 from heartbeatd.llm.prompts import agent_prompt
-from heartbeatd.notify.notes import notes_for
+from heartbeatd.notify.notes import build_notifications
 from heartbeatd.pipeline.health import Health
 from heartbeatd.pipeline.keep_warm import KeepWarm
 from heartbeatd.pipeline.runtime import Runtime
@@ -200,7 +200,7 @@ async def conclude(
 ) -> None:
     """Store the end of a wake in one transaction: the outcomes, the counters and the notifications."""
     now = runtime.clock.now()
-    notes = notes_for(outcomes, now)
+    notes = build_notifications(outcomes, now)
 
     def commit(db: Connection) -> None:
         posted = {note.route: outbox.post(db, note) for note in notes}

@@ -21,8 +21,7 @@ from heartbeatd.llm.backend import Backend
 from heartbeatd.llm.prices import Prices
 from heartbeatd.pipeline.ingest import ingest
 from heartbeatd.pipeline.wiring import Pipeline
-from heartbeatd.replay.bill import Bill
-from heartbeatd.replay.live import Live, Models
+from heartbeatd.replay.live import Bill, Live, Models
 from heartbeatd.replay.oracle import Oracle, SimulatedCache
 from heartbeatd.replay.polls import Poll
 from heartbeatd.replay.trace import Arrival, ReplayError
@@ -30,7 +29,7 @@ from heartbeatd.store import failures, history, sources
 from heartbeatd.store.connection import Store
 from heartbeatd.store.database import open_in_memory
 
-_LONGEST_DRAIN = 7 * DAY
+_MAX_DRAIN = 7 * DAY
 
 
 @dataclass(frozen=True)
@@ -51,13 +50,13 @@ def backtest(
     models: Models | None = None,
     advance: Callable[[int], object] = lambda _: None,
 ) -> Record:
-    """It ends once all that woke is delivered, and not before `until`. With no `models`, labels answer."""
+    """Run until every wake is delivered and `until` has passed. Without `models`, the labels answer."""
     with closing(open_in_memory()) as db:
         return _Backtest(db, config, polls).run(seed, until, models, advance)
 
 
 def likely_bill(config: Config, polls: Sequence[Poll], *, seed: int = 0) -> Bill:
-    """What a backtest with real models would really be charged, if they answered as the oracle does."""
+    """Estimate the real cost of a backtest with real models, assuming that they answer like the oracle."""
     with closing(open_in_memory()) as db:
         rehearsal = _Backtest(db, config, polls)
         cache = SimulatedCache()
@@ -111,8 +110,8 @@ class _Backtest:
                 await self._feed(pipeline, advance, stopped=lambda: bool(models and models.failure))
                 gathering = max(seat.agent.batch_wait for seat in config.seats.values())
                 await pipeline.scheduler.skip_to(max(until, clock.time + gathering))
-                deadline = clock.time + _LONGEST_DRAIN
-                while history.owes_the_owner(self._db) and clock.time < deadline:
+                deadline = clock.time + _MAX_DRAIN
+                while history.has_pending_work(self._db) and clock.time < deadline:
                     await pipeline.scheduler.skip_to(clock.time + MINUTE)
         finally:
             if models:
@@ -121,7 +120,7 @@ class _Backtest:
     async def _feed(
         self, pipeline: Pipeline, advance: Callable[[int], object], stopped: Callable[[], bool]
     ) -> None:
-        """An item's id is its position, so that none is dropped as a repeat."""
+        """Ingest the polls. An item's id is its position, so that none is dropped as a duplicate."""
         runtime = pipeline.runtime
         row = sources.register(self._db, [sources.Listing("", "", "", "", "")], runtime.clock.now())[""].id
         fed = 0
@@ -139,7 +138,7 @@ class _Backtest:
 
 
 def _isolated(config: Config, polls: Sequence[Poll]) -> Config:
-    """With nothing left in it that could poll, ping, notify or act."""
+    """Return the config without anything that could poll, ping, notify or act."""
 
     def seat_of(seat: Seat) -> Seat:
         agent = seat.agent.model_copy(update={"command": None, "url": None})

@@ -1,4 +1,4 @@
-"""What a reader must know to take a backtest's figures for what they are."""
+"""Lists the caveats that apply to a backtest's figures."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from heartbeatd.base.text import counted, one_line, span
 from heartbeatd.config.model import Config
 from heartbeatd.config.tables import Agent
 from heartbeatd.replay.polls import Poll
-from heartbeatd.replay.scores import LONGEST_GAP, Result
+from heartbeatd.replay.scores import MAX_GAP, Result
 
 
 def caveats(config: Config, polls: Sequence[Poll], result: Result, *, live: bool) -> Iterator[str]:
@@ -25,8 +25,8 @@ def caveats(config: Config, polls: Sequence[Poll], result: Result, *, live: bool
         yield f"{counted(strangers.total(), 'item')} named an unknown source ({names}); see --source."
     if skipping := [source.name for source in sources if not source.keys.agent]:
         yield f"The other rows pay a model for {', '.join(skipping[:5])} too, though it has agent = false."
-    if any(later.at - earlier.at > LONGEST_GAP for earlier, later in pairwise(polls)):
-        yield f"A gap of over {span(LONGEST_GAP)} between items, perhaps a wrong date, counts as one day."
+    if any(later.at - earlier.at > MAX_GAP for earlier, later in pairwise(polls)):
+        yield f"A gap of over {span(MAX_GAP)} between items, perhaps a wrong date, counts as one day."
     if not result.labelled:
         yield "No item has a label, so misses are unknown."
     elif result.labelled < result.items:

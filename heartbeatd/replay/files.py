@@ -26,7 +26,7 @@ from heartbeatd.mail.senders import Mailbox, mailboxes
 from heartbeatd.replay.trace import Arrival, ReplayError, Trace
 
 _FORMATS = "replay reads JSON Lines (one object a line), an mbox, a Maildir or a folder of .eml files"
-_LONGEST_LINE = 32 * MIB
+_MAX_LINE = 32 * MIB
 _MAX_TEXT = 100_000
 _ENVELOPE = re.compile(rb"From (\S*\s*$|.{0,300}\d:\d\d.{0,30}\d{4})")
 """Starts a message in an mbox. A sentence that begins with "From" and was left unescaped does not match."""
@@ -64,7 +64,7 @@ def _file(path: Path) -> Iterator[Arrival]:
     with path.open("rb") as file:
         stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
         reader = TextIOWrapper(stream, "latin-1")  # keeps the bytes, and knows every kind of line end
-        lines = iter(lambda: reader.readline(_LONGEST_LINE).encode("latin-1"), b"")
+        lines = iter(lambda: reader.readline(_MAX_LINE).encode("latin-1"), b"")
         start, first = next(((n, line) for n, line in enumerate(lines, 1) if line.strip()), (1, b""))
         if first.startswith(b"From "):
             yield from _mbox(lines)
@@ -97,8 +97,8 @@ class _Row(BaseModel, coerce_numbers_to_str=True):
 
 
 def _decoded(line: bytes) -> str:
-    if len(line) == _LONGEST_LINE:
-        raise ReplayError(f"it is longer than {_LONGEST_LINE // MIB} MiB; {_FORMATS}")
+    if len(line) == _MAX_LINE:
+        raise ReplayError(f"it is longer than {_MAX_LINE // MIB} MiB; {_FORMATS}")
     try:
         return line.decode("utf-8-sig").strip()
     except UnicodeDecodeError:
@@ -159,7 +159,7 @@ def _folder(path: Path) -> Iterator[Arrival]:
 
 
 def _mail(raw: bytes) -> Arrival:
-    """The receiver's stamp comes before the date, which the sender's clock set."""
+    """Read a mail. The received time is preferred to the date, which the sender's clock set."""
     item = read_mail(raw, id="")
     at = item.at
     received = str(BytesHeaderParser().parsebytes(raw[: 2**14]).get("received", ""))

@@ -1,6 +1,6 @@
-"""Real models in a backtest. Their verdicts and token counts are kept, but the cache runs on virtual time."""
+"""Calls real models in a backtest and sums their cost. The cache still runs on virtual time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
 
@@ -14,15 +14,35 @@ from heartbeatd.llm.backend import Backend, Prompt, Reply, Usage
 from heartbeatd.llm.backends import open_backend
 from heartbeatd.llm.pool import BackendPool, OpenBackend
 from heartbeatd.llm.prices import Prices
-from heartbeatd.replay.bill import Bill
 from heartbeatd.replay.oracle import SimulatedCache
 
+
+class Bill:
+    """A sum of costs in which a call with no known price never counts as free."""
+
+    def __init__(self, costs: Iterable[float | None] = ()) -> None:
+        self.calls = self.unpriced = 0
+        self._priced = 0.0
+        for cost in costs:
+            self.add(cost)
+
+    def add(self, cost: float | None) -> None:
+        self.calls += 1
+        self.unpriced += cost is None
+        self._priced += cost or 0
+
+    @property
+    def usd(self) -> float | None:
+        """Return the cost of the priced calls, or None if all calls were unpriced."""
+        return None if self.unpriced and not self._priced else self._priced
+
+
 _ATTEMPTS = 5
-_LONGEST_WAIT = 5 * MINUTE
+_MAX_WAIT = 5 * MINUTE
 
 
 class Models:
-    """Makes the calls, on real time, and keeps the bill that the owner will really get."""
+    """Calls real models in real time, and tracks the real bill."""
 
     def __init__(self, prices: Prices, open: OpenBackend = open_backend, clock: Clock | None = None) -> None:
         self._prices = prices
@@ -43,7 +63,7 @@ class Models:
             except Failure as failure:
                 named = failure.at.timestamp() - self._clock.now() if isinstance(failure, RetryAt) else None
                 wait = 2.0**attempts if named is None else max(named, 0)
-                if isinstance(failure, NeedsOperator) or attempts == _ATTEMPTS or wait > _LONGEST_WAIT:
+                if isinstance(failure, NeedsOperator) or attempts == _ATTEMPTS or wait > _MAX_WAIT:
                     self.failure = failure
                 else:
                     await self._clock.sleep(wait)
@@ -73,7 +93,7 @@ class Live(Backend):
 
     async def ask(self, prompt: Prompt) -> Reply:
         simulated = self._cache.usage(self.config, prompt, self.now().timestamp())
-        with anyio.CancelScope(shield=True):  # each attempt has its own deadline
+        with anyio.CancelScope(shield=True):  # each attempt has its own timeout
             reply = await self._models.ask(self.config, prompt)
         if not reply.usage:
             return reply

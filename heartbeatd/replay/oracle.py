@@ -1,4 +1,4 @@
-"""A backend that calls nothing: labels stand for its verdicts, and its tokens and cache are simulated."""
+"""A simulated backend that answers from labels and estimates its tokens and cache use."""
 
 import json
 from collections import Counter
@@ -8,7 +8,7 @@ from datetime import datetime
 from heartbeatd.config.backends import BackendConfig
 from heartbeatd.gates import triage
 from heartbeatd.llm.backend import Backend, Prompt, Reply, Usage
-from heartbeatd.llm.cache_plan import LIFETIMES, SHORTEST_CACHED
+from heartbeatd.llm.cache_plan import LIFETIMES, MIN_CACHED_TOKENS
 from heartbeatd.replay.trace import Arrival
 
 TRIAGE_TOKENS = 50
@@ -16,7 +16,7 @@ WAKE_TOKENS = 800
 AUDIT_TOKENS = 40
 
 Identify = Callable[[int], tuple[Arrival, bool]]
-"""From an id in a request to its arrival, and whether it is an audit sample."""
+"""Maps an id in a request to its arrival, and whether it is an audit sample."""
 
 
 def tokens(characters: int) -> int:
@@ -24,7 +24,7 @@ def tokens(characters: int) -> int:
 
 
 class SimulatedCache:
-    """Anthropic's rules: the longest live prefix up to the last mark is read, and later marks are written."""
+    """Simulates Anthropic's cache: the longest live prefix is read, and later breakpoints are written."""
 
     def __init__(self) -> None:
         self._entries: dict[Hashable, tuple[float, float]] = {}
@@ -34,7 +34,7 @@ class SimulatedCache:
         size, prefixes = 0, []
         for block in prompt.system:
             key, size = (key, block.text), size + tokens(len(block.text))
-            if size >= SHORTEST_CACHED:
+            if size >= MIN_CACHED_TOKENS:
                 prefixes.append((key, size, block.cache))
         while prefixes and not prefixes[-1][2]:
             prefixes.pop()

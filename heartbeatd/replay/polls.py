@@ -1,4 +1,4 @@
-"""Which poll of which source would have fetched each item."""
+"""Assigns each item to the poll that would have fetched it."""
 
 import math
 from collections import defaultdict
@@ -23,7 +23,7 @@ class Poll(NamedTuple):
 def polls_for(
     config: Config, arrivals: Iterable[Arrival], *, source: str | None = None, every: float | None = None
 ) -> list[Poll]:
-    """Those that find something, in order. `source` and `every` override the items' and the config's."""
+    """Return the non-empty polls in order. `source` and `every` override the items and the config."""
     usual = _usual_source(config)
     sources = {usual.name: usual, **config.sources}
     if every:
@@ -37,7 +37,7 @@ def polls_for(
 
 
 def _usual_source(config: Config) -> Source:
-    """For items that name none: the config's only source, or else one with the default keys."""
+    """Return the source for items that name none: the config's only source, or one with default keys."""
     if len(config.sources) == 1:
         return next(iter(config.sources.values()))
     rules = config.seats[DEFAULT_SEAT].rules

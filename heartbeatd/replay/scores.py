@@ -1,4 +1,4 @@
-"""A backtest's result, beside what two simpler policies would have made of the same polls."""
+"""Scores a backtest, and compares it with two simpler policies on the same polls."""
 
 import math
 from collections import Counter, defaultdict
@@ -15,12 +15,12 @@ from heartbeatd.gates.agent import TEXT_LIMIT
 from heartbeatd.llm.backend import Usage
 from heartbeatd.llm.prices import Prices
 from heartbeatd.replay.backtest import Record
-from heartbeatd.replay.bill import Bill
+from heartbeatd.replay.live import Bill
 from heartbeatd.replay.oracle import TRIAGE_TOKENS, WAKE_TOKENS, tokens
 from heartbeatd.replay.trace import Arrival
 from heartbeatd.store.history import Fate
 
-LONGEST_GAP = 60 * DAY
+MAX_GAP = 60 * DAY
 _REFERENCE_RUBRIC = 1500
 _REFERENCE_AUDIT = 0.05
 
@@ -120,7 +120,7 @@ def score(config: Config, record: Record) -> Result:
         items=len(items),
         labelled=labelled,
         needed=labels[True],
-        days=max(1, math.ceil(sum(DAY if gap > LONGEST_GAP else gap for gap in gaps) / DAY)),
+        days=max(1, math.ceil(sum(DAY if gap > MAX_GAP else gap for gap in gaps) / DAY)),
         verdicts=dict(Counter(fate.verdict for fate in record.fates)),
         audited=sum(fate.outcome in ("needed", "dismissed") for fate in samples),
         audits_waiting=sum(fate.outcome is None for fate in samples),
@@ -150,7 +150,7 @@ def _woke(tick: _Tick) -> bool:
 
 
 def _reference_costs(ticks: Sequence[_Tick], prices: Prices) -> Iterator[float | None]:
-    """It is given our verdicts, so that only the policies differ. Its audits are their expected cost."""
+    """Price the reference policy with our verdicts and expected audits, so only the policies differ."""
     for tick in ticks:
         size = tick.item_tokens()
         yield prices.cost(tick.triage_model(), Usage(input=_REFERENCE_RUBRIC + size, output=TRIAGE_TOKENS))
@@ -159,7 +159,7 @@ def _reference_costs(ticks: Sequence[_Tick], prices: Prices) -> Iterator[float |
 
 
 def _ungated_bill(ticks: Sequence[_Tick], prices: Prices) -> Bill:
-    """With the prefix always cached for an hour, or never: whichever comes cheaper."""
+    """Price the ungated policy, with a one-hour cache or none, whichever is cheaper."""
     cached, plain = Bill(), Bill()
     last_call: dict[str, float] = {}
     for tick in ticks:

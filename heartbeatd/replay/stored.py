@@ -18,7 +18,7 @@ _LABELS: dict[str | None, bool] = {
 
 
 def stored_trace(config: Config, only: str | None = None) -> Trace:
-    """The labels are the owner's feedback and the agent's verdicts. `only` names a source."""
+    """Build a trace labelled by feedback and the agent's verdicts. `only` selects one source."""
     with open_for_command(config.state_dir) as db:
         stored = [p for p in history.past(db) if only in (None, p.queued.source) and _was_news(p.queued)]
     watched = {(source.seat, source.name) for source in config.sources.values()}

@@ -1,4 +1,4 @@
-"""What a backtest is fed."""
+"""The input of a backtest: items with their arrival times and labels."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What the cost model takes as given."""
+"""The inputs of the cost model."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ class Assumptions:
     rubric_tokens: float = 1_500
     triage_output_tokens: float = 50
     audit_rate: float = 0.05
-    # Only `heartbeatd` looks at the rest.
+    # Only the `heartbeatd` policy uses the fields below.
     items: float = 48
     audit_output_tokens: float = 40
     audit_wait: float = 3 * DAY

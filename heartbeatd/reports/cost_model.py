@@ -1,15 +1,16 @@
-"""What four ways of keeping watch cost on paper, in dollars a seat-day. Times are in seconds.
+"""Estimates the cost of four monitoring policies, in dollars per seat per day.
 
-`every_tick`, `skip_empty` and `gated` are the model of Nadir's post "The Heartbeat Bill".
+Times are in seconds. `every_tick`, `skip_empty` and `gated` are the model of Nadir's post "The Heartbeat
+Bill".
 """
 
 from math import exp, expm1
 from typing import NamedTuple
 
 from heartbeatd.base.units import DAY, HOUR
-from heartbeatd.llm.cache_plan import LIFETIMES, PING_EVERY, SHORTEST_CACHED
+from heartbeatd.llm.cache_plan import LIFETIMES, MIN_CACHED_TOKENS, PING_EVERY
 from heartbeatd.reports.assumptions import MONTH_DAYS, Assumptions
-from heartbeatd.reports.tariff import MILLION, Tariff
+from heartbeatd.reports.terms import MILLION, Tariff
 
 _TRIAGE_BATCH = 20
 _AGENT_BATCH = 50
@@ -41,7 +42,7 @@ def gated(seat: Assumptions, tariffs: Tariffs, interval: float) -> float:
 
 
 def heartbeatd(seat: Assumptions, tariffs: Tariffs, interval: float) -> float:
-    """What the daemon does, with perfect triage, once its cache planner has a history to go by."""
+    """Estimate the daemon's cost, given perfect triage and a cache planner that has a history."""
     polls = max(seat.live_ticks(interval), min(DAY / interval, 1))  # items wait for the next poll
     items = max(seat.items, seat.events)
     size = seat.item_tokens / items if items else 0
@@ -70,7 +71,7 @@ def _ungated(seat: Assumptions, agent: Tariff, interval: float, ticks: float) ->
 
 
 def _lone_audits(seat: Assumptions, samples: float, rides: float, polls: float) -> float:
-    """Calls a day for samples that found no wake to ride on, where both come at random."""
+    """Estimate the daily calls for audit samples that found no wake to join, with random arrivals."""
     if not samples:
         return 0
     wait = 0 if seat.audit_rate == 1 else seat.audit_wait / DAY
@@ -80,7 +81,7 @@ def _lone_audits(seat: Assumptions, samples: float, rides: float, polls: float) 
 
 
 def _context_cost(seat: Assumptions, tariff: Tariff, calls: float, interval: float) -> float:
-    """The shared part has a cache plan of its own, from the calls of all seats."""
+    """Price the context. The shared part has its own cache plan, based on the calls of all seats."""
     shared = min(seat.shared_tokens, seat.prefix_tokens) if seat.seats > 1 else 0
     everyone = _Calls(calls * seat.seats, seat.active_hours, interval / seat.seats)
     for_all = everyone.prefix_cost(shared, tariff, shared if seat.keep_warm else None)
@@ -97,9 +98,9 @@ class _Calls(NamedTuple):
     closest: float
 
     def prefix_cost(self, tokens: float, tariff: Tariff, ping_tokens: float | None = None) -> float:
-        """Under the cheapest plan: no cache, either lifetime, or pings that each read `ping_tokens`."""
+        """Price the prefix under the cheapest plan: no cache, either lifetime, or pings of `ping_tokens`."""
         plans = [self.per_day * tokens * tariff.input]
-        if self.per_day and tokens >= SHORTEST_CACHED:
+        if self.per_day and tokens >= MIN_CACHED_TOKENS:
             for ttl, write in (("5m", tariff.cache_write_5m), ("1h", tariff.cache_write_1h)):
                 misses = self._misses(LIFETIMES[ttl])
                 plans.append(tokens * (misses * write + (self.per_day - misses) * tariff.cache_read))
@@ -114,7 +115,7 @@ class _Calls(NamedTuple):
 
     @property
     def _slack(self) -> float:
-        """The mean of a gap's random part."""
+        """Return the mean of the random part of a gap between calls."""
         return max(self.active_hours * HOUR / self.per_day - self.closest, 1e-9)
 
     def _gap_reaches(self, seconds: float) -> float:

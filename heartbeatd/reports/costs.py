@@ -1,4 +1,4 @@
-"""What the gates let through, what it cost and what they missed: in all, and by day, seat and source."""
+"""Reports what the gates passed, cost and missed: in total, and by day, seat and source."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,9 +12,8 @@ from heartbeatd.domain import WAKING
 from heartbeatd.reports import terms
 from heartbeatd.reports.assumptions import Assumptions
 from heartbeatd.reports.period import Period
-from heartbeatd.reports.rates import FEWEST_AUDITS, wilson
-from heartbeatd.reports.tariff import MILLION
-from heartbeatd.reports.terms import Terms
+from heartbeatd.reports.rates import MIN_AUDITS, wilson
+from heartbeatd.reports.terms import MILLION, Terms
 from heartbeatd.store import totals
 from heartbeatd.store.feedback import LABELS
 from heartbeatd.store.totals import ROLES, VERDICTS, Key, Load, Scope
@@ -63,14 +62,14 @@ class Figures:
     input_tokens: int
     output_tokens: int
     cost_usd: float | None
-    """Of the priced calls. None if only unpriced ones cost anything."""
+    """The cost of the priced calls, or None if only unpriced calls cost anything."""
     cost_by_role_usd: dict[str, float]
     unpriced_calls: int
     cost_per_useful_wake_usd: float | None
     """None with no useful wake, or with an unpriced call."""
     ungated_usd: float | None
     ungated_items: int
-    """Those that `ungated_usd` covers: the items of seats whose agent has a price."""
+    """The number of items that `ungated_usd` covers, which are those of seats with a priced agent."""
     audited: int
     misses: int
     miss_rate: MissRate | None
@@ -101,9 +100,9 @@ class Report(Figures):
     ungated_assumption: str
     days: list[Line]
     seats: list[Line]
-    """The dearest first."""
+    """The seats, most expensive first."""
     sources: list[Line]
-    """The loudest first: those with the most items."""
+    """The sources, those with the most items first."""
     left_out: dict[Key, int]
     """How many seats and sources have no line, since only the first were asked for."""
 
@@ -117,9 +116,9 @@ def report(
     most: int | None = None,
     by_seat: bool = True,
 ) -> Report:
-    """With `most`, only so many seats and sources get a line, which is much quicker where there are many."""
+    """Build the cost report. `most` limits the seats and sources listed, which is much faster."""
     scope = Scope(str(period.since), str(period.until), None if seat is None else [seat])
-    with totals.one_moment(db):
+    with totals.snapshot(db):
         loads = totals.loads(db, scope, by_source=False)
         rates = _SeatRates(loads, terms.of_all_seats(db))
         if source is not None:
@@ -170,7 +169,7 @@ class _SeatRates:
             amounts["ungated_usd"] += load.items * per_item + load.item_tokens * per_token
             amounts["ungated_items"] += load.items
         if load.audited:
-            # An audit stands for its share of its seat's sleeps, or observe mode would drown other seats.
+            # Weight an audit by its seat's sleeps, or a seat in observe mode would outweigh the others.
             weight = max(self._slept[load.seat] / self._audited[load.seat], 1)
             amounts["weight"] += load.audited * weight
             amounts["weight_squared"] += load.audited * weight**2
@@ -204,7 +203,7 @@ def _figures(total: Amounts) -> dict[str, Any]:
         "unpriced_calls": unpriced,
         "cost_per_useful_wake_usd": round(cost / useful, 6) if round(useful) and not unpriced else None,
         "ungated_usd": round(total["ungated_usd"], 6) if total["ungated_items"] else None,
-        "miss_rate": _miss_rate(total) if total["audited"] >= FEWEST_AUDITS else None,
+        "miss_rate": _miss_rate(total) if total["audited"] >= MIN_AUDITS else None,
         "threshold_too_high": round(total["gate_misses"]) > 0,
         "feedback": {label: round(total[f"marked_{label}"]) for label in LABELS},
     }
@@ -212,5 +211,5 @@ def _figures(total: Amounts) -> dict[str, Any]:
 
 def _miss_rate(total: Mapping[str, float]) -> MissRate:
     rate = total["weight_missed"] / total["weight"]
-    worth = total["weight"] ** 2 / total["weight_squared"]  # as many equal samples would tell as much
+    worth = total["weight"] ** 2 / total["weight_squared"]  # the effective sample size
     return MissRate(*(round(share, 6) for share in (rate, *wilson(rate * worth, worth))))

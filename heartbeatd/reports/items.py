@@ -1,4 +1,4 @@
-"""Items, and the story of one."""
+"""Lists items, and shows the history of one item."""
 
 import json
 import time
@@ -7,7 +7,7 @@ from datetime import datetime, tzinfo
 from sqlite3 import Connection, Row
 
 from heartbeatd.base.text import counted
-from heartbeatd.reports.times import local, zone_of
+from heartbeatd.reports.period import local, zone_of
 from heartbeatd.store import browse, feedback
 from heartbeatd.store.browse import ItemFilter
 from heartbeatd.store.feedback import Label
@@ -48,7 +48,7 @@ class Decision:
     decision: str
     reason: str
     cost_usd: float | None
-    """The item's share of the call. None is unpriced."""
+    """The item's share of the call's cost, or None if the model has no price."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Story(Listed):
 class Found:
     items: list[Listed]
     before: int | None
-    """Where to go on from. None if nothing older is left."""
+    """The cursor for the next page, or None if nothing older is left."""
 
 
 def list_items(db: Connection, wanted: ItemFilter, limit: int) -> list[Listed]:
@@ -73,7 +73,7 @@ def list_items(db: Connection, wanted: ItemFilter, limit: int) -> list[Listed]:
 
 
 def search(db: Connection, wanted: ItemFilter, limit: int, patience: float) -> Found:
-    """Like `list_items`, but it stops with what it has after `patience` seconds."""
+    """Search like `list_items`, but return partial results after a timeout of `patience` seconds."""
     found: list[Listed] = []
     deadline = time.monotonic() + patience
     while True:
@@ -87,7 +87,7 @@ def search(db: Connection, wanted: ItemFilter, limit: int, patience: float) -> F
 
 
 def give_feedback(db: Connection, id: int, label: Label | None) -> bool:
-    """It counts on the day that the item came. False if there is no such item."""
+    """Label an item, counted on the day that it arrived. Return False if there is no such item."""
     if row := browse.item(db, id):
         feedback.give(db, id, label, local(row["seen_at"], zone_of(db)).date().isoformat())
     return row is not None

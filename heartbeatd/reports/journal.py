@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from sqlite3 import Connection
 
-from heartbeatd.reports.times import local, zone_of
+from heartbeatd.reports.period import local, zone_of
 from heartbeatd.store import journal
 
 

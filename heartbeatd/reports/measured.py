@@ -1,4 +1,4 @@
-"""The cost model's assumptions, as the ledger shows them for the average seat."""
+"""Measures the cost model's assumptions from the ledger, for the average seat."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -17,16 +17,16 @@ from heartbeatd.store.totals import VERDICTS, Scope
 
 @dataclass(frozen=True)
 class Measured:
-    """What the ledger cannot tell is left out."""
+    """The assumptions that the ledger could measure."""
 
     days: int
     assumptions: dict[str, Any]
     models: dict[str, PricedModel]
-    """By gate: "agent", "triage" and "simple"."""
+    """The model of each gate: "agent", "triage" and "simple"."""
 
 
 def measure(db: Connection, period: Period, seat: str | None) -> Measured | None:
-    """None if no item has been judged."""
+    """Measure the assumptions, or return None if no item has been judged."""
     known = {name: its for name, its in terms.of_all_seats(db).items() if seat in (None, name)}
     watched = totals.seat_days(db, Scope(str(period.since), str(period.until), known))
     days = list(dict(watched))

@@ -1,17 +1,30 @@
-"""The days that a report on cost covers."""
+"""Converts times to the daemon's time zone, and picks the days that a report covers."""
 
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta, tzinfo
 from sqlite3 import Connection
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
-from heartbeatd.reports.times import local, zone_of
+from heartbeatd.store import kv
 from heartbeatd.store.browse import seat_names
+
+
+def zone_of(db: Connection) -> tzinfo | None:
+    """Return the daemon's last time zone, or None for the machine's own."""
+    name = kv.get(db, kv.DAEMON, "timezone")
+    return ZoneInfo(name) if name else None
+
+
+def local(instant: float, zone: tzinfo | None) -> datetime:
+    moment = datetime.fromtimestamp(int(instant), zone)
+    return moment if zone else moment.astimezone()
+
 
 _MANY_SEATS = 100
 
 
 class Period(NamedTuple):
-    """Both days are included."""
+    """A range of days that includes both ends."""
 
     since: date
     until: date
@@ -26,7 +39,7 @@ def today(db: Connection, now: float) -> date:
 
 
 def last_days(db: Connection, until: date, days: int | None = None, *, one_seat: bool = False) -> Period:
-    """By default a month. For many seats a week, which is quicker to add up and has as much to say."""
+    """Return the last `days` days. The default is a month, or for speed a week if there are many seats."""
     if days is None:
         days = 30 if one_seat or len(seat_names(db)) <= _MANY_SEATS else 7
     return Period(until - timedelta(min(days, until.toordinal()) - 1), until)

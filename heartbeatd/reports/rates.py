@@ -1,9 +1,9 @@
-"""How sure a share is, given how few were counted."""
+"""Computes confidence intervals for rates, and formats percentages."""
 
 from math import sqrt
 
-FEWEST_AUDITS = 20
-"""Below this, even a clean record leaves room for one miss in six."""
+MIN_AUDITS = 20
+"""The minimum audits for a miss rate. With fewer, a clean record still allows one miss in six."""
 
 _Z = 1.959964
 

@@ -1,11 +1,11 @@
-"""Whether all is really working. `status` and the dead man's switch both ask here."""
+"""Reports the daemon's health, for `status` and the dead man's switch."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from sqlite3 import Connection
 from typing import Literal
 
-from heartbeatd.reports.times import local, zone_of
+from heartbeatd.reports.period import local, zone_of
 from heartbeatd.store import browse, failures, kv, ledger, pushes
 from heartbeatd.store.failures import Subject
 
@@ -61,7 +61,7 @@ class Status:
     running: bool
     sources: list[SourceStatus]
     problems: list[Problem]
-    """Of the gates and the notification targets."""
+    """The problems of the gates and the notification targets."""
     queue: dict[str, int]
     spend_today_usd: float
     last_reload: Reload | None

@@ -1,4 +1,4 @@
-"""Rules that the owner's repeated corrections point to. Nothing here applies them."""
+"""Suggests rules from the owner's repeated corrections, without applying them."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 
 MISSES_FOR_A_VIP = 2
 NOISE_TO_IGNORE = 3
-"""More than for a VIP, since a wrong rule of this kind loses items."""
+"""The noise labels needed for an ignore rule. It is more than for a VIP, since a wrong one loses items."""
 
 _ONE_SENDER = re.compile(r"""[^\s*,;<>"\\]+[@:][^\s*,;<>"\\]+""")
-"""A sender chooses its own address, and one with a `*` would be a rule for many."""
+"""Matches a literal address. Senders choose their address, and a `*` in a rule would match many."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Suggestion:
 
 
 def suggest(db: Connection, seats: Collection[str]) -> list[Suggestion]:
-    """One label to the contrary, and a sender gets no rule. The most corrected come first."""
+    """Suggest rules, most corrected sender first. One contrary label rules a sender out."""
     found = []
     for its in feedback.by_sender(db, seats):
         if not _ONE_SENDER.fullmatch(its.sender):
@@ -48,7 +48,7 @@ def suggest(db: Connection, seats: Collection[str]) -> list[Suggestion]:
 
 
 def still_open(suggestions: Iterable[Suggestion], config: "Config") -> Iterator[Suggestion]:
-    """Without those that the config already follows, or that a VIP rule would overrule."""
+    """Drop the suggestions that the config already follows, or that a VIP rule would override."""
     from heartbeatd.domain import Item
     from heartbeatd.gates.rules import apply_rules
 

@@ -1,10 +1,44 @@
-"""What a seat's config means for its bill. It is stored, so that reports need not read the config."""
+"""Model prices and seat settings as plain numbers, stored so reports need no config or price library."""
 
 from sqlite3 import Connection
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from heartbeatd.reports.tariff import Tariff
 from heartbeatd.store import kv
+
+if TYPE_CHECKING:
+    from heartbeatd.llm.prices import Prices
+
+MILLION = 1_000_000
+
+
+class Tariff(NamedTuple):
+    """US dollars per million tokens."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write_5m: float
+    cache_write_1h: float
+
+    def cold(self, prompt_tokens: float, output_tokens: float = 0) -> float:
+        """Return the cost in dollars without the cache."""
+        return (prompt_tokens * self.input + output_tokens * self.output) / MILLION
+
+
+def tariff(prices: "Prices", model: str, prompt_tokens: float = 1) -> Tariff | None:
+    """Return the prices for a prompt of this length, or None if the model has no price."""
+    from heartbeatd.llm.backend import Usage
+
+    size = max(round(prompt_tokens), 1)
+    if (prompt := prices.cost(model, Usage(input=size))) is None:
+        return None
+    rates = {
+        kind: (prices.cost(model, Usage(**{kind: size})) or 0) / size * MILLION
+        for kind in Tariff._fields
+        if kind != "output"
+    }
+    rates["output"] = (prices.cost(model, Usage(input=size, output=MILLION)) or 0) - prompt
+    return Tariff(**{kind: round(rate, 9) for kind, rate in rates.items()})
 
 
 class PricedModel(NamedTuple):
@@ -13,7 +47,7 @@ class PricedModel(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """A model is None where the seat has none, or its price is unknown."""
+    """The settings that decide a seat's bill. A model is None if it is absent or has no price."""
 
     agent: PricedModel | None
     triage: PricedModel | None
@@ -23,7 +57,7 @@ class Terms(NamedTuple):
     rubric_tokens: int
     keep_warm: bool
     audit_rate: float
-    """0 if nobody audits."""
+    """The share of sleeping items that is audited, or 0 with no auditor."""
     audit_wait: float
     threshold: float
     own_threshold: bool
@@ -35,7 +69,7 @@ def save(db: Connection, seat: str, terms: Terms) -> None:
 
 
 def of_all_seats(db: Connection) -> dict[str, Terms]:
-    """A seat that has left the config keeps its last ones."""
+    """Return every seat's terms. A seat removed from the config keeps its last ones."""
     return {seat: _terms(*stored) for seat, stored in kv.of_all_seats(db, "terms").items()}
 
 

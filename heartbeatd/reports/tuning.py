@@ -1,7 +1,7 @@
-"""What each triage threshold would have cost and missed.
+"""Estimates what each triage threshold would have cost and missed.
 
-The threshold acts on the items that triage says may sleep: those that it is less sure of wake. The agent has
-judged nearly all that woke so, and a random sample of the rest.
+The threshold applies to items that triage would let sleep: an item with a lower confidence wakes. The agent
+has judged nearly all that woke this way, and a random sample of the rest.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -14,17 +14,16 @@ from heartbeatd.domain import WAKING
 from heartbeatd.reports import terms
 from heartbeatd.reports.assumptions import Assumptions
 from heartbeatd.reports.costs import TALLIED
-from heartbeatd.reports.period import Period
-from heartbeatd.reports.rates import FEWEST_AUDITS, wilson
+from heartbeatd.reports.period import Period, local, zone_of
+from heartbeatd.reports.rates import MIN_AUDITS, wilson
 from heartbeatd.reports.terms import Terms
-from heartbeatd.reports.times import local, zone_of
 from heartbeatd.store import totals
 from heartbeatd.store.browse import seat_names
 from heartbeatd.store.totals import ROLES, VERDICTS, Answers, Scope
 
 THRESHOLDS = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99, 1.0)
 CLEAN_TO_LOWER = 60
-"""So many judged items, none of them needed, put their miss rate under 5% with 95% confidence."""
+"""The judged items needed to lower the threshold. With no miss, the rate is under 5% at 95% confidence."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,12 +35,12 @@ class Option:
     """The period's whole bill. None if a call was unpriced, or the price of a wake is unknown."""
     slept: int
     judged: int
-    """Of those that sleep, how many the agent or the auditor has seen."""
+    """The number of sleeping items that the agent or the auditor has seen."""
     known_misses: int
     marked_misses: int
     """Others that would sleep, and that the owner marked useful or missed. They are in no estimate."""
     misses: float | None
-    """Estimated over all that sleep. None if the audits are too few."""
+    """The estimated misses among all sleeping items, or None if there are too few audits."""
     misses_low: float
     misses_high: float
 
@@ -63,7 +62,7 @@ class Tuning:
 
 
 def followers(db: Connection, seat: str | None) -> dict[str, Terms]:
-    """The seats that a change of this seat's threshold reaches. None stands for `[triage]`."""
+    """Return the seats that a change to this seat's threshold affects. None means `[triage]`."""
     known = terms.of_all_seats(db)
     return {
         name: known[name]
@@ -73,7 +72,7 @@ def followers(db: Connection, seat: str | None) -> dict[str, Terms]:
 
 
 def tuning(db: Connection, period: Period, seats: dict[str, Terms]) -> Tuning:
-    """`seats` come from `followers`."""
+    """Compare thresholds for `seats`, which come from `followers`."""
     if not seats:
         reason = "The daemon has not run yet."
         return Tuning(
@@ -86,7 +85,7 @@ def tuning(db: Connection, period: Period, seats: dict[str, Terms]) -> Tuning:
     answers = totals.sleep_answers(db, seats, datetime.combine(since, time(), zone).timestamp())
     woke = _items(group for group in answers if group.failed_open)
     spent, each = _spend(db, Period(since, period.until), seats)
-    lacking = _lacking(answers, audited=any(its.audit_rate for its in seats.values()))
+    lacking = _missing_data(answers, audited=any(its.audit_rate for its in seats.values()))
     options = []
     for threshold in sorted({*THRESHOLDS, first.threshold}):
         asleep = [group for group in answers if group.confidence >= threshold]
@@ -119,13 +118,13 @@ def tuning(db: Connection, period: Period, seats: dict[str, Terms]) -> Tuning:
 
 
 def _choose(options: Sequence[Option], current: float) -> tuple[float, str]:
-    """Missing nothing comes first: one miss raises the threshold, and only many clean items lower it."""
+    """Recommend a threshold. One miss raises it, and only many clean items lower it."""
     best = now = next(option for option in options if option.threshold == current)
     uncaught, beyond = options[-1].all_known, ""
     if uncaught:
         beyond = (
             f" No threshold catches {counted(uncaught, 'needed item')} that triage was certain of. "
-            "Mend triage.rubric, or add a rule."
+            "Fix triage.rubric, or add a rule."
         )
     if caught := now.all_known - uncaught:
         best = next(option for option in options if option.all_known == uncaught)
@@ -148,13 +147,13 @@ def _choose(options: Sequence[Option], current: float) -> tuple[float, str]:
     )
 
 
-def _lacking(answers: Sequence[Answers], *, audited: bool) -> str:
-    """What keeps the data from supporting any threshold."""
+def _missing_data(answers: Sequence[Answers], *, audited: bool) -> str:
+    """Explain why the data cannot support any threshold."""
     if not answers:
         return "No triage model has said that an item may sleep. The built-in triage has no threshold."
     slept = [group for group in answers if not group.failed_open]
     audits = _items(group for group in _judged(slept) if group.sample_rate)
-    missing = max(FEWEST_AUDITS - _items(_judged(answers)), min(FEWEST_AUDITS, _items(slept)) - audits)
+    missing = max(MIN_AUDITS - _items(_judged(answers)), min(MIN_AUDITS, _items(slept)) - audits)
     if missing <= 0:
         return ""
     advice = (
@@ -166,17 +165,17 @@ def _lacking(answers: Sequence[Answers], *, audited: bool) -> str:
 
 
 def _estimate(asleep: Sequence[Answers], everything: Sequence[Answers]) -> tuple[float, float, float]:
-    """The misses among `asleep`, with a 95% interval that covers only what nobody judged."""
+    """Estimate the misses among `asleep`, with a 95% interval that covers only unjudged items."""
     misses = low = high = 0.0
     for failed_open in (False, True):
         part = [group for group in asleep if group.failed_open == failed_open]
         whole = [group for group in everything if group.failed_open == failed_open]
         known, unseen = _items(_needed(part)), _items(part) - _items(_judged(part))
-        drawn, hits = _drawn(part), _needed(_drawn(part))
+        drawn, hits = _judged_unforced(part), _needed(_judged_unforced(part))
         # Samples still waiting, and sleeps from a time without audits, are taken to be like the rest.
-        scale = _items(whole) / _weight(_drawn(whole)) if drawn else 0
+        scale = _items(whole) / _weight(_judged_unforced(whole)) if drawn else 0
         guess = min(max(_weight(hits) * scale, known), known + unseen)
-        # Samples drawn at unequal rates tell as much as this many equal ones.
+        # This is the effective sample size of samples drawn at unequal rates.
         effective = _weight(drawn) ** 2 / _weight(drawn, power=2) if drawn else 0
         least, most = wilson(_weight(hits) / _weight(drawn) * effective if drawn else 0, effective)
         misses += guess
@@ -186,7 +185,7 @@ def _estimate(asleep: Sequence[Answers], everything: Sequence[Answers]) -> tuple
 
 
 def _spend(db: Connection, period: Period, seats: dict[str, Terms]) -> tuple[float, float | None]:
-    """The period's bill, and what one more item that wakes adds to it."""
+    """Return the period's bill and the marginal cost of one more waking item."""
     total = totals.sums(db, Scope(str(period.since), str(period.until), seats), TALLIED)
     spent, woken = sum(total[f"{role}_usd"] for role in ROLES), sum(total[name] for name in WAKING)
     first = next(iter(seats.values()))
@@ -211,8 +210,8 @@ def _judged(groups: Collection[Answers]) -> list[Answers]:
     return [group for group in groups if group.outcome in ("needed", "dismissed")]
 
 
-def _drawn(groups: Collection[Answers]) -> list[Answers]:
-    """Judged, and not because the owner picked it out with `wake`."""
+def _judged_unforced(groups: Collection[Answers]) -> list[Answers]:
+    """Return whether an item was judged without the owner forcing it with `wake`."""
     return [group for group in _judged(groups) if group.failed_open or group.sample_rate]
 
 

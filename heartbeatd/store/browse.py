@@ -39,12 +39,12 @@ class Queue(NamedTuple):
 
 
 def items(db: Connection, wanted: ItemFilter, limit: int) -> list[Row]:
-    """The newest first."""
+    """Return the matching items, newest first."""
     return _newest(db, "items.*", wanted, limit).fetchall()
 
 
 def id_after_skipping(db: Connection, wanted: ItemFilter, count: int) -> int | None:
-    """How far back a search gets by looking at `count` items. None if they are all that is left."""
+    """Return the id that a search reaches after scanning `count` items, or None if no more remain."""
     seat = None if wanted.source else wanted.seat  # only one index can be used
     indexed = ItemFilter(source=wanted.source, seat=seat, before=wanted.before)
     row = _newest(db, "id", indexed, limit=1, skip=count).fetchone()
@@ -71,7 +71,7 @@ def note_progress(db: Connection, note: int) -> Row | None:
 
 
 def seat_names(db: Connection) -> list[str]:
-    """In the config that the daemon last accepted."""
+    """Return the seat names in the config that the daemon last accepted."""
     return kv.get(db, kv.DAEMON, "seats") or []
 
 
@@ -105,7 +105,7 @@ def snoozes(db: Connection, now: float) -> list[Row]:
 
 def _newest(db: Connection, columns: str, wanted: ItemFilter, limit: int, skip: int = 0) -> Cursor:
     values = {name: value for name, value in asdict(wanted).items() if value is not None}
-    # Each of these is in the order of the ids, so nothing is sorted. They are partial, on `id != 0`.
+    # These indexes are in id order, so no sort is needed. They are partial indexes on `id != 0`.
     index = next((f"INDEXED BY items_of_{key}" for key in ("source", "seat") if key in values), "NOT INDEXED")
     tables = f"items {index}"
     if wanted.text is not None:
@@ -119,7 +119,7 @@ def _newest(db: Connection, columns: str, wanted: ItemFilter, limit: int, skip: 
 
 
 def _define_has_text(db: Connection, part: str) -> None:
-    """SQLite's LIKE ignores case in ASCII only, and a full-text index would keep words of deleted items."""
+    """Register a text search. LIKE folds only ASCII, and a full-text index would keep deleted words."""
 
     def has_text(subject: str, sender: str, sender_name: str, text: str) -> bool:
         return part in f"{subject} {sender} {sender_name}".casefold() or part in text.casefold()

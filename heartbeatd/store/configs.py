@@ -1,4 +1,4 @@
-"""Every accepted config, byte for byte. A file is stored once for as long as it stays the same."""
+"""Stores every accepted config byte for byte. An unchanged file is stored only once."""
 
 import json
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ class StoredFile(NamedTuple):
 
 
 def record(db: Connection, files: Sequence[StoredFile], changes: Sequence[str], now: float) -> int:
-    """Returns the version in force, which is a new one only if a file differs."""
+    """Store the config if any file changed, and return the current version."""
     stored = dict(db.execute("SELECT path, raw FROM config_files WHERE until IS NULL").fetchall())
     current = {file.path: file.raw for file in files}
     if stored != current:
@@ -51,12 +51,12 @@ def versions(db: Connection) -> list[Version]:
 
 
 def replaced_files(db: Connection) -> list[tuple[int, str, bytes]]:
-    """The last version that had each, its path and its content. The newest first."""
+    """Return the last version, path and content of each replaced file, newest first."""
     return db.execute("SELECT until - 1, path, raw FROM config_files WHERE until ORDER BY 1 DESC").fetchall()
 
 
 def files_of(db: Connection, version: int) -> list[StoredFile]:
-    """The main file first."""
+    """Return a version's files, with the main file first."""
     rows = db.execute(
         """SELECT path, raw, secrets, seats FROM config_files JOIN configs ON id = ?
            WHERE since <= id AND coalesce(id < until, 1) ORDER BY main DESC, path""",

@@ -28,17 +28,17 @@ class Store:
         self.outage: str | None = None
         """Why the last write failed, until one succeeds."""
         self.wait_out: Callable[[str], Awaitable[None]] | None = None
-        """Set this, and a write that meets a full disk or a lock awaits it and tries again."""
+        """If set, a write that hits a full disk or a lock awaits this and then retries."""
 
     async def read(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._run(partial(query, self._db, *args, **kwargs))
 
     async def write(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """One transaction, which survives a power cut."""
+        """Run one transaction with fsync, so that it survives a power cut."""
         return await self._commit(partial(query, self._db, *args, **kwargs), synced=True)
 
     async def write_unsynced(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """One transaction with no disk sync of its own. It survives a crash, but not a power cut."""
+        """Run one transaction without fsync. It survives a crash, but not a power cut."""
         return await self._commit(partial(query, self._db, *args, **kwargs), synced=False)
 
     async def _commit(self, work: Callable[[], T], *, synced: bool) -> T:

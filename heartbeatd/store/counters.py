@@ -1,10 +1,10 @@
-"""What each source's items came to each day."""
+"""Stores daily item counts for each source."""
 
 from collections.abc import Mapping
 from sqlite3 import Connection
 
 ALL_DAYS = ""
-"""Stands for the day in the tallies since the first start."""
+"""The `day` value of the rows that hold all-time totals."""
 
 Counts = Mapping[tuple[str, str, str], float]
 """Amounts by seat, source and name, which is a column of `tallies`."""

@@ -1,4 +1,4 @@
-"""What is failing, and what the owner has been told of it."""
+"""Stores what is failing, and which failures the owner has been told about."""
 
 from dataclasses import astuple, dataclass
 from sqlite3 import Connection
@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 
 class Subject(NamedTuple):
-    """What can fail. It is stored and shown as words: "agent", "source mail"."""
+    """A part that can fail. It is stored and shown as text, such as "agent" or "source mail"."""
 
     part: Literal["source", "expect_every", "triage", "agent", "audit", "notify", "seat", "config", "daemon"]
     name: str = ""
@@ -25,7 +25,7 @@ class FailureState:
     message: str
     since: float
     failures: int
-    """In a row. 0 once it has recovered."""
+    """The number of consecutive failures, or 0 after recovery."""
     told_at: float | None = None
     recovered_at: float | None = None
     """When the owner last heard that it had recovered."""

@@ -1,4 +1,4 @@
-"""What the owner said of items. It is tallied on its own, and never as an audit."""
+"""Stores the owner's labels on items. They are counted separately from audits."""
 
 import json
 from collections.abc import Collection
@@ -23,9 +23,9 @@ class Record(NamedTuple):
     wanted: int
     unwanted: int
     missed: int
-    """Marked missed, or marked useful though the gates kept it back."""
+    """Items labelled missed, or labelled useful although the gates held them back."""
     needless: int
-    """Marked noise, and it woke the agent or reached the owner."""
+    """Items labelled noise that woke the agent or reached the owner."""
 
 
 def label_of(db: Connection, item: int) -> Label | None:
@@ -34,7 +34,7 @@ def label_of(db: Connection, item: int) -> Label | None:
 
 
 def give(db: Connection, item: int, label: Label | None, day: str) -> None:
-    """An item has one label: this replaces it, and None takes it back. `day` is the item's."""
+    """Replace an item's label, or remove it with None. `day` is the day that the item arrived."""
     seat, source = db.execute("SELECT seat, source FROM items WHERE id = ?", (item,)).fetchone()
     for old, its_day in db.execute("SELECT label, day FROM feedback WHERE item = ?", (item,)).fetchall():
         counters.add(db, its_day, {(seat, source, f"marked_{old}"): -1})
@@ -45,7 +45,7 @@ def give(db: Connection, item: int, label: Label | None, day: str) -> None:
 
 
 def by_sender(db: Connection, seats: Collection[str]) -> list[Record]:
-    """A sender that failed authentication may be forged, so its items say nothing of the real one."""
+    """Count labels by sender. Items that failed authentication are skipped, since they may be forged."""
     rows = db.execute(
         f"""SELECT seat, lower(sender), source, sum(label IN {WANTED}), sum(label = 'noise'),
                    sum(label = 'missed' OR label = 'useful' AND

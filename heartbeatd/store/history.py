@@ -1,4 +1,4 @@
-"""What a backtest reads: the daemon's stored items, and what became of them in its own database."""
+"""Queries for backtests: the daemon's stored items, and their outcomes in the backtest's database."""
 
 from sqlite3 import Connection
 from typing import NamedTuple
@@ -32,7 +32,7 @@ class Call(NamedTuple):
 
 
 def past(db: Connection) -> list[Past]:
-    """In order of arrival."""
+    """Return stored items in order of arrival."""
     kept = {queued.id: queued for queued in select(db, "1", {})}
     rows = db.execute(
         """SELECT id, said_wake, confidence, coalesce(label, outcome)
@@ -42,13 +42,13 @@ def past(db: Connection) -> list[Past]:
 
 
 def identify(db: Connection, id: int) -> tuple[str, bool]:
-    """An item's key, and whether it is an audit sample."""
+    """Return an item's key, and whether it is an audit sample."""
     key, sample_rate = db.execute("SELECT key, sample_rate FROM items WHERE id = ?", (id,)).fetchone()
     return key, sample_rate is not None
 
 
-def owes_the_owner(db: Connection) -> bool:
-    """Samples that wait for a wake to ride on do not count."""
+def has_pending_work(db: Connection) -> bool:
+    """Return whether any work is pending. Audit samples that wait for a wake do not count."""
     row = db.execute(
         """SELECT EXISTS (SELECT 1 FROM items WHERE state != 'done' AND state != 'audit')
                OR EXISTS (SELECT 1 FROM notes WHERE done_at IS NULL)"""
@@ -57,7 +57,7 @@ def owes_the_owner(db: Connection) -> bool:
 
 
 def fates(db: Connection) -> list[Fate]:
-    """A note that was merged into another's message has no message of its own."""
+    """Return each item's outcome. A merged notification has no message of its own."""
     rows = db.execute(
         """SELECT key, verdict, outcome, note,
                coalesce((SELECT min(sent_at) FROM messages WHERE messages.ref = notes.ref), done_at)

@@ -1,4 +1,4 @@
-"""Each decision of a source's threshold gate, and each of its errors. A run of equal ones is one row."""
+"""Stores a source's threshold gate decisions and errors. Consecutive equal entries share one row."""
 
 import json
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Entry:
     decision: str
     numbers: dict[str, float]
     detail: str
-    """Of the latest poll in the run."""
+    """The detail of the latest poll in the run."""
 
 
 def append(db: Connection, entry: Entry) -> None:
@@ -35,6 +35,6 @@ def append(db: Connection, entry: Entry) -> None:
 
 
 def entries(db: Connection, source: str, limit: int) -> list[Entry]:
-    """The newest first."""
+    """Return the entries, newest first."""
     rows = db.execute("SELECT * FROM journal WHERE source = ? ORDER BY rowid DESC LIMIT ?", (source, limit))
     return [Entry(**{**row, "numbers": json.loads(row["numbers"])}) for row in rows]

@@ -1,11 +1,11 @@
-"""Small facts that must outlive a restart."""
+"""A key-value store for small facts that must survive a restart."""
 
 import json
 from sqlite3 import Connection
 from typing import Any
 
 DAEMON = ""
-"""Stands for the seat in facts about the daemon as a whole."""
+"""The `seat` value of facts about the whole daemon."""
 
 
 def get(db: Connection, seat: str, name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Every model call, and each day's spend."""
+"""Records every model call and each day's spend."""
 
 from dataclasses import dataclass
 from sqlite3 import Connection
@@ -8,13 +8,13 @@ from typing import NamedTuple
 class Spend(NamedTuple):
     usd: float
     calls: int
-    """Those whose price was unknown beforehand."""
+    """The number of calls whose price was unknown beforehand."""
     all_seats_usd: float
 
 
 @dataclass(frozen=True, slots=True)
 class Hold:
-    """What a call counts against its day's budget."""
+    """The amount that a call reserves from its day's budget."""
 
     day: str
     seat: str
@@ -26,9 +26,9 @@ class CacheUse(NamedTuple):
     at: float
     ping: bool
     ttl: str | None
-    """How long the prefix was marked for, if it was."""
+    """The cache lifetime that the call requested, if any."""
     hit: bool | None
-    """Whether it was read from the cache, if the plan expected it to be."""
+    """Whether the prefix was a cache hit, if the plan expected one."""
 
 
 def spend(db: Connection, day: str, seat: str, *, all_seats: bool) -> Spend:

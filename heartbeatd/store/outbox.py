@@ -1,4 +1,4 @@
-"""Notes that wait to be sent, and the messages that carried them."""
+"""Stores pending notifications, and the messages that carried them."""
 
 import json
 import secrets
@@ -26,9 +26,9 @@ def routes_with_notes(db: Connection) -> list[tuple[str, str]]:
 def unsent(
     db: Connection, seat: str, route: str, others: Collection[str], limit: int, *, urgent_only: bool
 ) -> list[Notification]:
-    """Urgent ones first, and fallbacks, which may have to wait their turn, last.
+    """Return unsent notifications: urgent ones first, and fallbacks last because they may be held.
 
-    What went to a URL that has been edited since is not sent again.
+    A notification that went to a URL is not sent again after that URL is edited.
     """
     rows = db.execute(
         """SELECT id, ref, kind, urgent, created_at, content FROM notes
@@ -49,7 +49,7 @@ def unsent(
 
 
 def sent_since(db: Connection, seat: str, destination: str, since: float) -> list[tuple[float, bool]]:
-    """When each message went, oldest first, and whether it was a fallback."""
+    """Return the time of each sent message and whether it was a fallback, oldest first."""
     rows = db.execute(
         """SELECT sent_at, fallback FROM messages
            WHERE seat = ? AND destination = ? AND sent_at > ? ORDER BY sent_at""",
@@ -61,7 +61,7 @@ def sent_since(db: Connection, seat: str, destination: str, since: float) -> lis
 def draft(
     db: Connection, notes: Sequence[Notification], destination: str, fingerprint: Fingerprint, now: float
 ) -> None:
-    """A message goes by the ref of its first note."""
+    """Record a message. Its ref is the ref of its first notification."""
     fallback = any(note.kind == "fallback" for note in notes)
     db.execute(
         "REPLACE INTO messages VALUES (?, ?, ?, ?, ?, NULL, ?)",

@@ -1,4 +1,4 @@
-"""Which sources are pushed to, and the last push that each took."""
+"""Stores which sources receive pushes, and the last push that each accepted."""
 
 from collections.abc import Sequence
 from sqlite3 import Connection
@@ -11,9 +11,9 @@ _SOURCES = "pushed_sources"
 
 class LastPush(NamedTuple):
     id: str
-    """Its repeats share it."""
+    """The push's id, which its duplicates share."""
     content: str
-    """A hash."""
+    """A hash of the push's content."""
     first_at: float
     at: float
 
@@ -23,7 +23,7 @@ def register(db: Connection, sources: Sequence[str]) -> None:
 
 
 def last_times(db: Connection) -> dict[str, float | None]:
-    """For every source that is pushed to."""
+    """Return the time of the last push for every source that receives pushes."""
     rows = db.execute(
         "SELECT name, json_extract(value, '$[#-1]') FROM marks WHERE seat = ? AND name GLOB 'last_push *'",
         (kv.DAEMON,),

@@ -1,4 +1,4 @@
-"""What is deleted, and when. Pending work, seen ids and daily counts never are."""
+"""Deletes old rows. Pending work, seen ids and daily counts are never pruned."""
 
 import json
 from sqlite3 import Connection
@@ -6,8 +6,8 @@ from sqlite3 import Connection
 from heartbeatd.base.units import DAY
 
 _CHUNK = 2000
-_RECORDS_STAY = 35 * DAY
-"""The least that rows without item text stay: the cache plan and the echo check look this far back."""
+_MIN_RETENTION = 35 * DAY
+"""The minimum retention of rows without item text. The cache plan and the echo check need this much."""
 
 _SEAT_TABLES = (
     *("sources", "items", "wakes", "threads", "snoozes", "notes", "messages"),
@@ -16,8 +16,8 @@ _SEAT_TABLES = (
 
 
 def prune(db: Connection, now: float, keep: float) -> int:
-    """One short step, so that polls go on. Counts the rows deleted."""
-    cutoffs = {"text": now - keep, "record": now - max(keep, _RECORDS_STAY), "now": now}
+    """Delete a small batch of old rows and return how many. The batch is small so that polls go on."""
+    cutoffs = {"text": now - keep, "record": now - max(keep, _MIN_RETENTION), "now": now}
 
     def delete(table: str, time: str, cutoff: str, finished: str = "1") -> int:
         # Ids rise with time, so the search can stop at the first row that is young enough.
@@ -54,7 +54,7 @@ def prune(db: Connection, now: float, keep: float) -> int:
 
 
 def erase_seat(db: Connection, seat: str) -> int:
-    """Everything of one seat, with the stored copies of a config file that is its alone. Counts the rows."""
+    """Delete a seat's rows and the stored copies of its own config file, and return the row count."""
     own_files = db.execute(
         "DELETE FROM config_files WHERE NOT main AND seats = ?",
         (json.dumps([seat]),),
@@ -64,10 +64,10 @@ def erase_seat(db: Connection, seat: str) -> int:
 
 
 def scrub_log(db: Connection) -> None:
-    """Deleted rows linger in the write-ahead log until it is emptied."""
+    """Truncate the write-ahead log, which still holds deleted rows."""
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def empty_cache(db: Connection) -> None:
-    """SQLite would keep every page that it has written, up to 2 MB, though few are read again."""
+    """Free SQLite's page cache, which keeps up to 2 MB of written pages that are rarely read again."""
     db.execute("PRAGMA shrink_memory")

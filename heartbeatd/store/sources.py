@@ -1,4 +1,4 @@
-"""Each source's cursor, schedule and seen ids."""
+"""Stores each source's cursor, schedule and seen ids."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ class Progress:
     next_poll: float | None
     retry_at: float | None
     deadline: float | None = None
-    """Of the poll in flight, by which `status` tells a slow one from a missed one."""
+    """The timeout of the running poll. `status` uses it to tell a slow poll from a missed one."""
     phase: float = 0
     """A time that its interval is counted from. It is not stored."""
 

@@ -29,7 +29,7 @@ Key = Literal["day", "seat", "source"]
 
 
 class Scope(NamedTuple):
-    """Both days are included, and None is all."""
+    """The range of a query. Both days are included, and None means all."""
 
     since: str
     until: str
@@ -38,7 +38,7 @@ class Scope(NamedTuple):
 
 
 class Load(NamedTuple):
-    """What a seat, or one of its sources, brought in a day."""
+    """One day's volume for a seat or one of its sources."""
 
     day: str
     seat: str
@@ -59,7 +59,7 @@ class CallGroup(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """Items that triage would have let sleep, alike in all of these."""
+    """A group of items that triage would have let sleep, and that share all of these fields."""
 
     confidence: float
     failed_open: bool
@@ -71,8 +71,8 @@ class Answers(NamedTuple):
 
 
 @contextmanager
-def one_moment(db: Connection) -> Iterator[None]:
-    """Sums that are read inside agree with each other, whatever the daemon writes meanwhile."""
+def snapshot(db: Connection) -> Iterator[None]:
+    """Open a read snapshot, so that sums agree with each other while the daemon writes."""
     db.execute("SAVEPOINT moment")
     try:
         yield
@@ -90,7 +90,7 @@ def sums_by(db: Connection, key: Key, scope: Scope, names: Sequence[str]) -> dic
 
 
 def since_the_start(db: Connection, names: Sequence[str], *, by_source: bool) -> list[Row]:
-    """Each has a seat and a source, which are empty unless `by_source`."""
+    """Return all-time totals. The seat and source are empty unless `by_source` is set."""
     columns = ", ".join(f"total({name}) AS {name}" for name in names)
     keys = "seat, source" if by_source else "'' AS seat, '' AS source"
     return _select(db, Scope(ALL_DAYS, ALL_DAYS), f"{keys}, {columns}", "GROUP BY 1, 2").fetchall()
@@ -102,24 +102,24 @@ def loads(db: Connection, scope: Scope, *, by_source: bool) -> list[Load]:
 
 
 def ranked(db: Connection, key: Literal["seat", "source"], scope: Scope) -> list[str]:
-    """The dearest seats first, or the sources with the most items."""
+    """Rank seats by cost or sources by item count, highest first."""
     items, cost = f"round({_ITEMS}) DESC", f"round({_COST}, 6) DESC"
     order = f"{cost}, {items}" if key == "seat" else f"{items}, {cost}"
     return [name for (name,) in _select(db, scope, key, f"GROUP BY 1 ORDER BY {order}, 1")]
 
 
 def seat_days(db: Connection, scope: Scope) -> list[tuple[str, str]]:
-    """Each day, in order, with each seat that was watched on it."""
+    """Return each day in order, paired with each seat that was watched on it."""
     return [(day, seat) for day, seat in _select(db, scope, "DISTINCT day, seat", "ORDER BY day")]
 
 
 def source_names(db: Connection) -> set[str]:
-    """With those that have left the config."""
+    """Return source names, including those removed from the config."""
     return {name for (name,) in db.execute("SELECT name FROM sources")}
 
 
 def recent_calls(db: Connection, seats: Collection[str]) -> list[CallGroup]:
-    """Of the latest calls that told their usage."""
+    """Summarise the latest calls that reported their usage."""
     rows = db.execute(
         f"""SELECT role, model, count(*), sum(items), total(output) FROM (
                 SELECT * FROM calls WHERE {_OF_SEATS} AND output IS NOT NULL
@@ -139,7 +139,7 @@ def oldest_judged(db: Connection, seats: Collection[str]) -> float | None:
 
 
 def sleep_answers(db: Connection, seats: Collection[str], since: float) -> list[Answers]:
-    # By id, so that many seats' rows are read in the order in which they lie.
+    # Order by id, so that the rows of many seats are read in storage order.
     rows = db.execute(
         f"""SELECT confidence, verdict = 'fail_open', sample_rate, outcome,
                    id IN (SELECT item FROM feedback WHERE label IN {WANTED}), count(*)

@@ -1,4 +1,4 @@
-"""Items that asked the owner something, until they are answered or raised."""
+"""Tracks items that asked the owner a question, until they are answered or raised again."""
 
 from sqlite3 import Connection
 
@@ -27,7 +27,7 @@ def drop_thread(db: Connection, source: int, thread: str) -> None:
 
 
 def keep_only(db: Connection, sources: list[int]) -> None:
-    """A question that no source will follow up would keep its item for ever."""
+    """Drop the questions of other sources. Nothing would follow them up, so their items would stay."""
     followed = set(sources)
     stale = [row for row in db.execute("SELECT DISTINCT source FROM questions") if row[0] not in followed]
     db.executemany("DELETE FROM questions WHERE source = ?", stale)

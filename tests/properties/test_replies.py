@@ -9,7 +9,7 @@ from heartbeatd.domain import Item, QueuedItem
 from heartbeatd.gates import agent, triage
 from heartbeatd.llm import protocol
 from heartbeatd.llm.backend import Reply
-from heartbeatd.notify.notes import notes_for
+from heartbeatd.notify.notes import build_notifications
 from heartbeatd.notify.render import render
 from tests.properties.seeded import examples
 
@@ -51,7 +51,7 @@ def test_the_agent_dismisses_only_with_one_no_and_adds_no_link(verdicts, outside
     assert [outcome.queued for outcome in outcomes] == BATCH
     for outcome in outcomes:
         assert outcome.told or only_one(verdicts, outcome.queued.id)["needed"] is False
-    for note in notes_for(outcomes, 0):
+    for note in build_notifications(outcomes, 0):
         sent = "".join(render([note])).encode()
         assert b"://" not in sent
         assert b"\x1b" not in sent

@@ -1,4 +1,4 @@
-"""HTTP plumbing that sources and backends share."""
+"""HTTP helpers that sources and backends share."""
 
 import ssl
 from collections.abc import AsyncIterable
@@ -15,12 +15,12 @@ USER_AGENT = "heartbeatd"
 
 @cache
 def tls_context() -> ssl.SSLContext:
-    """One context for the process: each costs about 20 ms and 1 MB. It trusts the machine's CAs."""
+    """Return the shared TLS context, which trusts the machine's CAs. A new one costs 20 ms and 1 MB."""
     return ssl.create_default_context()
 
 
 def http_client(keep_alive: float = 5) -> "httpx.AsyncClient":
-    """A client with no timeout of its own: the core puts a deadline around every call."""
+    """Create an HTTP client. It has no timeout, because the core puts one around every call."""
     import httpx
 
     return httpx.AsyncClient(
@@ -32,7 +32,7 @@ def http_client(keep_alive: float = 5) -> "httpx.AsyncClient":
 
 
 async def read_start(chunks: AsyncIterable[bytes], most: int) -> bytearray:
-    """Stops reading once it has more than `most` bytes, so a longer result means that it was cut."""
+    """Read at most `most` + 1 bytes of a stream. A result longer than `most` means that it was cut."""
     body = bytearray()
     async for chunk in chunks:
         body += chunk[: most + 1 - len(body)]
@@ -42,7 +42,7 @@ async def read_start(chunks: AsyncIterable[bytes], most: int) -> bytearray:
 
 
 def retry_after(header: str | None, now: datetime) -> datetime | None:
-    """The time that a Retry-After header names, in seconds or as a date."""
+    """Parse a Retry-After header, which holds seconds or a date, into the time of the retry."""
     if not header:
         return None
     try:

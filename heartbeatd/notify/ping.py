@@ -1,4 +1,4 @@
-"""The request to the dead man's switch."""
+"""Pings the dead man's switch at `daemon.ping_url`."""
 
 from contextlib import aclosing
 
@@ -7,7 +7,7 @@ import anyio
 from heartbeatd.base.errors import Transient
 from heartbeatd.base.net import http_client, read_start
 
-_SECONDS = 20
+_TIMEOUT = 20
 _MAX_REDIRECTS = 20
 _NOT_COUNTED = b"OK ("  # Healthchecks says "OK (not found)" with a 200
 
@@ -16,7 +16,7 @@ async def send_ping(url: str) -> None:
     import httpx
 
     try:
-        with anyio.fail_after(_SECONDS):
+        with anyio.fail_after(_TIMEOUT):
             status, start = await _get(url)
     except* (httpx.HTTPError, httpx.InvalidURL, OSError, OverflowError, UnicodeError):
         raise Transient("daemon.ping_url could not be reached; check it and the network") from None
@@ -27,7 +27,7 @@ async def send_ping(url: str) -> None:
 
 
 async def _get(url: str) -> tuple[int, bytearray]:
-    """The status and the first bytes. Left to follow redirects, httpx would read and inflate each body."""
+    """Return the status and the first bytes. This follows redirects, since httpx would read each body."""
     async with http_client() as client:
         request = client.build_request("GET", url, headers={"Accept-Encoding": "identity"})
         for _ in range(_MAX_REDIRECTS + 1):

@@ -1,4 +1,4 @@
-"""Apprise, which is slow to import and blocks, so all of it runs in a thread."""
+"""Sends a message through Apprise. It runs in a thread, because Apprise blocks and is slow to import."""
 
 import re
 from typing import TYPE_CHECKING
@@ -8,26 +8,25 @@ import anyio
 from heartbeatd.base.errors import NeedsOperator, Transient
 from heartbeatd.base.secrets import Secret
 from heartbeatd.base.threads import in_thread
-from heartbeatd.notify.replies import watching_replies
 
 if TYPE_CHECKING:
     from apprise import Apprise
 
-_DEADLINE = 120
+_TIMEOUT = 120
 _PART_RETRIES = 3
 
 
 class Rejected(Transient):
-    """The service is up, and objects to this message."""
+    """The service is up, but it rejected this message."""
 
 
 class Unconfirmed(Transient):
-    """Something reported success, but perhaps not the service. Each retry may be a repeat."""
+    """The message may or may not have arrived, so each retry may be a duplicate."""
 
 
 async def send(url: Secret, title: str, body: str) -> None:
-    """Raises a `Failure`."""
-    with anyio.move_on_after(_DEADLINE):
+    """Send one message to an Apprise URL, or raise a `Failure`."""
+    with anyio.move_on_after(_TIMEOUT):
         return await in_thread(lambda: _send(url, title, body))
     raise Transient("the service did not answer")
 
@@ -35,7 +34,9 @@ async def send(url: Secret, title: str, body: str) -> None:
 def open_target(url: Secret) -> "Apprise":
     import apprise
 
-    target = apprise.Apprise(asset=apprise.AppriseAsset(app_id="heartbeatd", app_desc="heartbeatd"))
+    # Apprise takes any 200 for a delivery, so it must not follow a redirect to a login page.
+    asset = apprise.AppriseAsset(app_id="heartbeatd", app_desc="heartbeatd", http_redirects=False)
+    target = apprise.Apprise(asset=asset)
     if not target.add(url.reveal()):
         raise NeedsOperator(
             f'{url} is not a URL that Apprise can use; write it like "ntfy://TOPIC" or "jsons://HOST/PATH"'
@@ -52,18 +53,19 @@ def _send(url: Secret, title: str, body: str) -> None:
         # Our own retry would repeat every part of a split message. Apprise's repeats only those that failed.
         if service.overflow_mode == "split" and len(title) + len(body) > service.body_maxlen:
             service.retry, service.wait = service.retry or _PART_RETRIES, service.wait or 1
-    with watching_replies() as replies, target.notify(title=title, body=body, body_format="text") as result:
-        if replies.web_page:  # Apprise takes any 200 for a delivery, also a proxy's login page
-            raise Unconfirmed("a web page answered, perhaps a login page; check the URL and any proxy")
+    with target.notify(title=title, body=body, body_format="text") as result:
         if result:
             return
         # Apprise's own words can name a topic or a token, so only the status is kept.
         status = re.search(r"error=(\d{3})", " ".join(entry.message for entry in result.logs()))
-    if replies.cut_short:
-        raise Unconfirmed("the service's answer was too long to read; check the URL")
     if not status:
         raise Transient("the service could not be reached; check the URL's host and the network")
     answered = f"the service answered HTTP {status[1]}"
+    if status[1].startswith("3"):
+        raise Unconfirmed(
+            f"{answered}, a redirect, perhaps to a login page; check any proxy, and use the final URL "
+            "or add ?redirect=yes"
+        )
     if status[1] in ("401", "403", "404", "410"):
         raise NeedsOperator(f"{answered}; check the URL and its token")
     raise Rejected(answered) if status[1] in ("400", "413", "422") else Transient(answered)

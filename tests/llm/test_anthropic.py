@@ -199,7 +199,8 @@ async def test_it_works_after_a_cancelled_call_and_picks_up_a_mended_key(api, tm
 async def test_nothing_in_the_environment_reaches_a_custom_host(api, monkeypatch):
     for name in ("API_KEY", "AUTH_TOKEN", "PROFILE"):
         monkeypatch.setenv(f"ANTHROPIC_{name}", "dummy-ambient")
-    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Api-Key: dummy-ambient\nAuthorization: dummy-ambient")
+    names = ("X-Api-Key", "x-api-key", "Authorization", " X-Gateway ", "Anthropic-Version")
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "\n".join(f"{name}: dummy-ambient" for name in names))
     monkeypatch.setenv("ANTHROPIC_BASE_URL", f"{api.url}/ambient")
     await ask(api.config())
     await failure({"kind": "anthropic", "base_url": api.url}, NeedsOperator, "`api_key`")

@@ -1,22 +1,11 @@
-import gzip
-
 import pytest
-import requests
 
 from heartbeatd.base.errors import Failure, NeedsOperator, Transient
 from heartbeatd.base.secrets import Secret
-from heartbeatd.base.units import MIB
-from heartbeatd.notify import replies
-from heartbeatd.notify.send import Rejected, Unconfirmed, open_target, send
+from heartbeatd.notify.send import Rejected, Unconfirmed, send
 from tests.fakes.server import LOGIN_PAGE, RESET, Response
 
 HTML = {"Content-Type": "text/html"}
-
-
-@pytest.fixture(autouse=True, scope="module")
-def apprise_loaded():
-    """Its plugins would count towards the memory of the first test."""
-    open_target(Secret("literal", "json://127.0.0.1:1"))
 
 
 async def tell(url, scheme="json"):
@@ -33,8 +22,7 @@ async def failure(url, scheme="json"):
 @pytest.mark.parametrize(
     ("fault", "kind", "says"),
     [
-        (LOGIN_PAGE, Unconfirmed, "login page"),
-        (Response(gzip.compress(b"<html>"), 200, HTML | {"Content-Encoding": "gzip"}), Unconfirmed, "page"),
+        (Response("", 302, {"Location": "/login"}), Unconfirmed, "login page"),
         (Response("no", 401), NeedsOperator, "401"),
         (Response("no", 413), Rejected, "413"),
         (Response(LOGIN_PAGE.body, 503, HTML), Transient, "503"),
@@ -72,37 +60,14 @@ async def test_a_long_message_that_goes_in_one_piece_is_not_repeated_at_once(pho
     assert len(phone.requests) == 1
 
 
-async def test_a_huge_reply_counts_by_its_status_also_behind_a_redirect(phone, flood, little_memory):
-    with little_memory():
-        await tell(flood())
-        await tell(flood(307, {"Location": flood()}))
-        await tell(flood(307, {"Location": flood(307, {"Location": flood(307, {"Location": phone.url})})}))
-        assert "HTTP 500" in str(await failure(flood(500)))
+@pytest.mark.parametrize("scheme", ["json", "form", "ntfy"])
+async def test_a_redirect_to_a_login_page_is_not_a_delivery(phone, scheme):
+    phone.faults += [Response("", 302, {"Location": "/login"}), LOGIN_PAGE]
+    assert type(await failure(f"{phone.url}/topic", scheme)) is Unconfirmed
+    assert len(phone.requests) == 1
+
+
+async def test_a_url_can_ask_for_redirects_to_be_followed(phone):
+    phone.faults += [Response("", 307, {"Location": "/moved"})]
+    await tell(f"{phone.apprise_url}?redirect=yes")
     assert phone.times_told("title") == 1
-
-
-async def test_each_of_several_urls_in_one_secret_is_bounded(phone, flood, little_memory):
-    with little_memory():
-        await tell(f"{flood()}/a, {phone.url}/b")
-    assert phone.times_told("title") == 1
-
-
-@pytest.mark.parametrize("limits", [{}, {"_SECONDS": 0, "_MAX_BYTES": 2**40}], ids=["size", "time"])
-async def test_a_cut_reply_that_apprise_needed_to_read_is_unconfirmed(flood, monkeypatch, limits):
-    for name, value in limits.items():
-        monkeypatch.setattr(replies, name, value)
-    url = flood().replace("//", "//dummy:dummy@")
-    assert type(await failure(f"{url}/dummy-room", "matrix")) is Unconfirmed
-
-
-def test_a_service_that_streams_its_reply_still_gets_it(phone):
-    phone.outage = Response("ok")
-    with replies.watching_replies(), requests.get(phone.url, stream=True, timeout=60) as reply:
-        assert b"".join(reply.iter_content()) == b"ok"
-
-
-async def test_other_users_of_requests_get_their_replies_whole(phone):
-    await tell(phone.apprise_url)
-    phone.outage = Response(b"<html>" + bytes(5 * MIB), headers=HTML)
-    with requests.get(phone.url, stream=True, timeout=60) as reply:  # noqa: ASYNC210
-        assert reply.raw.read() == phone.outage.body

@@ -1,5 +1,6 @@
-"""The Messages API, through Anthropic's SDK."""
+"""Calls the Messages API through Anthropic's SDK."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,12 +16,13 @@ from heartbeatd.base.threads import in_thread
 from heartbeatd.config.backends import BackendConfig
 from heartbeatd.llm.backend import Backend, Block, Prompt, Reply, Usage
 from heartbeatd.llm.backends.outcomes import ModelName, Tokens, parsed, why_unusable
-from heartbeatd.llm.backends.service import CONNECT_SECONDS, Response, Service, bearer_token
+from heartbeatd.llm.backends.service import CONNECT_SECONDS, Response, Service
 
 if TYPE_CHECKING:
     import httpx2
     from anthropic import AsyncAnthropic
 
+_API_VERSION = "2023-06-01"
 _NO_KEY = "none"  # given no key at all, the SDK would look for one in the environment and on disk
 _THINKS_UNASKED = re.compile(r"claude-[a-z]+-([5-9]|\d\d)\b")
 # Other models that think unasked answer 400 to any attempt to stop them.
@@ -39,7 +41,7 @@ class MessageUsage(BaseModel):
     cache_creation: _CacheWrites | None = None
 
     def counted(self, *, marked_1h: bool = False) -> Usage:
-        """Some gateways do not split cache writes by lifetime; then the prompt's marks decide."""
+        """Convert to `Usage`. If a gateway does not split cache writes by lifetime, `marked_1h` decides."""
         written = self.cache_creation_input_tokens
         for_1h = self.cache_creation.ephemeral_1h_input_tokens if self.cache_creation else written * marked_1h
         return Usage(
@@ -57,7 +59,7 @@ class _Content(BaseModel):
 
 
 class _Message(BaseModel):
-    """Read here because the SDK does not validate: it takes a web page or `{}` for a message."""
+    """A validated reply. The SDK does not validate, and takes a web page or `{}` for a message."""
 
     model: ModelName = None
     content: list[_Content]
@@ -108,15 +110,17 @@ class Anthropic(Backend):
 
     async def _send(self, parameters: dict[str, Any]) -> Response:
         secret = self.config.key
-        key = bearer_token(secret) if secret else _NO_KEY
+        key = secret.reveal_for_header() if secret else _NO_KEY
         client = await self._opened()
         client.api_key = key
+        headers = {**client.auth_headers, "anthropic-version": _API_VERSION}  # even if `_open` omits them
+        create = client.messages.with_streaming_response.create
 
         import anthropic
         import httpx2
 
         try:
-            async with client.messages.with_streaming_response.create(**parameters) as reply:
+            async with create(**parameters, extra_headers=headers) as reply:
                 return Response(reply.status_code, await self._service.read(reply.iter_bytes()), {})
         except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
             cause = error.__cause__ if isinstance(error, anthropic.APIConnectionError) else None
@@ -125,7 +129,7 @@ class Anthropic(Backend):
             raise (cause if isinstance(cause, Failure) else self._service.lost(cause or error)) from None
 
     async def _read_error(self, reply: "httpx2.Response") -> None:
-        """The SDK would read an error's body whole, whatever its size."""
+        """Read an error's body up to the size limit, because the SDK would read all of it."""
         if not reply.is_success:
             text = await self._service.read(reply.aiter_bytes())
             raise _ErrorReply(Response(reply.status_code, text, reply.headers))
@@ -136,20 +140,23 @@ class Anthropic(Backend):
             return self._client
 
     def _open(self) -> "AsyncAnthropic":
-        """Runs in a thread: importing the SDK takes most of a second."""
+        """Create the client. This runs in a thread, because importing the SDK takes most of a second."""
         import anthropic
 
+        # The SDK sends the headers in this variable to any host, and they may hold a credential.
+        ambient = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").split("\n")
+        omitted: dict[str, Any] = {line.split(":")[0].strip(): anthropic.omit for line in ambient if line}
         client = anthropic.AsyncAnthropic(
             api_key=_NO_KEY,
             base_url=(self.config.base_url or "https://api.anthropic.com").rstrip("/").removesuffix("/v1"),
             timeout=anthropic.Timeout(None, connect=CONNECT_SECONDS),
             max_retries=0,
+            default_headers=omitted,
             open_telemetry=False,
             http_client=anthropic.DefaultAsyncHttpxClient(
                 verify=tls_context(), follow_redirects=False, event_hooks={"response": [self._read_error]}
             ),
         )
-        client._custom_headers = {}  # ANTHROPIC_CUSTOM_HEADERS may hold a credential, and has no off switch
         _ = client.messages.with_streaming_response  # its first use imports more of the SDK
         return client
 
@@ -175,7 +182,7 @@ def _parameters(prompt: Prompt) -> dict[str, Any]:
 
 
 def _system(blocks: tuple[Block, ...]) -> list[dict[str, Any]]:
-    """The API rejects a blank block, so an empty context file leaves only its mark, on the block before."""
+    """Build the system blocks. The API rejects a blank one, so its cache mark moves to the block before."""
     system: list[dict[str, Any]] = []
     for block in blocks:
         if block.text.strip():

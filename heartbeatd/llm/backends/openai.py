@@ -1,4 +1,4 @@
-"""Any server that speaks OpenAI's chat completions: Ollama, llama.cpp, OpenRouter, Nadir, OpenAI."""
+"""Calls an OpenAI-style chat completions API: Ollama, llama.cpp, OpenRouter, Nadir, OpenAI."""
 
 import re
 from typing import Any
@@ -15,7 +15,7 @@ from heartbeatd.llm.backends.outcomes import (
     why_unusable,
 )
 from heartbeatd.llm.backends.posting import Posting, json_body
-from heartbeatd.llm.backends.service import Service, bearer_token
+from heartbeatd.llm.backends.service import Service
 from heartbeatd.llm.backends.system_text import joined
 
 _SERVER = Service("the model server")
@@ -70,7 +70,7 @@ class OpenAI(Posting):
             _SERVER,
             f"{self.config.base_url.rstrip('/')}/chat/completions",
             json_body(**_body(prompt)),
-            {"Authorization": f"Bearer {bearer_token(key)}"} if key else {},
+            {"Authorization": f"Bearer {key.reveal_for_header()}"} if key else {},
         )
         if response.status != 200:
             return _SERVER.model_error(response, prompt.model, self.now())

@@ -1,4 +1,4 @@
-"""The base of the backends that make one HTTP POST."""
+"""The base class of the backends that make one HTTP POST."""
 
 import json
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ class Posting(Backend):
             ) as response:
                 # httpx inflates a chunk whole: a thousandfold for gzip, and without bound for the rest.
                 if response.headers.get("Content-Encoding", "").lower() not in ("", "identity", "gzip"):
-                    raise MaybeBilled(f"{service.name} compressed its answer unasked; mend the server")
+                    raise MaybeBilled(f"{service.name} compressed its answer unasked; fix the server")
                 text = await service.read(response.aiter_bytes())
         except (httpx.InvalidURL, httpx.UnsupportedProtocol):
             raise NeedsOperator(f"`{service.url_key}` is not an http or https URL; correct it") from None

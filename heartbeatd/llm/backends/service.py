@@ -1,4 +1,4 @@
-"""A backend's far end over HTTP. Its own words may quote an item, so no message repeats them."""
+"""Turns a server's HTTP errors into failures. No message repeats its text, which may quote an item."""
 
 import re
 from collections.abc import AsyncIterable, Mapping
@@ -7,7 +7,6 @@ from datetime import datetime, timedelta
 
 from heartbeatd.base.errors import Failure, NeedsOperator, RetryAt, Transient
 from heartbeatd.base.net import read_start, retry_after
-from heartbeatd.base.secrets import Secret
 from heartbeatd.base.units import MIB
 from heartbeatd.llm.backend import MaybeBilled, Reply
 from heartbeatd.llm.backends.outcomes import REFUSED, TOO_LARGE
@@ -20,13 +19,6 @@ _NO_CREDIT = re.compile(r"credit balance is too low|insufficient_quota", re.IGNO
 _SPEND_LIMIT = re.compile(r"spend_limit_reached|reached your specified", re.IGNORECASE)
 
 
-def bearer_token(secret: Secret) -> str:
-    token = secret.reveal()
-    if not (token.isascii() and token.isprintable()):
-        raise NeedsOperator(f"{secret} has a line break or a non-ASCII character; keep only the key in it")
-    return token
-
-
 @dataclass(frozen=True)
 class Response:
     status: int
@@ -36,7 +28,7 @@ class Response:
 
 @dataclass(frozen=True)
 class Service:
-    """The far end of a call, as a message to the owner names it."""
+    """A backend's server, with the name and config keys that its error messages use."""
 
     name: str
     url_key: str = "base_url"
@@ -49,7 +41,7 @@ class Service:
         return body.decode("utf-8-sig", "replace")
 
     def lost(self, error: BaseException) -> Failure:
-        """A transport error, by name: the Anthropic SDK has its own fork of httpx."""
+        """Classify a transport error. It goes by class name, since the Anthropic SDK has a fork of httpx."""
         if type(error).__name__ in ("ConnectError", "ConnectTimeout", "ProxyError"):
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 return Transient(f"{self.name} has a certificate that this machine does not trust; check it")
@@ -60,7 +52,7 @@ class Service:
         return MaybeBilled(f"{self.name} sent a web page or a broken reply; check `{self.url_key}`")
 
     def model_error(self, response: Response, model: str, now: datetime) -> Reply:
-        """A model API's error: a `Reply` if the same content can never succeed, else a raised failure."""
+        """Raise the failure for a model API's error, or return a `Reply` if a retry can never succeed."""
         status, said = response.status, response.text
         if status == 402 or _NO_CREDIT.search(said):
             raise NeedsOperator(f"the account at {self.name} is out of credit; add some")
@@ -79,7 +71,7 @@ class Service:
         return self.http_error(response, now)
 
     def http_error(self, response: Response, now: datetime) -> Reply:
-        """Any service's error: a `Reply` if the request is too large, else a raised failure."""
+        """Raise the failure for an HTTP status, or return a `Reply` if the request is too large."""
         status = response.status
         named = retry_after(response.headers.get("retry-after"), now)
         if status == 413:

@@ -1,4 +1,4 @@
-"""An agent behind a URL. Each style has its own envelope and its own idea of success."""
+"""Calls an agent through a webhook. Each style has its own request body and its own test of success."""
 
 import hmac
 import json
@@ -12,7 +12,7 @@ from heartbeatd.config.backends import BackendConfig
 from heartbeatd.llm.backend import MaybeBilled, Prompt, Reply
 from heartbeatd.llm.backends.outcomes import outside_reply, parsed
 from heartbeatd.llm.backends.posting import Posting, json_body
-from heartbeatd.llm.backends.service import Response, Service, bearer_token
+from heartbeatd.llm.backends.service import Response, Service
 
 _WEBHOOK = Service("the webhook", "url", "secret")
 _OPENCLAW = Service("OpenClaw", "url", "secret")
@@ -48,7 +48,7 @@ class Webhook(Posting):
     async def _plain(self, prompt: Prompt) -> Reply:
         headers = {"Idempotency-Key": prompt.key}
         if self.config.secret:
-            headers["Authorization"] = f"Bearer {bearer_token(self.config.secret)}"
+            headers["Authorization"] = f"Bearer {self.config.secret.reveal_for_header()}"
         response = await self.post(_WEBHOOK, self._url(), prompt.request.encode(errors="replace"), headers)
         if response.status == 500:
             raise MaybeBilled("the webhook failed (HTTP 500); see its log")
@@ -60,7 +60,7 @@ class Webhook(Posting):
 
     async def _openclaw(self, prompt: Prompt) -> Reply:
         body = json_body(message=_BRIEF + prompt.request, name="heartbeatd", waitForCompletion=True)
-        token = bearer_token(secret_for(self.config))
+        token = secret_for(self.config).reveal_for_header()
         headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": prompt.key}
         response = await self.post(_OPENCLAW, self._url(), body, headers)
         if response.status == 502:
@@ -113,20 +113,20 @@ class Webhook(Posting):
 
 
 def secret_for(config: BackendConfig) -> Secret:
-    """Only the plain style can do without one."""
+    """Return the webhook's secret, which every style but plain requires."""
     if config.secret is None:
         raise NeedsOperator(f'style "{config.style}" needs `secret`; set it to the receiver\'s own')
     return config.secret
 
 
 def _is_page(response: Response) -> bool:
-    """The type alone does not tell: Flask and Express label any text as HTML."""
+    """Say whether the reply is a web page. It reads the body, since Flask labels any text as HTML."""
     labelled = "html" in response.headers.get("content-type", "")
     return bool(_PAGE.match(response.text)) or (labelled and response.text.lstrip().startswith("<"))
 
 
 def _dismissal(prompt: Prompt) -> Reply:
-    """Chosen silence, in the protocol's terms, so that a VIP's item is still delivered."""
+    """Turn the agent's silence into a dismissal of each item, so that a VIP's item is still delivered."""
     items = json.loads(prompt.request)["items"]
     verdicts = [{"id": item["id"], "needed": False, "message": ""} for item in items]
     return Reply(text=json.dumps({"verdicts": verdicts}))

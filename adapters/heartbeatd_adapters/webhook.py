@@ -82,7 +82,7 @@ class Webhook(Adapter[WebhookSettings, bool]):
                 return [{"text": text}], ""
             if isinstance(failure, NeedsOperator):
                 raise
-            raise NeedsOperator("the body is malformed or cut-off JSON; mend it and send it again") from None
+            raise NeedsOperator("the body is malformed or cut-off JSON; fix it and send it again") from None
         try:
             return listed(read(text, self.settings.rows) if self.settings.rows else whole), ""
         except Failure:

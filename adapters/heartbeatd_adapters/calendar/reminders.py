@@ -11,7 +11,7 @@ from heartbeatd_adapters.calendar.shape import events_of
 from heartbeatd_adapters.calendar.snapshot import remember
 from heartbeatd_adapters.google import Api, Json, instant
 
-_GOOD_FOR = timedelta(hours=1)
+_CACHE_FOR = timedelta(hours=1)
 _LATEST = timedelta(hours=1)  # after its start, for a meeting that no poll came in time for
 _NO_REMINDER = (*NOT_MEETINGS, "focusTime", "outOfOffice")
 
@@ -45,7 +45,7 @@ class Upcoming:
                 expect=("items", "accessRole"),
                 calendarId=calendar,
                 timeMin=now.isoformat(timespec="seconds"),
-                timeMax=(now + ahead + _GOOD_FOR).isoformat(timespec="seconds"),
+                timeMax=(now + ahead + _CACHE_FOR).isoformat(timespec="seconds"),
                 pageToken=page.get("nextPageToken"),
                 singleEvents=True,  # Google expands the rules, with their zones and exceptions
                 orderBy="startTime",
@@ -55,7 +55,7 @@ class Upcoming:
         return cls(now, ahead, tuple(filter(None, (_reminder(event, owner) for event in events))))
 
     def covers(self, now: datetime) -> bool:
-        return self.listed <= now < self.listed + _GOOD_FOR
+        return self.listed <= now < self.listed + _CACHE_FOR
 
     def due(self, now: datetime) -> list[Reminder]:
         return [

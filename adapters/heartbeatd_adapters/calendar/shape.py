@@ -31,10 +31,12 @@ _SHAPES: dict[str, Callable[[object], bool]] = {
 
 def events_of(page: Json) -> list[Json]:
     events = page.get("items") or ()
-    return [mended(event) for event in events if isinstance(event, dict) and _is_text(event.get("id"))]
+    return [
+        without_malformed(event) for event in events if isinstance(event, dict) and _is_text(event.get("id"))
+    ]
 
 
-def mended(event: Json) -> Json:
+def without_malformed(event: Json) -> Json:
     """Without the fields that are malformed, and marked if there were any."""
     sound = {key: value for key, value in event.items() if key not in _SHAPES or _SHAPES[key](value)}
     return event if len(sound) == len(event) else sound | {_DAMAGED: True}

@@ -1,4 +1,4 @@
-"""What is remembered of an event: enough to tell what changed, and to name it once it is deleted."""
+"""The snapshot of an event: enough to tell what changed, and to name the event after its deletion."""
 
 import json
 import re
@@ -19,14 +19,14 @@ class Known(NamedTuple):
     """A date or a time, as Google wrote it."""
     seconds: int
     over: int
-    """When it, or its whole series, is over, in seconds since 1970."""
+    """When the event, or its whole series, ends, in seconds since 1970."""
     details: int
     """A checksum of title, place, description and status."""
     rule: int
-    """A checksum of how it repeats, or 0."""
+    """A checksum of the recurrence rule, or 0 for a single event."""
     organizer: str
     own: bool
-    """No guest can have changed it, since it is the owner's."""
+    """Whether the owner made the event and guests cannot edit it."""
     cancelled: bool = False
 
     def same_time(self, other: "Known") -> bool:

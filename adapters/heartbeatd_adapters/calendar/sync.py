@@ -9,7 +9,7 @@ import structlog
 
 from heartbeatd.adapter import Context, NeedsOperator
 from heartbeatd_adapters.calendar.changes import KEPT_AFTER_END, series_id
-from heartbeatd_adapters.calendar.shape import events_of, mended
+from heartbeatd_adapters.calendar.shape import events_of, without_malformed
 from heartbeatd_adapters.calendar.snapshot import Known
 from heartbeatd_adapters.google import Api, Json, Rejected
 
@@ -20,27 +20,31 @@ _TOKEN_KEPT = timedelta(days=1)  # a quiet poll spares the disk its new token wh
 
 @dataclass(frozen=True, slots=True)
 class Listing:
-    """A full listing under way."""
+    """A full listing in progress, for a baseline or after the sync token has expired."""
 
     ending_after: datetime
     unlisted: frozenset[str] = frozenset()
-    """Known events that it has not shown yet."""
+    """Known events that the listing has not returned yet. Any left at its end may have been deleted."""
 
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """One calendar's cursor."""
+    """The cursor of one calendar."""
 
     synced: datetime
+    """When `token` was stored."""
     token: str | None = None
-    """None until the baseline is taken."""
+    """Google's sync token, or None until the baseline is taken."""
     page: str | None = None
+    """The token of the next page, during pagination."""
     listing: Listing | None = None
     backfill_since: datetime | None = None
     account: str = ""
+    """The primary calendar's address. A different address starts a new baseline."""
     events: dict[str, Known] = field(default_factory=dict)
+    """The snapshot by event id, since Google does not say what an edit changed."""
     reminded: frozenset[str] = frozenset()
-    """The ids of the reminders that were given, while they are still due."""
+    """The ids of the reminders that were sent and are still due, so that none is sent twice."""
 
     @classmethod
     def baseline(cls, now: datetime, backfill_since: datetime | None) -> Self:
@@ -81,7 +85,7 @@ class Sync:
                 timeMin=place.listing and place.listing.ending_after.isoformat(timespec="seconds"),
                 pageToken=place.page,
                 showDeleted=True,
-                singleEvents=False,  # or one edit to a series comes as hundreds
+                singleEvents=False,  # otherwise one edit to a series returns hundreds of events
                 maxAttendees=50,
                 maxResults=500,
             )
@@ -124,20 +128,20 @@ class Sync:
             self.place = replace(place, page=page["nextPageToken"], listing=listing)
         elif events or listing or place.page or self._now - place.synced >= _TOKEN_KEPT:
             if listing:
-                events += await self._fate_of(listing.unlisted)
+                events += await self._check_missing(listing.unlisted)
             self.place = replace(
                 place, synced=self._now, token=page["nextSyncToken"], page=None, listing=None
             )
         self.events += events
 
-    async def _fate_of(self, unlisted: frozenset[str]) -> list[Json]:
+    async def _check_missing(self, unlisted: frozenset[str]) -> list[Json]:
         """A known event that a listing lacks was deleted, unless it is a series that has run out."""
         known, events = self.place.events, []
         for id in sorted(unlisted & known.keys()):
             deleted = {"id": id, "status": "cancelled"}
             if known[id].rule:
                 events.append(await self._get(id) or deleted)
-            elif series_id(id) not in known:  # else its series speaks for it
+            elif series_id(id) not in known:  # otherwise the change to its series is reported
                 events.append(deleted)
         return events
 
@@ -146,4 +150,4 @@ class Sync:
             event = await self._api.call("events.get", expect=("id",), calendarId=self.calendar, eventId=id)
         except Rejected:
             return None
-        return mended(event)
+        return without_malformed(event)

@@ -1,4 +1,4 @@
-"""A Drive's place."""
+"""The cursor of a `drive` source."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,24 +8,27 @@ from heartbeatd.adapter import Item
 
 @dataclass(frozen=True, slots=True)
 class Editing:
-    """A run of edits to one file, held until it ends."""
+    """A run of edits to one file, held so that the whole run becomes one item."""
 
     item: Item
-    """What is told if no edit follows."""
+    """The item to report if no further edit follows."""
     began: datetime
     moved: datetime
+    """When the file was last edited."""
     added: bool
-    """The file is new with this run."""
+    """Whether the file was created in this run."""
     editors: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Cursor:
     account: str
+    """The user's permission id. A different id starts a new baseline."""
     token: str
+    """The page token at which the next `changes.list` starts."""
     since: datetime
-    """Merely opening a file makes a change, so what a change shows is news only if it is no older."""
+    """Earlier edits and shares are not reported. Google lists a file as changed when it is only opened."""
     search: str | None = None
-    """The next page of a search for what the changes cannot tell. Its first page is the empty string."""
+    """The next page token of a backfill or recovery search: "" for the first page, None for no search."""
     held: dict[str, Editing] = field(default_factory=dict)
-    """By file id."""
+    """The runs of edits that have not ended, by file id."""

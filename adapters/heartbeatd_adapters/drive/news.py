@@ -57,7 +57,7 @@ class News:
     def release_settled(self) -> None:
         longest = max(_LONGEST_RUN, self._settle)
         for id, run in list(self.held.items()):
-            # By size, so that a clock set back holds nothing for longer.
+            # abs() keeps a clock that was set back from extending the hold.
             if abs(self._now - run.moved) >= self._settle or abs(self._now - run.began) >= longest:
                 self.items.append(self.held.pop(id).item)
 
@@ -72,7 +72,7 @@ class News:
         run, edited = self.held.get(file["id"]), _edited(file)
         if run and run.item.id == id:
             return
-        self.drop(file["id"])  # so that `held` runs from the stillest file to the liveliest
+        self.drop(file["id"])  # so that `held` stays in order of last edit
         # By our clock, it happened between the last look and this one, whatever the file says.
         moved = min(max(edited, self._looked or edited), self._now)
         person = file.get("lastModifyingUser", {})

@@ -21,7 +21,7 @@ _NEW_ACCOUNT = "the credentials now open another Drive, whose earlier changes ar
 
 class DriveSettings(GoogleSettings):
     settle: Duration = Field(
-        timedelta(minutes=15), description="How long a file must be left alone before its edits are told."
+        timedelta(minutes=15), description="How long a file must be left alone before its edits are reported."
     )
 
 

@@ -30,7 +30,7 @@ class Content:
     """What it came from, where the config alone does not say. Another origin takes a new baseline."""
 
     def text(self) -> str:
-        """Data is spelt one value a line with sorted keys, so that its layout and key order do not count."""
+        """Data is as_text one value a line with sorted keys, so that its layout and key order do not count."""
         if self.value in (None, [], {}):
             return ""
         text = self.value if isinstance(self.value, str) else _render(self.value)
@@ -43,7 +43,7 @@ def listed(value: object) -> list[object]:
     return value if isinstance(value, list) else [value]
 
 
-def spelt(value: object) -> str:
+def as_text(value: object) -> str:
     if value is None or isinstance(value, (dict, list, bool)):
         return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
     return str(value)

@@ -9,8 +9,8 @@ from heartbeatd.adapter import Changes, Context, Item
 from heartbeatd_adapters.fallback.content import MAX_ITEM_TEXT, cut, digest
 from heartbeatd_adapters.fallback.lines import BETWEEN_HUNKS
 
-RESTLESS_AFTER = 10
-SETTLED_AFTER = 3
+_DAMP_AFTER = 10
+_SETTLED_AFTER = 3
 _PERIOD = timedelta(hours=1)
 _ROOM = MAX_ITEM_TEXT - 200
 _SEPARATOR = f"\n{BETWEEN_HUNKS}\n"
@@ -20,10 +20,10 @@ _WORD = re.compile(r"\w+")
 @dataclass(frozen=True)
 class Held:
     since: datetime
-    """When the last item went out."""
+    """When the last item was reported."""
     changes: int = 0
     hunks: tuple[str, ...] = ()
-    """Each diff's parts, oldest first. A diff of just the first and last content would lose a blip."""
+    """The hunks of every diff, oldest first. One diff from first to last would lose a reverted change."""
     left_out: int = 0
     url: str = ""
 
@@ -31,20 +31,20 @@ class Held:
 @dataclass(frozen=True)
 class Damping:
     streak: int = 0
-    """Polls in a row that changed or, while there is a `held`, that did not."""
+    """The number of consecutive polls that changed or, while `held` is set, that did not."""
     held: Held | None = None
     told: bool = False
-    """Whether the owner has had the notice, which is given once."""
+    """Whether the owner has had the notice about damping, which is sent once."""
 
 
 def damp(items: Sequence[Item], before: Damping, context: Context, *, changed: bool) -> Changes[Damping]:
     now, held = context.now(), before.held
     if held is None:
         streak = before.streak + 1 if changed else 0
-        if streak < RESTLESS_AFTER:
+        if streak < _DAMP_AFTER:
             return Changes(items, replace(before, streak=streak))
         notice = (
-            f"it has changed on {RESTLESS_AFTER} polls in a row, so its changes come as one item an hour "
+            f"it has changed on {_DAMP_AFTER} polls in a row, so its changes come as one item an hour "
             f"until it settles; `heartbeatd try {context.name}` suggests a `volatile` pattern for the noise"
         )
         return Changes(items, Damping(0, Held(now), told=True), notice="" if before.told else notice)
@@ -52,7 +52,7 @@ def damp(items: Sequence[Item], before: Damping, context: Context, *, changed: b
     for item in items:
         held = _with_diff(held, item)
     streak = 0 if changed else before.streak + 1
-    if streak >= SETTLED_AFTER:
+    if streak >= _SETTLED_AFTER:
         return Changes(merged(held, context), Damping(told=True))
     if held.changes and abs(now - held.since) >= _PERIOD:
         return Changes(merged(held, context), Damping(streak, Held(now), told=True))

@@ -16,16 +16,16 @@ _MAX_KEPT = MIB
 @dataclass(frozen=True)
 class Snapshot:
     view: str
-    """A hash of the keys that picked the content, and of its origin."""
+    """A hash of the config keys that selected the content, and of its origin."""
     volatile: tuple[str, ...]
     expect_empty: bool
     digest: str
-    """Of the text without its volatile parts."""
+    """A hash of the text without its volatile parts."""
     packed: str | None
-    """The whole text, to which other patterns can be applied later. None if it is too large to keep."""
+    """The compressed text, kept for the next diff and for edits to `volatile`. None if it is too large."""
     revision: str
-    """A hash chain from the baseline through every change. It is the id of the change that led here,
-    so content that comes back has a new id, and a poll that is repeated has the same."""
+    """The id of the last change, a hash chain from the baseline. Content that reverts gets a new id, and a
+    retried poll gets the same id."""
 
 
 def changed_text(

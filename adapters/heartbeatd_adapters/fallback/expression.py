@@ -17,7 +17,7 @@ _RANGE = {"BETWEEN", "and"}  # in lower case, the AND that belongs to a BETWEEN
 _EQUALITY = {"=", "==", "!=", "<>"}
 _UNTYPED = {"LIKE", "GLOB", "ESCAPE", "ISNULL", "NOTNULL"}
 _COMPARING = _ORDERING | _RANGE | _EQUALITY | _UNTYPED | {"IS", "NOT", "IN", "DISTINCT", "FROM"}
-_DIVIDE = "* 1.0 /"  # SQLite would make 3 / 4 nought
+_DIVIDE = "* 1.0 /"  # SQLite would make 3 / 4 zero
 _ARITHMETIC = {"+", "-", "*", "%", _DIVIDE}
 _DATE_FUNCTIONS = {"date", "time", "datetime", "julianday", "unixepoch", "strftime"}
 _REACHING = {"->", "->>"}
@@ -34,13 +34,13 @@ class Expression:
 
     def __init__(self, text: str) -> None:
         parts = _nested(_tokens(text))
-        self.sql = _spelt(parts)
+        self.sql = _parenthesized(parts)
         self.faults: dict[str, str] = {}
         """Conditions under which a row cannot be judged, each with what to tell the owner."""
         self.reaches: dict[str, str] = {}
         """What it reads from inside JSON, each with the JSON that it reads."""
         self._shortfalls = ["0"]  # for each comparison, SQL for how far it is from holding, from 0 to 1
-        self._survey(parts, is_condition=True)
+        self._check(parts, is_condition=True)
 
     @property
     def distance(self) -> str:
@@ -53,7 +53,7 @@ class Expression:
         tested = rf"(?<!\w){name} (IS|ISNULL|NOTNULL|NOT NULL)\b|\b(coalesce|ifnull) \( [^()]*(?<!\w){name} "
         return bool(re.search(tested, self.sql, re.IGNORECASE))
 
-    def _survey(self, parts: _Parts, *, is_condition: bool = False) -> None:
+    def _check(self, parts: _Parts, *, is_condition: bool = False) -> None:
         for _, piece in _split(parts, _LISTING):
             clauses = _split(piece, {"AND", "OR"})
             for _, clause in clauses:
@@ -67,7 +67,7 @@ class Expression:
                     self._check_terms(operand)
 
     def _check_comparison(self, operands: list[tuple[str, _Parts]], clause: str) -> None:
-        left = _spelt(operands[0][1])
+        left = _parenthesized(operands[0][1])
         if sum(operator in _ORDERING for operator, _ in operands) > 1:
             raise ValueError("comparisons cannot be chained; write it like 1 < a and a < 5")
         gap = "1"
@@ -76,7 +76,7 @@ class Expression:
                 raise ValueError("nothing equals null; write `is null` or `is not null`")
             listed = operator == "IN" and isinstance(operand[0], list)
             for _, other in _split(list(operand[0][1:-1]) if listed else operand, {","}):
-                right = _spelt(other)
+                right = _parenthesized(other)
                 advice = (
                     f"compares a number as text in {shown(clause)}; "
                     "write numbers without quotes, and a field that holds text as cast(FIELD as real)"
@@ -84,7 +84,7 @@ class Expression:
                 if operator not in _UNTYPED:
                     self.faults[_mixed(left, right)] = advice
                 if operator in _ORDERING | _RANGE:
-                    self.faults[_half_timely(left, right)] = (
+                    self.faults[_time_against_text(left, right)] = (
                         f"compares a time with other text in {shown(clause)}; have the source write dates "
                         "like 2027-03-01, and read a field that may be blank as nullif(FIELD, '')"
                     )
@@ -99,22 +99,22 @@ class Expression:
                 self._check_number(term, "is text, not a number; use cast(FIELD as real) or julianday(DATE)")
             for _, piece in _split(term, {"||"}):
                 if len(steps := _split(piece, _REACHING)) > 1:
-                    self.reaches[_words(piece)] = _spelt(steps[0][1])
+                    self.reaches[_words(piece)] = _parenthesized(steps[0][1])
             for name, inner in zip(["", *term], term, strict=False):
                 if isinstance(inner, list):
-                    self._survey(inner[1:-1])
+                    self._check(inner[1:-1])
                     self._check_call(str(name).lower(), f"{name} {_words(inner)}", inner[1:-1])
 
     def _check_call(self, function: str, call: str, arguments: _Parts) -> None:
         if function in _DATE_FUNCTIONS:
             self._check_date(call, arguments)
         elif function == "json_extract" and len(given := _split(arguments, {","})) > 1:
-            self.reaches[call] = _spelt(given[0][1])
+            self.reaches[call] = _parenthesized(given[0][1])
         elif function == "cast" and len(given := _split(arguments, {"AS"})) == 2:
             self._check_cast(*(parts for _, parts in given))
 
     def _check_cast(self, parts: _Parts, type: _Parts) -> None:
-        value = _spelt(parts)
+        value = _parenthesized(parts)
         if not _TEXT_TYPE.search(_words(type)):
             self.faults[f"typeof({value}) = 'text' AND NOT {is_quantity.__name__}({value})"] = (
                 f"casts {shown(_words(parts))}, which is not a plain number such as 1500.5 or 93%; "
@@ -122,19 +122,21 @@ class Expression:
             )
 
     def _check_number(self, parts: _Parts, advice: str) -> None:
-        value = _spelt(parts)
+        value = _parenthesized(parts)
         fault = f"typeof({value}) = 'text' AND CAST({value} AS NUMERIC) != {value}"
         self.faults[fault] = f"cannot be judged: {shown(_words(parts))} {advice}"
 
     def _check_date(self, call: str, arguments: _Parts) -> None:
-        given = "".join(f" AND {_spelt(argument)} NOTNULL" for _, argument in _split(arguments, {","}))
+        given = "".join(
+            f" AND {_parenthesized(argument)} NOTNULL" for _, argument in _split(arguments, {","})
+        )
         self.faults[f"{call} ISNULL{given}"] = (
             f"gets no date from {shown(call)}; write dates like 2027-03-01, and shifts like '-30 days'"
         )
 
 
 def is_quantity(text: object) -> bool:
-    """Whether a cast reads all of its digits. It would make 1,500 one, and $1500 nought."""
+    """Whether a cast reads all of its digits. It would make 1,500 one, and $1500 zero."""
     return bool(_QUANTITY.fullmatch(str(text)))
 
 
@@ -164,7 +166,7 @@ def _misordered(left: str, right: str) -> str:
     return f"{numeric.format(left)} AND {numeric.format(right)} AND NOT {_time_kind(left)}"
 
 
-def _half_timely(left: str, right: str) -> str:
+def _time_against_text(left: str, right: str) -> str:
     """As text, 'Mar 3, 2020' comes after every date, and '' before."""
     return (
         f"typeof({left}) = 'text' AND typeof({right}) = 'text' AND {_time_kind(left)} != {_time_kind(right)}"
@@ -219,7 +221,7 @@ def _split(parts: _Parts, separators: Collection[str]) -> list[tuple[str, _Parts
     return [run for run in runs if run[1]]
 
 
-def _spelt(parts: _Parts) -> str:
+def _parenthesized(parts: _Parts) -> str:
     """As SQL that can stand anywhere."""
     return f"( {_words(parts)} )"
 

@@ -13,7 +13,7 @@ from heartbeatd_adapters.fallback.threshold import Alarm, tripped_rows
 
 @dataclass(frozen=True)
 class Cursor:
-    """Only the gate in use has a memory, so a gate that was just switched on starts from a baseline."""
+    """The state of the gate in use. The others keep none, so switching gates starts a new baseline."""
 
     snapshot: Snapshot | None = None
     damping: Damping = field(default_factory=Damping)

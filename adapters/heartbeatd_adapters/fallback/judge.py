@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 
 from heartbeatd.adapter import NeedsOperator
-from heartbeatd_adapters.fallback.content import MAX_BYTES, Row, read_time, spelt, storable
+from heartbeatd_adapters.fallback.content import MAX_BYTES, Row, as_text, read_time, storable
 from heartbeatd_adapters.fallback.expression import Expression, is_quantity, quoted, shown
 
 _MAX_CPU_SECONDS = 10
@@ -94,7 +94,7 @@ def nearest(text: str, rows: Sequence[Row], most: int) -> list[Row]:
     """The rows that come closest to matching."""
     expression, fields = compiled(text)
     names = set[str]().union(*rows)
-    with _table({_resembling(field, names) or field for field in fields}, rows) as db:
+    with _table({_find_field(field, names) or field for field in fields}, rows) as db:
         order = f"{expression.sql} IS TRUE DESC, {expression.distance}"
         try:
             ranked = db.execute(f"SELECT {_POSITION} FROM rows ORDER BY {order} LIMIT {most}")
@@ -109,13 +109,13 @@ def _first_fault(expression: Expression) -> str:
     return f"CASE WHEN 0 THEN NULL {' '.join(cases)} END"
 
 
-def _resembling(field: str, names: set[str]) -> str | None:
+def _find_field(field: str, names: set[str]) -> str | None:
     """SQL ignores the case of a name."""
     return field if field in names else min((n for n in names if n.lower() == field.lower()), default=None)
 
 
 def _named(field: str, names: set[str], key: str) -> str:
-    if (name := _resembling(field, names)) or not names:
+    if (name := _find_field(field, names)) or not names:
         return name or field.lower()
     close = get_close_matches(field, names, n=1)
     advice = (
@@ -160,7 +160,7 @@ def _table(fields: Iterable[str], rows: Sequence[Row]) -> Iterator[sqlite3.Conne
 def _bindable(value: object) -> object:
     if isinstance(value, int):
         return value if abs(value) < 2**63 else float(value)
-    return value if value is None or isinstance(value, float) else storable(spelt(value))
+    return value if value is None or isinstance(value, float) else storable(as_text(value))
 
 
 def _in_time_order(one: str, other: str) -> int:

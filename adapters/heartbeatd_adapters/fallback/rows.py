@@ -3,23 +3,32 @@
 from dataclasses import dataclass
 
 from heartbeatd.adapter import Context, Item, NeedsOperator
-from heartbeatd_adapters.fallback.content import MAX_ITEM_TEXT, Content, cut, digest, listed, spelt, storable
+from heartbeatd_adapters.fallback.content import (
+    MAX_ITEM_TEXT,
+    Content,
+    as_text,
+    cut,
+    digest,
+    listed,
+    storable,
+)
 from heartbeatd_adapters.fallback.settings import FallbackSettings
 
 MAX_ROWS = 200_000
 _MAX_GONE = 10_000
-"""Ids that are remembered after their rows have left."""
+"""How many ids are remembered after their rows have gone."""
 _LONGEST_HEADER = 300
 
 
 @dataclass(frozen=True)
 class SeenRows:
     view: str
+    """A hash of the settings and origin that gave the rows. A different hash starts a new baseline."""
     field: str
     keys: str
-    """A hash for each row, between spaces, the most recently present first."""
+    """The rows' hashes, separated by spaces, with the most recently present first."""
     room: int
-    """How many keys to keep. It never shrinks, so one short answer cannot make a long list look new."""
+    """How many keys to keep. It never shrinks, so one short reply cannot make a long list look new."""
 
 
 def new_rows(
@@ -62,8 +71,8 @@ def rows_of(content: Content, field: str) -> list[object]:
 def _row_text(row: object) -> str:
     """A row's `text`, then its other fields, one a line."""
     if not isinstance(row, dict):
-        return spelt(row)
-    others = [f"{name}: {spelt(value)}" for name, value in row.items() if name != "text"]
+        return as_text(row)
+    others = [f"{name}: {as_text(value)}" for name, value in row.items() if name != "text"]
     return "\n\n".join(filter(None, [cut(field_text(row, "text")), "\n".join(others)]))
 
 
@@ -76,7 +85,7 @@ def _items(rows: list[object], keys: list[str], field: str, context: Context) ->
 
 def row_item(key: str, alike: list[object], field: str, context: Context) -> Item:
     """Rows that share an id make one item, in which the first fills the headers."""
-    row, *twins = alike
+    row, *duplicates = alike
     subject, sender, url = (field_text(row, name).strip() for name in ("subject", "from", "url"))
     url = url if url.lower().startswith(("http://", "https://")) and len(url.split()) == 1 else ""
     display_name, _, address = sender.removesuffix(">").rpartition("<")
@@ -87,7 +96,7 @@ def row_item(key: str, alike: list[object], field: str, context: Context) -> Ite
     degraded = ""
     if not field_text(row, field):
         degraded = f'the row has no "{field}"' if isinstance(row, dict) else "the row is not a JSON object"
-    texts = [_row_text(rest), *(_row_text(twin) for twin in twins if twin != row)]
+    texts = [_row_text(rest), *(_row_text(other) for other in duplicates if other != row)]
     return Item(
         id=key,
         subject=_header(subject) or f"New row in {context.name}",
@@ -102,7 +111,7 @@ def row_item(key: str, alike: list[object], field: str, context: Context) -> Ite
 def _key(row: object, field: str, view: str) -> str:
     """A row with no id is known by all that it holds."""
     id = field_text(row, field)
-    return digest(view, field, id) if id else digest(view, spelt(row))
+    return digest(view, field, id) if id else digest(view, as_text(row))
 
 
 def _any_has(rows: list[object], field: str) -> bool:
@@ -111,7 +120,7 @@ def _any_has(rows: list[object], field: str) -> bool:
 
 def field_text(row: object, name: str) -> str:
     value = row.get(name) if isinstance(row, dict) else None
-    return "" if value is None else spelt(value)
+    return "" if value is None else as_text(value)
 
 
 def _header(text: str) -> str:

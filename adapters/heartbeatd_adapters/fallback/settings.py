@@ -50,9 +50,9 @@ class FallbackSettings(Settings):
     where: Condition | None = Field(default=None, description="An SQL condition on a row's fields.")
     min_rows: int = Field(default=1, ge=1, description="How many rows must match `where`.")
     severe: Condition | None = Field(default=None, description="One matching row that meets this is enough.")
-    repeat: Duration = Field(default=timedelta(days=1), description="When to tell again of what stands.")
+    repeat: Duration = Field(default=timedelta(days=1), description="When to repeat a standing alert.")
     rearm: int = Field(
-        default=3, ge=1, description="The polls for which a row must be clear to be news again."
+        default=3, ge=1, description="How many polls a row must be clear before it can alert again."
     )
 
     def view(self) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from heartbeatd.adapter import Changes, Context, Item, NeedsOperator, Reading
-from heartbeatd_adapters.fallback.content import MAX_ITEM_TEXT, Content, Row, cut, digest, spelt, storable
+from heartbeatd_adapters.fallback.content import MAX_ITEM_TEXT, Content, Row, as_text, cut, digest, storable
 from heartbeatd_adapters.fallback.judge import judge, nearest
 from heartbeatd_adapters.fallback.rows import field_text, rows_of
 from heartbeatd_adapters.fallback.settings import FallbackSettings
@@ -19,10 +19,10 @@ _SEVERE = "!"  # after a row's key, it makes the key of that row's severity
 @dataclass(frozen=True)
 class Alarm:
     reported: dict[str, int] = field(default_factory=dict)
-    """For each reported row, the polls in a row that it has been clear. Its severity has a key of its own."""
+    """The number of consecutive clear polls for each reported row. A row's severity has its own key."""
     fired_at: datetime | None = None
     revision: str = ""
-    """A hash chain through every firing, and the id of the last."""
+    """The id of the last alert, a hash chain through all alerts."""
 
 
 def tripped_rows(
@@ -50,8 +50,8 @@ def tripped_rows(
         return Changes([item], after, problem=problem, reading=Reading("tripped", numbers, detail))
 
     decision = "standing" if holds else "too few" if gate.matches else "clear"
-    any_untold = len(gate.rows) > sum(not key.endswith(_SEVERE) for key in after.reported)
-    sample = (lambda: gate.sample(after.reported)) if any_untold else None
+    any_unreported = len(gate.rows) > sum(not key.endswith(_SEVERE) for key in after.reported)
+    sample = (lambda: gate.sample(after.reported)) if any_unreported else None
     return Changes([], after, problem=problem, reading=Reading(decision, numbers, detail, sample))
 
 
@@ -109,8 +109,8 @@ class _Gate:
 
     def sample(self, reported: Mapping[str, int]) -> Item:
         """Reported rows are left out: an auditor who found them worth telling would not have found a miss."""
-        untold = [row for key, row in self._keyed(self.rows).items() if key not in reported]
-        rows = nearest(self._where, untold, _SAMPLE_ROWS)
+        unreported = [row for key, row in self._keyed(self.rows).items() if key not in reported]
+        rows = nearest(self._where, unreported, _SAMPLE_ROWS)
         return self._item(digest("sample", self._context.now().isoformat()), [("", row) for row in rows])
 
     def line(self, row: Row) -> str:
@@ -137,14 +137,14 @@ class _Gate:
 
     def _keyed(self, rows: Sequence[Row]) -> dict[str, Row]:
         """Rows that share an id, or have none, are numbered, so that one more of them is news."""
-        keyed, twins = {}, dict[str, int]()
+        keyed, duplicates = {}, dict[str, int]()
         for row in rows:
             id = field_text(row, self._id)
-            twins[id] = twins.get(id, 0) + 1
-            keyed[digest(self._view, id, str(twins[id]))] = row
+            duplicates[id] = duplicates.get(id, 0) + 1
+            keyed[digest(self._view, id, str(duplicates[id]))] = row
         return keyed
 
 
 def _short(value: object) -> str:
-    text = f"{value:.12g}" if isinstance(value, float) else spelt(value)
+    text = f"{value:.12g}" if isinstance(value, float) else as_text(value)
     return " ".join(cut(text, _LONGEST_VALUE).split())

@@ -2,19 +2,71 @@
 
 from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import blake2b
+from typing import NamedTuple
 from urllib.parse import urljoin
 
-from heartbeatd.adapter import DAY, Item
-from heartbeatd_adapters.feed.document import Entry
+from pydantic import TypeAdapter
+
+from heartbeatd.adapter import DAY, Item, NeedsOperator, Transient, html_to_text, in_thread
+from heartbeatd_adapters.feed import reader
 from heartbeatd_adapters.feed.reader import MAX_TEXT
+from heartbeatd_adapters.http.body import decompressed
+from heartbeatd_adapters.http.confined import run_confined
+from heartbeatd_adapters.http.fetch import Reply
 
 Seen = dict[str, int]
-"""Each id with the time at which it left the feed, or 0 while it is there."""
+"""Maps each entry's id to the time when the entry left the feed, or to 0 while it is present."""
 
 _GONE_SECONDS = 7 * DAY
 _GONE_KEPT_LONGER = 500  # the ids that left last are kept however long ago that was
+
+
+class Text(NamedTuple):
+    value: str
+    is_html: bool
+
+    def plain(self) -> str:
+        return html_to_text(self.value) if self.is_html else self.value
+
+
+@dataclass(frozen=True)
+class Entry:
+    guid: str
+    link: str
+    title: Text
+    body: Text
+    time: int | None
+
+
+@dataclass(frozen=True)
+class Document:
+    title: Text
+    entries: list[Entry]
+
+
+_DOCUMENT = TypeAdapter(Document)
+
+
+async def read_feed(reply: Reply, host: str) -> Document:
+    # Servers give feeds all sorts of types, and under some the feed's own encoding would not count.
+    content_type = "application/xml" + (f"; charset={reply.charset}" if reply.charset else "")
+    body = await in_thread(lambda: decompressed(reply, host))
+    finished = await run_confined(reader, content_type, data=body, cpu_seconds=30)
+
+    match finished.status:
+        case 0:
+            return await in_thread(lambda: _DOCUMENT.validate_json(finished.stdout))
+        case reader.NOT_A_FEED:
+            raise Transient(
+                f"{host} sent something other than an RSS or Atom feed, perhaps a login page; "
+                "check that `url` is the feed's own address, and any credential"
+            )
+        case reader.CUT_OFF:
+            raise Transient(f"{host} sent a feed that is cut off or broken partway; it will be tried again")
+    raise NeedsOperator(f"the feed at {host} is too large or too broken to read; point `url` at another")
 
 
 def by_id(entries: list[Entry]) -> dict[str, Entry]:

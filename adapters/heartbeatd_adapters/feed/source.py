@@ -6,8 +6,7 @@ from datetime import datetime
 from pydantic import Field
 
 from heartbeatd.adapter import Adapter, Changes, Context, Duration, Item, Settings, WebUrl, in_thread
-from heartbeatd_adapters.feed.document import Document, Entry, read_feed
-from heartbeatd_adapters.feed.entries import Seen, by_id, remembered, to_item
+from heartbeatd_adapters.feed.entries import Document, Entry, Seen, by_id, read_feed, remembered, to_item
 from heartbeatd_adapters.http.fetch import Fetcher, Reply
 from heartbeatd_adapters.http.settings import Headers, HttpSettings
 from heartbeatd_adapters.http.version import Version

@@ -19,12 +19,13 @@ _UNREADABLE = "?"
 
 class Known(NamedTuple):
     stamp: str
-    """Empty if the file must be read again."""
+    """The file's `File.stamp` when it was read, or empty if it must be read again."""
     digest: str = ""
-    """Empty if the baseline has yet to read it."""
+    """A hash of the content: empty until the baseline reads the file, and "?" if it is unreadable."""
     size: int = 0
     mtime_ns: int = 0
     gone_since: int = 0
+    """When the file disappeared, in seconds since 1970, or 0 while it exists."""
 
 
 class Comparison:

@@ -37,6 +37,7 @@ class FilesSettings(Settings):
 @dataclass(frozen=True)
 class Cursor:
     globs: tuple[str, ...]
+    """The patterns at the last poll. Files that only a new pattern matches join the baseline."""
     known: dict[str, Known]
 
 

@@ -1,4 +1,4 @@
-"""What is kept between polls. Times are GitHub's, unless they are said to be ours."""
+"""The cursor of a `github` source. Times are by GitHub's clock unless they are marked as local."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -10,13 +10,13 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Walk:
-    """A pass down a list that is under way."""
+    """The pagination of one list, while it is in progress."""
 
     url: str
     etag: str
-    """Of the first page. It counts only once the last page is read."""
+    """The first page's ETag. It moves to `Place.etag` only after the last page is read."""
     started: datetime
-    """By our clock."""
+    """The local time of the first request."""
     newest: datetime = EPOCH
     page: int = 1
     sweep: bool = False
@@ -25,33 +25,33 @@ class Walk:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Postponed:
-    """A record whose details GitHub failed to send."""
+    """A record whose details GitHub failed to send, kept for a retry."""
 
     record: Record
     since: datetime
     until: datetime
-    """When, by our clock, it goes on without them."""
+    """The local time after which the record is reported without its details."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Place:
-    """How far one list has been read. A change in our own times alone is not worth a write."""
+    """The cursor of one list. Local times are not compared, so a quiet poll writes nothing."""
 
     floor: datetime
-    """The baseline: nothing earlier is news."""
+    """The baseline: earlier events are not reported."""
     skipped: tuple[str, ...] = ()
-    """Ids of the items that were there at the baseline, yet are not earlier than `floor`."""
+    """The ids of items that existed at the baseline but are not earlier than `floor`."""
     horizon: datetime
-    """A walk ends at records that last changed before this."""
+    """Pagination stops at records that last changed before this time."""
     seen: dict[str, datetime] = field(default_factory=dict)
-    """The revisions read from the horizon on."""
+    """The revisions read since `horizon`, with their times, so that none is read twice."""
     etag: str = ""
     covered: datetime = field(default=EPOCH, compare=False)
-    """When, by our clock, nothing was left unread."""
+    """The local time at which nothing was left unread."""
     walked: datetime = field(default=EPOCH, compare=False)
-    """When, by our clock, the last walk started."""
+    """The local time at which the last walk started."""
     swept: datetime = field(default=EPOCH, compare=False)
-    """When, by our clock, the last sweep started."""
+    """The local time at which the last sweep (a walk that ignores the ETag) started."""
     walk: Walk | None = None
     postponed: tuple[Postponed, ...] = ()
 
@@ -59,5 +59,5 @@ class Place:
 @dataclass(frozen=True, slots=True)
 class Cursor:
     account: int
-    """The id of the token's user, or 0 if GitHub has never said."""
+    """The id of the token's user, or 0 if unknown. A different id resets the notifications' baseline."""
     places: dict[str, Place]

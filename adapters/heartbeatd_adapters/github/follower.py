@@ -19,8 +19,8 @@ Step = tuple[list[Item], Place]
 _OVERLAP = timedelta(hours=1)  # how late a record may show up, and how far our clock may be ahead
 _SWEEP_EVERY = timedelta(minutes=30)
 _SWEEP_PAGES = 3
-_PATIENCE = timedelta(minutes=15)
-_REST_WHEN_REFUSED = timedelta(minutes=5)  # refusals count against the rate limit
+_RETRY_FOR = timedelta(minutes=15)
+_PAUSE_WHEN_REFUSED = timedelta(minutes=5)  # refusals count against the rate limit
 _TIMER_SLACK = timedelta(seconds=4)  # or a poll one tick early would double the interval
 _MAX_SEEN = 100
 _MAX_POSTPONED = 20
@@ -36,7 +36,7 @@ class Follower:
         self._owner = owner
         self._context = context
         self._asked = self._swept = EPOCH
-        self._rest = timedelta()
+        self._pause = timedelta()
         self._refusal = ""
         self._unchanged: tuple[Place, datetime] | None = None
 
@@ -44,9 +44,9 @@ class Follower:
         if place is None:
             return
         for waiting in place.postponed:
-            patient = self._context.now() < waiting.until
+            may_retry = self._context.now() < waiting.until
             try:
-                items = self._items(waiting.record, place, waiting.since, patient=patient)
+                items = self._items(waiting.record, place, waiting.since, may_retry=may_retry)
             except Transient:
                 items, others = [], (*place.postponed[1:], waiting)
             else:
@@ -65,7 +65,7 @@ class Follower:
             yield from self._read(page, stored, stored.walk)
             return
         now = self._context.now()
-        if not self._context.thorough and self._asked <= now < self._asked + self._rest - _TIMER_SLACK:
+        if not self._context.thorough and self._asked <= now < self._asked + self._pause - _TIMER_SLACK:
             if self._refusal:
                 raise NeedsOperator(self._refusal)
             return
@@ -89,13 +89,13 @@ class Follower:
         return self._context.thorough or abs(now - max(place.swept, self._swept)) >= _SWEEP_EVERY
 
     def _first_page(self, etag: str, now: datetime) -> Page:
-        self._asked, self._rest, self._refusal = now, timedelta(), ""
+        self._asked, self._pause, self._refusal = now, timedelta(), ""
         try:
             page = self._api.page(self.listing.path, etag=etag, key=self.listing.key)
         except Refused as refusal:
-            self._rest, self._refusal = _REST_WHEN_REFUSED, self._explain(refusal)
+            self._pause, self._refusal = _PAUSE_WHEN_REFUSED, self._explain(refusal)
             raise NeedsOperator(self._refusal) from None
-        self._rest = page.poll_interval
+        self._pause = page.poll_interval
         return page
 
     def _baseline(self, page: Page, now: datetime) -> Place:
@@ -130,19 +130,19 @@ class Follower:
     def _take(self, record: Record, stamp: datetime, place: Place, walk: Walk) -> Step:
         since = max(place.floor, min(place.covered, stamp) - _OVERLAP)
         try:
-            items = self._items(record, place, since, patient=not walk.baseline)
+            items = self._items(record, place, since, may_retry=not walk.baseline)
         except Transient:
             if len(place.postponed) >= _MAX_POSTPONED:
                 raise
-            waiting = Postponed(record=record, since=since, until=self._context.now() + _PATIENCE)
+            waiting = Postponed(record=record, since=since, until=self._context.now() + _RETRY_FOR)
             return [], replace(place, postponed=(*place.postponed, waiting))
         if not walk.baseline:
             return items, place
         news = [item for item in items if item.at and item.at > max(place.floor, walk.started)]
         return news, replace(place, skipped=(*place.skipped, *(i.id for i in items if i not in news)))
 
-    def _items(self, record: Record, place: Place, since: datetime, *, patient: bool) -> list[Item]:
-        reading = Reading(self._api, self._owner, place.floor, since, patient)
+    def _items(self, record: Record, place: Place, since: datetime, *, may_retry: bool) -> list[Item]:
+        reading = Reading(self._api, self._owner, place.floor, since, may_retry)
         try:
             items = [
                 replace(event.item, degraded=reading.degraded)

@@ -62,10 +62,10 @@ def _issue_events(topic: Topic, issue: Record, root: str, reason: str, reading: 
         found += [events.comment(topic, each, "review-comment") for each in inline]
     timeline = reading.records(f"{root}/issues/{number}/timeline")
     found += filter(None, (events.from_timeline(topic, entry, issue, reason) for entry in timeline))
-    return found + _untold_mentions(topic, timeline, filter(reading.is_new, found))
+    return found + _other_mentions(topic, timeline, filter(reading.is_new, found))
 
 
-def _untold_mentions(topic: Topic, timeline: list[Record], found: Iterable[Event]) -> list[Event]:
+def _other_mentions(topic: Topic, timeline: list[Record], found: Iterable[Event]) -> list[Event]:
     """Mentions of the owner that none of these events carries, as when one is edited into old text."""
     posts = (event for event in found if event.item.id.endswith(":mention"))
     told = [at for post in posts for at in (post.item.at, post.shown) if at]

@@ -21,7 +21,7 @@ class Reading:
     """The baseline: what was made before it is not news, even if edited since."""
     since: datetime
     """What showed before this was covered by an earlier poll."""
-    patient: bool
+    may_retry: bool
     """Let a passing failure through, so that the record is tried again later."""
     degraded: str = ""
 
@@ -52,7 +52,7 @@ class Reading:
     def _do_without(self, failure: Refused | Transient) -> None:
         if isinstance(failure, Refused):
             self.degraded = f"GitHub withheld the details ({failure})"
-        elif self.patient:
+        elif self.may_retry:
             raise failure
         else:
             self.degraded = "GitHub kept failing to send the details"

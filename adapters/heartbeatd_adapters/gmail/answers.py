@@ -16,7 +16,7 @@ async def is_answered(api: Api, item: Item) -> bool:
             format="metadata",
             metadataHeaders="Auto-Submitted",
         )
-    except (Rejected, TooLarge) as error:  # asking again would not help, and doubt wakes
+    except (Rejected, TooLarge) as error:  # a retry would not help; if unsure, count it as unanswered
         return isinstance(error, Rejected) and error.status == 404
     messages = {message["id"]: message for message in thread.get("messages", ())}
     if item.id not in messages or {"SENT", "SPAM", "TRASH"} & set(messages[item.id].get("labelIds", ())):

@@ -13,7 +13,7 @@ from heartbeatd_adapters.google import Api, Forbidden, Json, Rejected, TooLarge
 _BATCH = 25
 # A message that has failed this often and for this long goes on with what can be had of it.
 _MAX_FAILURES = 3
-_PATIENCE = timedelta(minutes=15)
+_RETRY_FOR = timedelta(minutes=15)
 
 
 async def fetch_waiting(
@@ -53,19 +53,19 @@ async def fetch_waiting(
 
 async def _fetch(api: Api, entry: Waiting, now: datetime, *, admitted: bool) -> Json | None:
     """The fullest form that can be had. `full` leaves attachments out, and `metadata` the text too."""
-    hopeless = entry.failures >= _MAX_FAILURES and now - (entry.failing_since or now) >= _PATIENCE
+    out_of_retries = entry.failures >= _MAX_FAILURES and now - (entry.failing_since or now) >= _RETRY_FOR
     for form in ("raw", "full", "metadata"):
         try:
             return await api.call("users.messages.get", expect=("id",), userId="me", id=entry.id, format=form)
         except Forbidden:
             if not admitted:
                 raise
-            if not hopeless:
+            if not out_of_retries:
                 raise Transient("Gmail refuses to hand over a message; it will be tried again") from None
         except Transient as error:
             if isinstance(error, Rejected) and error.status == 404:
                 return None  # deleted since it was listed
-            if not hopeless and not isinstance(error, TooLarge):
+            if not out_of_retries and not isinstance(error, TooLarge):
                 raise
     return {"id": entry.id}
 

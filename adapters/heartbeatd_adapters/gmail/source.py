@@ -56,7 +56,7 @@ class Gmail(Adapter[GmailSettings, Cursor]):
         items: list[Item] = []
         failure: Failure | None = None
         try:
-            # A search waits its turn, so that new mail is not held up behind a backfill.
+            # Search only when the queue is empty, so that new mail is not held up behind a backfill.
             if not behind and all(entry.failures or entry.relabelled for entry in place.waiting):
                 place = await self._search(place)
         except Failure as error:
@@ -175,7 +175,7 @@ class Gmail(Adapter[GmailSettings, Cursor]):
         waiting = {entry.id: entry for entry in place.waiting}
         for entry in found:
             known = waiting.get(entry.id)
-            # History's word replaces a search's, which lets less through.
+            # An entry from history replaces one from a search, whose `not_before` could drop the message.
             if entry.id in unseen and (not known or (known.not_before and not entry.not_before)):
                 waiting[entry.id] = entry
         return replace(place, waiting=tuple(waiting.values()))

@@ -8,9 +8,10 @@ from urllib.parse import urlsplit
 
 from heartbeatd.adapter import NeedsOperator, Transient, in_thread
 from heartbeatd_adapters.fallback import MAX_BYTES, Content, describe_binary, read_json, read_json_lines
+from heartbeatd_adapters.http import page_reader
+from heartbeatd_adapters.http.confined import run_confined
 from heartbeatd_adapters.http.fetch import Reply, too_large
 from heartbeatd_adapters.http.graphql import raise_errors
-from heartbeatd_adapters.http.page import page_text
 from heartbeatd_adapters.http.settings import HttpSettings
 
 Kind = Literal["html", "json", "jsonl", "text"]
@@ -47,7 +48,7 @@ async def read_body(reply: Reply, kind: Kind | None, settings: HttpSettings) -> 
             raise Transient(f"{settings.host} sent an empty answer; it will be tried again")
     if kind == "html":
         body = await in_thread(lambda: decompressed(reply, settings.host))
-        return Content(await page_text(body, reply, settings), url=_link(settings))
+        return Content(await _page_text(body, reply, settings), url=_link(settings))
     return Content(await in_thread(lambda: _data(reply, kind, settings)))
 
 
@@ -56,7 +57,7 @@ def text_of(reply: Reply, settings: HttpSettings) -> str:
     try:
         text = body.decode(reply.charset or "utf-8", "replace").removeprefix("\ufeff")
     except (LookupError, ValueError):
-        raise NeedsOperator(f"{settings.host} names an unknown charset; mend the server") from None
+        raise NeedsOperator(f"{settings.host} names an unknown charset; fix the server") from None
     if settings.is_graphql:
         raise_errors(reply, text, settings.host)
     return text
@@ -70,7 +71,7 @@ def _asks_for_json(reply: Reply, settings: HttpSettings) -> bool:
 def decompressed(reply: Reply, host: str) -> bytes:
     encoding = reply.headers.get("Content-Encoding", "").lower()
     if encoding in ("br", "deflate", "zstd") or "," in encoding:
-        raise NeedsOperator(f"{host} sent a compression other than the gzip asked for; mend the server")
+        raise NeedsOperator(f"{host} sent a compression other than the gzip asked for; fix the server")
     if not encoding.endswith("gzip"):
         return reply.body
     try:
@@ -94,3 +95,22 @@ def _link(settings: HttpSettings) -> str:
     """A query may hold a secret, and without it the link would lead elsewhere."""
     url = urlsplit(settings.url)
     return "" if url.query or settings.body else url._replace(netloc=settings.host).geturl()
+
+
+async def _page_text(html: bytes, reply: Reply, settings: HttpSettings) -> str:
+    arguments = (reply.charset or "", settings.select or "", "diverted" if reply.diverted else "")
+    finished = await run_confined(page_reader, *arguments, data=html, cpu_seconds=5)
+
+    page = f"the page at {settings.host}"
+    match finished.status:
+        case page_reader.LOGIN_FORM:
+            raise NeedsOperator(
+                f"{page} is a login page; check `url`, `select` and the credential in `headers`"
+            )
+        case page_reader.NO_MATCH if not settings.expect_empty:
+            raise NeedsOperator(f"`select` matches nothing in {page}; correct it")
+        case 0 if not (finished.stdout.strip() or settings.select or settings.expect_empty):
+            raise Transient(f"{page} has no text; if JavaScript draws it, watch the URL of its data")
+        case 0 | page_reader.NO_MATCH:
+            return finished.stdout
+    raise NeedsOperator(f"{page} is too large or too deeply nested to read; point `url` at a simpler one")

@@ -7,7 +7,7 @@ from heartbeatd.adapter import Adapter, Changes, Context, in_thread
 from heartbeatd_adapters.fallback import Content, Cursor, compare, unchanged
 from heartbeatd_adapters.http.body import Kind, kind_of, read_body
 from heartbeatd_adapters.http.fetch import Fetcher
-from heartbeatd_adapters.http.pages import Pages
+from heartbeatd_adapters.http.pagination import Pages
 from heartbeatd_adapters.http.settings import HttpSettings
 from heartbeatd_adapters.http.updates import Updates, updated_rows
 from heartbeatd_adapters.http.version import Version, short_hash
@@ -17,6 +17,7 @@ from heartbeatd_adapters.http.version import Version, short_hash
 class HttpCursor:
     compared: Cursor = field(default_factory=Cursor)
     kind: Kind | None = None
+    """How the last good reply was parsed, so that a login page in place of data is noticed."""
     version: Version | None = None
     updates: Updates | None = None
 

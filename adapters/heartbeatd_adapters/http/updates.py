@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from heartbeatd.adapter import Changes, Context, Failure, Item, NeedsOperator, RetryAt, in_thread
 from heartbeatd_adapters.fallback import Content, digest, field_text, read_time, row_item, rows_of
-from heartbeatd_adapters.http.pages import Pages
+from heartbeatd_adapters.http.pagination import Pages
 from heartbeatd_adapters.http.settings import HttpSettings
 from heartbeatd_adapters.http.target import Page
 
@@ -15,7 +15,7 @@ _TOKEN_LIFE = timedelta(minutes=10)
 
 @dataclass(frozen=True)
 class Sweep:
-    """A walk through the pages that is under way."""
+    """The pagination of one query, while it is in progress."""
 
     started: datetime
     page_at: datetime
@@ -27,9 +27,9 @@ class Sweep:
 @dataclass(frozen=True)
 class Updates:
     since: datetime
-    """It moves only after the last page, since pages may come newest first."""
+    """The value for {since}. It advances only after the last page, as pages may come newest first."""
     skipped: tuple[str, ...] = ()
-    """The ids that the baseline found. The core remembers all others."""
+    """The ids that the baseline found. The core deduplicates all others."""
     sweep: Sweep | None = None
 
 

@@ -13,13 +13,13 @@ _CONDITIONS = {b"etag": "If-None-Match", b"last-modified": "If-Modified-Since"}
 
 @dataclass(frozen=True)
 class Version:
-    """A full reply that held nothing beyond the cursor that it goes with."""
+    """The hash and validators of a full reply whose content the cursor already covers."""
 
     body: str
     conditions: dict[str, str]
     at: datetime
     settings: str = ""
-    """A hash of the settings that it was read with, if others could find something new in it."""
+    """A hash of the settings that read the reply, since other settings may find more in it."""
 
     @classmethod
     def of(cls, reply: Reply, now: datetime, settings: str = "") -> Self:

@@ -15,22 +15,23 @@ _BATCH = 50
 _MAX_BYTES_IN_BATCH = 2**19  # a command cannot stop half way, so on a slow link it must be short
 _MAX_SEARCHED = 50_000  # the library takes no reply over a megabyte
 _OVERLAP = timedelta(days=2)
-_PATIENCE = timedelta(minutes=15)
+_RETRY_FOR = timedelta(minutes=15)
 _NEVER_NEWS = {b"\\draft", b"\\deleted"}
 
 
 @dataclass(frozen=True)
 class Place:
     since: datetime
-    """When the watch of this folder began."""
+    """The baseline: when heartbeatd began to watch the folder."""
     caught_up: datetime
-    """All that came before this has been read. A quiet poll does not move it."""
+    """All mail before this time has been read. A poll that finds nothing leaves it unchanged."""
     validity: int | None = None
+    """The folder's UIDVALIDITY. If it changes, `last_uid` is void and the folder is reread by date."""
     last_uid: int = 0
     not_before: datetime | None = None
-    """Set once the folder has been read by date. A migration goes on adding old mail under new UIDs."""
+    """Older mail is ignored. It is set on a reread by date, as a migration gives old mail new UIDs."""
     failing: dict[int, datetime] = field(default_factory=dict)
-    """The UIDs that could not be fetched, and since when."""
+    """The UIDs to retry, each with the time of its first failed fetch."""
 
 
 class Page:
@@ -117,7 +118,7 @@ class Page:
             message = message or self._session.fetch([uid], most=MAX_BYTES).get(uid)
         except Failure:
             first_failed = place.failing.get(uid, self._now)
-            if self._now - first_failed < _PATIENCE:
+            if self._now - first_failed < _RETRY_FOR:
                 self._move(folder, failing=others | {uid: first_failed})
             else:
                 self.items.append(_unreadable(folder, place, uid, first_failed))

@@ -58,11 +58,11 @@ class Session:
             yield
             if self._client:
                 with suppress(OSError, IMAPClientError):
-                    # The work is done, and must not wait on a goodbye.
+                    # The work is done, and must not wait for a slow logout.
                     self._client.socket().settimeout(min(self.retrier.timeout(), 1))
                     self._client.logout()
         finally:
-            self._hang_up()
+            self._disconnect()
 
     def interrupt(self) -> None:
         """Make the thread that is using it fail at once."""
@@ -111,7 +111,7 @@ class Session:
         return Opened(reply.get(b"UIDVALIDITY", 0), reply.get(b"EXISTS", 0), newest)
 
     def _open_or_explain(self, folder: str, key: str) -> Opened:
-        with suppress(Refused), self._worded():
+        with suppress(Refused), self._as_failure():
             return self._open(folder)
         if folder == "INBOX" or folder in (names := self.folders()):
             raise Refused(f'{self._host} cannot open "{folder}" now; it will be tried again')
@@ -126,7 +126,7 @@ class Session:
         def attempt() -> T:
             if not self._client:
                 self.retrier.call_blocking(self._enter)
-            with self._worded():
+            with self._as_failure():
                 self._client.socket().settimeout(self.retrier.timeout())
                 return command()
 
@@ -136,7 +136,7 @@ class Session:
         password = self._settings.password.reveal()
         try:
             self.retrier.call_blocking(self._connect)
-            with self._worded():
+            with self._as_failure():
                 self._sign_in(self._settings.user, password)
                 self._client.capabilities()  # most servers have just named them, and later it costs a command
                 if self._examined:
@@ -144,19 +144,19 @@ class Session:
                     if self._open(folder).validity != validity:  # its UIDs now name other messages
                         raise Lasting(f'"{folder}" was replaced while it was read; it will be tried again')
         except Failure:
-            self._hang_up()
+            self._disconnect()
             raise
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         client, self._client = self._client, None
         if client:
             with suppress(OSError):
                 client.shutdown()
 
     def _connect(self) -> None:
-        self._hang_up()
+        self._disconnect()
         settings = self._settings
-        with self._worded():
+        with self._as_failure():
             self._client = IMAPClient(
                 settings.host,
                 settings.server_port,
@@ -179,14 +179,16 @@ class Session:
             if isinstance(error.__context__, IMAPClientAbortError):  # the library hides a lost connection
                 raise error.__context__ from None
             if _BUSY.search(str(error)):
-                raise Transient(f"{self._host} takes no sign-in just now; it will be tried again") from None
+                raise Transient(
+                    f"{self._host} is not accepting sign-ins now; it will be tried again"
+                ) from None
             advice = "most providers want an app password" if self._settings.tls else "it may want `tls`"
             raise NeedsOperator(
                 f"{self._host} refused the sign-in; check `user` and `password` ({advice})"
             ) from None
 
     @contextmanager
-    def _worded(self) -> Iterator[None]:
+    def _as_failure(self) -> Iterator[None]:
         try:
             yield
         except Failure:
@@ -194,7 +196,7 @@ class Session:
         except Exception as error:  # the library has no list of what it raises on a strange reply
             failure = self._failure(error)
             if not isinstance(failure, Refused):
-                self._hang_up()
+                self._disconnect()
             raise failure from None
 
     def _failure(self, error: Exception) -> Failure:
@@ -205,7 +207,9 @@ class Session:
                 "check `host`, renew the certificate, or add its authority to this machine"
             )
         if isinstance(error, ssl.SSLError) and error.reason == "WRONG_VERSION_NUMBER":
-            return NeedsOperator(f'{host} speaks no TLS on this port; set `tls = "starttls"` or mend `port`')
+            return NeedsOperator(
+                f'{host} does not use TLS on this port; set `tls = "starttls"` or fix `port`'
+            )
         if isinstance(error, CapabilityError):
             return NeedsOperator(f"{host} does not offer STARTTLS; use its TLS port, usually 993")
         if not self._client:

@@ -22,7 +22,7 @@ class Question:
         """One that is deleted, or in a conversation that the owner has left, waits for no answer."""
         try:
             return await self._look()
-        except Refused as refusal:  # any other would come again and hold up the rest, and doubt wakes
+        except Refused as refusal:  # a retry would block other checks; if unsure, it is unanswered
             return refusal.code in (*GONE, "thread_not_found")
         except MALFORMED:
             raise unreadable("a call") from None

@@ -1,16 +1,16 @@
-"""How far each conversation and thread has been read. A poll changes its own copy."""
+"""The cursor of a `slack` source: how far each conversation and thread has been read."""
 
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Literal, NamedTuple, Self
 
 Stamp = int
-"""A Slack `ts` in microseconds: exact, unlike a float."""
+"""A Slack `ts` in microseconds, since a float would lose digits."""
 SECOND = 1_000_000
 
 Task = Literal["list", "find", "groups", "search", "new", "recent", "deep", "thread"]
 FINDERS: tuple[Task, ...] = ("list", "find", "groups", "search")
-"""The tasks that find work, in order. The others each read one conversation."""
+"""The tasks that discover work, in order. Each of the other tasks reads one conversation."""
 TYPES = ("public_channel", "private_channel", "mpim", "im")
 
 
@@ -19,12 +19,12 @@ def stamp(ts: str | float) -> Stamp:
 
 
 def ts(at: Stamp) -> str:
-    """With any other number of decimals, Slack answers with no messages."""
+    """Format a stamp with six decimals. With any other number, Slack returns no messages."""
     return f"{at // SECOND}.{at % SECOND:06}"
 
 
 class Job(NamedTuple):
-    """Something to read to its last page."""
+    """One paginated read, such as a conversation's history or a search."""
 
     task: Task
     target: str = ""
@@ -38,13 +38,13 @@ class Job(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Walk:
-    """A job that is begun or called for. Its bound stays fixed, and it may span polls."""
+    """The progress of a job that is started or queued. It may span polls, and `oldest` stays fixed."""
 
     job: Job
     oldest: Stamp = 0
     page: str = ""
     newest: Stamp = 0
-    """Where the job's mark will stand once the last page is read."""
+    """The job's new read position, which is stored only after the last page."""
     count: int = 0
     found: tuple[str, ...] = ()
 
@@ -59,15 +59,16 @@ class Conversation:
     title: str
     direct: bool
     since: Stamp
-    """Nothing before this is news."""
+    """The baseline: earlier messages are not reported."""
     read: Stamp
-    """The last message outside threads."""
+    """The last message read outside threads."""
     swept: Stamp
-    """Stands for `Thread.read` in every thread that is not listed, which keeps the list short."""
+    """The read position of every thread that is not in `threads`, which keeps that table small."""
     member: bool = False
     listed_as: str = ""
-    """Its type, if it was last seen in a list of one type."""
+    """The conversation's type, if it was last listed while `Cursor.lists_by_type` was set."""
     whole_since: Stamp | None = None
+    """Every message after this is reported. None if `channels` does not name the conversation."""
     threads: dict[Stamp, Thread] = field(default_factory=dict)
 
     @property
@@ -88,21 +89,22 @@ class Watch(NamedTuple):
 @dataclass(slots=True)
 class Cursor:
     account: str
+    """TEAM:USER. A different account starts a new baseline."""
     since: Stamp
     watches: dict[str, Watch] = field(default_factory=dict)
-    """By entry of `channels`."""
+    """The watched channels, by their entries in `channels`."""
     groups: tuple[str, ...] = ()
-    """The owner's user groups."""
+    """The ids of the owner's user groups, whose mentions count as the owner's."""
     conversations: dict[str, Conversation] = field(default_factory=dict)
     walks: dict[str, Walk] = field(default_factory=dict)
     lists_by_type: bool = False
-    """Set while the token may not list all types at once."""
+    """Whether to list each type of conversation separately, because the token lacks a scope."""
     without: dict[str, str] = field(default_factory=dict)
-    """The optional tasks that Slack refuses, and what the owner was told of each."""
+    """The optional tasks that Slack refuses, each with the notice that the owner was sent."""
     holds: dict[str, float] = field(default_factory=dict)
-    """Until when Slack has told each method to rest."""
+    """When each method's rate limit ends, so that a restart still honours it."""
     visits: dict[str, int] = field(default_factory=dict, compare=False)
-    """When each job was last done, in seconds. Stale times only repeat work, so they earn no write."""
+    """When each job last finished, in seconds. It is not compared, as a stale time only repeats work."""
 
     def copy(self) -> Self:
         return replace(
@@ -117,7 +119,7 @@ class Cursor:
         )
 
     def has(self, job: Job) -> bool:
-        """Whether what a job reads is still there to be read."""
+        """Return whether the job's target is still tracked."""
         if job.task == "find":
             return job.target in self.watches and not self.watches[job.target].id
         if job.task == "list" and job.target:
@@ -128,7 +130,7 @@ class Cursor:
         return place is not None and (job.task != "thread" or job.thread in place.threads)
 
     def call_for(self, job: Job, oldest: Stamp) -> None:
-        """Have a job done before those that are merely due, since it is known to hold something."""
+        """Queue a job ahead of those that are only due, since it is known to have new messages."""
         self.walks.setdefault(job.key, Walk(job, oldest))
         self.visits[job.key] = 0
 

@@ -21,8 +21,8 @@ PER_MINUTE = {
 RESERVE = 5
 """The calls that polls leave untaken, for a day after anything has drawn on them."""
 LONGEST_HOLD = DAY
-_AWAY = 5 * MINUTE
-_FORGOTTEN = DAY
+_IDLE_AFTER = 5 * MINUTE
+_FORGET_AFTER = DAY
 
 
 @dataclass(slots=True)
@@ -55,7 +55,7 @@ class Allowance:
     def take_reserved(self, now: float) -> bool:
         """Ahead of the queue. Polls that use up every call would otherwise never leave one."""
         self._refill(now)
-        self._reserved_until = now + _FORGOTTEN
+        self._reserved_until = now + _FORGET_AFTER
         return self._spend(now)
 
     def take_unpaced(self, now: float) -> bool:
@@ -69,7 +69,7 @@ class Allowance:
             self._claims = {
                 other: claim
                 for other, claim in self._claims.items()
-                if other != source and now - claim.made < _FORGOTTEN
+                if other != source and now - claim.made < _FORGET_AFTER
             }
         self._claims[source] = _Claim(calls, now)
 
@@ -92,7 +92,7 @@ class Allowance:
                 break
             if other != source:
                 kept = min(claim.calls, share)
-                if abs(now - claim.made) > _AWAY:
+                if abs(now - claim.made) > _IDLE_AFTER:
                     kept = min(kept, for_absent)
                     for_absent -= kept
                 spare -= kept

@@ -43,7 +43,7 @@ class Poll:
         self._memory = memory
         self._thorough = thorough and not baseline
         self._baseline = baseline
-        self._put_off: set[Job] = set()
+        self._deferred: set[Job] = set()
         """For want of allowance."""
         self._failures_in_a_row = 0
         self._paces: dict[Job, schedule.Pace] = {}
@@ -55,7 +55,7 @@ class Poll:
                     await self._attempt(job)
                     self.more = len(self.reader.news) >= _MAX_NEWS or not self._api.retrier.has_time()
         memory, keys = self._memory, {job.key for job in self._paces}
-        memory.crowded = any(job.task == "new" for job in self._put_off)
+        memory.crowded = any(job.task == "new" for job in self._deferred)
         memory.refusals = {job: refusal for job, refusal in memory.refusals.items() if job in self._paces}
         if not self._stopped():
             self._cursor.visits = {key: at for key, at in self._cursor.visits.items() if key in keys}
@@ -69,7 +69,7 @@ class Poll:
         cursor, now = self._cursor, self._api.clock()
         can_search = not self._api.account.is_bot
         self._paces = schedule.jobs(cursor, now, can_search=can_search, crowded=self._memory.crowded)
-        skipped = self._put_off | self._memory.failed
+        skipped = self._deferred | self._memory.failed
         waiting = {
             job: pace
             for job, pace in self._paces.items()
@@ -86,9 +86,9 @@ class Poll:
         try:
             await self._read_page(job)
         except Spent:
-            self._put_off.add(job)
+            self._deferred.add(job)
         except RetryAt as limit:
-            self._put_off.add(job)
+            self._deferred.add(job)
             if job.task in _READ_HISTORY:  # the core would pause the source, which other limits do not merit
                 self.setback = limit
         except Transient as failure:

@@ -34,7 +34,7 @@ def due(paces: dict[Job, Pace], cursor: Cursor, now: float, *, thorough: bool) -
     ranked = []
     for job, pace in paces.items():
         period = MINUTE if thorough and job.task == "new" else pace.period  # single runs go round evenly
-        # By its size, so that a clock set back stops nothing.
+        # abs() keeps jobs running after the clock is set back.
         lateness = abs(now - cursor.visits.get(job.key, _first_visit(job, cursor))) / period
         if pace.eager or lateness >= 1 or (thorough and job.task != "recent"):  # "deep" covers "recent"
             ranked.append((-lateness, job))

@@ -13,13 +13,20 @@ _BATCH = 500
 _CANCEL_SECONDS = 2
 # By words in libpq's message, as a failed connection has no SQLSTATE. The first that fits counts.
 _REFUSALS = {
-    "certificate": "fails the certificate check; see to `sslmode`, `sslrootcert` and the host in `url`",
+    "certificate": "fails the certificate check; check `sslmode`, `sslrootcert` and the host in `url`",
     "password": "refused the user or password; check them in `url`",
     "does not exist": "has no such database or role; check `url`",
     "pg_hba.conf": "does not allow this user from this machine; check its pg_hba.conf",
     "permi": "does not let this role connect; grant it LOGIN and CONNECT",
 }
-_PASSING_CLASSES = ("08", "40", "53", "55", "57", "58")  # of SQLSTATE: connection, locks, resources, shutdown
+_TRANSIENT_CLASSES = (
+    "08",
+    "40",
+    "53",
+    "55",
+    "57",
+    "58",
+)  # of SQLSTATE: connection, locks, resources, shutdown
 
 
 async def ask(url: str, query: str) -> Content:
@@ -70,6 +77,6 @@ def _failure(error: psycopg.Error) -> Failure:
         return only_reading()
     if state.startswith("42"):  # about the query's own text, and the role's rights
         return NeedsOperator(f"`query` failed ({said}); correct it, or grant the role what it needs")
-    if state.startswith(_PASSING_CLASSES) or (not state and isinstance(error, psycopg.OperationalError)):
+    if state.startswith(_TRANSIENT_CLASSES) or (not state and isinstance(error, psycopg.OperationalError)):
         return Transient(f"PostgreSQL broke off the query ({type(error).__name__}); it will be tried again")
     return NeedsOperator(f"`query` failed ({type(error).__name__}); run it by hand to see why")

@@ -70,7 +70,7 @@ class Command(Adapter[CommandSettings, Cursor]):
         return await in_thread(lambda: compare(self._read(output), cursor, self.settings, self.context))
 
     async def _run(self) -> str:
-        """No message quotes what the program printed, which may hold a secret."""
+        """Run the program and return its stdout. Errors never quote the output, which may hold a secret."""
         program = self.settings.command
         finished = await program.run(
             env={name: secret.reveal() for name, secret in self.settings.env.items()}

@@ -52,7 +52,7 @@ class Webhook(Adapter[WebhookSettings, bool]):
         ]
 
     def _id(self, row: object, delivery: str) -> str:
-        """Empty for an event that its sender did not name: only the core knows if it was just sent."""
+        """Return an event's id, or "" if the sender gave none, in which case the core detects duplicates."""
         if self.settings.id and (id := field_text(row, self.settings.id)):
             return digest("id", id)
         return digest("row", delivery, json.dumps(row, sort_keys=True)) if delivery else ""
@@ -64,7 +64,7 @@ class Webhook(Adapter[WebhookSettings, bool]):
         return replace(item, degraded=degraded or (item.degraded if self.settings.id else ""))
 
     def _rows(self, push: Push) -> tuple[list[object], str]:
-        """The rows, and what could not be read. Senders seldom try twice, so little is refused."""
+        """Return the rows and what could not be read. Senders seldom retry, so little is refused."""
         try:
             text = push.body.decode("utf-8-sig").strip()
         except UnicodeDecodeError:

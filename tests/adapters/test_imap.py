@@ -330,7 +330,7 @@ async def test_a_wrong_certificate_gets_no_password(secured, driver, starttls, f
     assert not any(PASSWORD in command for command in server.commands)
 
 
-@pytest.mark.parametrize(("keys", "message"), [({}, "speaks no TLS"), ({"tls": "STARTTLS"}, "not offer")])
+@pytest.mark.parametrize(("keys", "message"), [({}, "does not use TLS"), ({"tls": "STARTTLS"}, "not offer")])
 async def test_a_server_without_tls_gets_no_password_unless_tls_is_false(server, driver, keys, message):
     del server.table["tls"]
     with pytest.raises(NeedsOperator, match=message):

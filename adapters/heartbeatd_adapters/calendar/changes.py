@@ -1,4 +1,4 @@
-"""Compares events with the snapshot. No I/O."""
+"""Compares events with the snapshot, without I/O."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -28,24 +28,24 @@ class Owner:
     address: str
     """Empty if unknown."""
     at_home: bool
-    """Google's `self` marks the calendar being read, so it means the owner only on their own."""
+    """Whether this is the owner's own calendar. Only there does Google's `self` flag mean the owner."""
 
     def is_(self, person: Json) -> bool:
         return bool(self.at_home and person.get("self")) or person.get("email", "?").lower() == self.address
 
     def as_guest(self, event: Json) -> Json:
-        """Empty unless the owner is on the guest list."""
+        """Return the owner's entry in the guest list, or an empty one."""
         return next((guest for guest in event.get("attendees", ()) if self.is_(guest)), {})
 
     def made(self, event: Json) -> bool:
-        """Google does not say who made an edit. This is an event that the owner put on this calendar."""
+        """Return whether the owner created the event on this calendar. Google does not name editors."""
         return bool(event.get("organizer", {}).get("self")) and self.is_(event.get("creator", {}))
 
 
 def compare(
     snapshot: Mapping[str, Known], events: Iterable[Json], owner: Owner, now: datetime
 ) -> tuple[dict[str, Known], list[Change]]:
-    """The snapshot after these events, and what is news in them."""
+    """Return the updated snapshot and the changes to report."""
     known, changes = dict(snapshot), []
     series_first = sorted(events, key=lambda event: "recurringEventId" in event)
     for event in series_first:
@@ -65,12 +65,12 @@ def compare(
 
 
 def series_id(event_id: str) -> str:
-    """A meeting of a series is named SERIES_TIME."""
+    """Return the series part of an occurrence's id, which has the form SERIES_TIME."""
     return event_id.rpartition("_")[0]
 
 
 def _as_in_series(event: Json, known: Mapping[str, Known]) -> Known | None:
-    """A mere reply to one meeting of a series makes it an event of its own, which is not a new meeting."""
+    """Return the occurrence as its series implies it. A reply alone makes Google list it separately."""
     series = known.get(event.get("recurringEventId", ""))
     return series.occurrence(written_time(event, "originalStartTime")) if series else None
 

@@ -1,4 +1,4 @@
-"""Changes as items, one for each meeting or series, and reminders."""
+"""Builds items from changes and reminders."""
 
 import hashlib
 import re
@@ -16,7 +16,7 @@ _REPLIES = {"needsAction": "none yet", "accepted": "yes", "tentative": "maybe", 
 
 
 def to_items(changes: Iterable[Change], owner: Owner, revision: str) -> list[Item]:
-    """`revision` names the point that the changes were read from, so a meeting moved back is news again."""
+    """Build one item per meeting or series. `revision` gives a meeting that is moved back a new id."""
     threads: dict[str, list[Change]] = {}
     for change in changes:
         threads.setdefault(_thread(change.event), []).append(change)
@@ -24,7 +24,7 @@ def to_items(changes: Iterable[Change], owner: Owner, revision: str) -> list[Ite
 
 
 def to_reminder(event: Json, meeting: Known, owner: Owner) -> Item:
-    """It has no thread, or the cooldown after a change to the meeting could hold it past the start."""
+    """Build a reminder. It has no thread, because a thread's cooldown could delay it past the start."""
     start = instant(meeting.start)
     facts = {"When": _when(meeting), "Join": event.get("hangoutLink")}
     return Item(
@@ -41,7 +41,7 @@ def to_reminder(event: Json, meeting: Known, owner: Owner) -> Item:
 
 
 def _thread(event: Json) -> str:
-    """Editing "this and following events" splits a series, naming the rest SERIES_RTIME."""
+    """Return the id of the original series. An edit to "this and following" creates SERIES_RTIME."""
     return str(event.get("recurringEventId") or event["id"]).partition("_R")[0]
 
 
@@ -101,5 +101,5 @@ def _when(event: Known) -> str:
 
 
 def _plain(description: str) -> str:
-    """Google's own editor writes HTML, and other clients plain text."""
+    """Convert a description to plain text. Google's editor writes HTML, and other clients do not."""
     return html_to_text(description) if re.search(r"(?i)</\w+>|<br\b", description) else description

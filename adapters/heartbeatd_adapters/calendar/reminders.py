@@ -1,4 +1,4 @@
-"""Meetings that are about to start. Drawing near is no change, so they take a query of their own."""
+"""Finds meetings that start soon. That needs its own query, since sync returns only changes."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -29,7 +29,7 @@ class Reminder:
 
 @dataclass(frozen=True, slots=True)
 class Upcoming:
-    """One calendar's next meetings. It spares polls the query until it runs out or the calendar changes."""
+    """A cache of one calendar's next meetings, valid for an hour or until the calendar changes."""
 
     listed: datetime
     ahead: timedelta

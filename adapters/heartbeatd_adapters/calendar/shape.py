@@ -1,4 +1,4 @@
-"""Checks events as they come in, so that a malformed one cannot fail the code that reads them."""
+"""Validates incoming events, so that a malformed one cannot fail the poll."""
 
 from collections.abc import Callable
 
@@ -37,11 +37,10 @@ def events_of(page: Json) -> list[Json]:
 
 
 def without_malformed(event: Json) -> Json:
-    """Without the fields that are malformed, and marked if there were any."""
+    """Drop an event's malformed fields, and mark the event if it had any."""
     sound = {key: value for key, value in event.items() if key not in _SHAPES or _SHAPES[key](value)}
     return event if len(sound) == len(event) else sound | {_DAMAGED: True}
 
 
 def damage(event: Json) -> str:
-    """What to put in `Item.degraded`."""
     return "Google sent part of it in an unknown form" if _DAMAGED in event else ""

@@ -16,7 +16,6 @@ _FOREVER = 2**40
 class Known(NamedTuple):
     title: str
     start: str
-    """A date or a time, as Google wrote it."""
     seconds: int
     over: int
     """When the event, or its whole series, ends, in seconds since 1970."""
@@ -34,7 +33,7 @@ class Known(NamedTuple):
         return (instant(self.start), self.seconds) == (instant(other.start), other.seconds)
 
     def occurrence(self, start: str) -> "Known":
-        """One meeting of this series, as it is until someone edits it."""
+        """Return one unedited occurrence of this series."""
         return self._replace(start=start, over=_over(start, self.seconds), rule=0)
 
 
@@ -60,7 +59,7 @@ def remember(event: Json, *, own: bool) -> Known:
 
 
 def organizer(event: Json) -> Json:
-    """A shared calendar is the organizer of its own events; the person is their creator."""
+    """Return the person who organizes an event. If Google names the calendar itself, use the creator."""
     named: Json = event.get("organizer", {})
     return event.get("creator", named) if named.get("self") else named
 
@@ -76,7 +75,7 @@ def _over(start: str, seconds: int) -> int:
 
 
 def _series_over(recurrence: list[str], seconds: int) -> int:
-    """A series carries the times of its first meeting, so only its rule can say that it has ended."""
+    """Return when a series ends, from its rule. Its own times are those of its first meeting."""
     until = re.fullmatch(r"RRULE:.*UNTIL=(\d{8}).*", "\n".join(r for r in recurrence if r[:2] != "EX"))
     return _over(until[1], seconds + DAY) if until else _FOREVER
 

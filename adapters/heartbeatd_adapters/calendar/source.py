@@ -1,4 +1,4 @@
-"""Polls each calendar, so that one that fails does not hold up the rest."""
+"""Polls each calendar separately, so that one failure does not block the others."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta

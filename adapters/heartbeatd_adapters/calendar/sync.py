@@ -52,7 +52,7 @@ class Place:
 
 
 class Sync:
-    """Even after a failure, `place` lies just past `events`, so no page is read twice."""
+    """Reads a calendar's pages. `place` always covers exactly `events`, even after a failure."""
 
     def __init__(self, api: Api, calendar: str, place: Place, context: Context) -> None:
         self.calendar = calendar
@@ -74,7 +74,7 @@ class Sync:
                 break
 
     async def _next_page(self) -> Json | None:
-        """None if the reading must start again, from the new `place`."""
+        """Fetch the next page, or return None if reading must restart from the new `place`."""
         place = self.place
         try:
             page = await self._api.call(
@@ -115,7 +115,7 @@ class Sync:
         return page
 
     def _start_listing(self) -> None:
-        """The snapshot is kept, so that only what differs from it is news."""
+        """Start a full listing. The snapshot is kept, so that only differences are reported."""
         listing = Listing(self._now - KEPT_AFTER_END, frozenset(self.place.events))
         self.place = replace(self.place, page=None, listing=listing)
 
@@ -135,7 +135,7 @@ class Sync:
         self.events += events
 
     async def _check_missing(self, unlisted: frozenset[str]) -> list[Json]:
-        """A known event that a listing lacks was deleted, unless it is a series that has run out."""
+        """Cancel the known events that a listing lacks. A series is looked up, as it may have just ended."""
         known, events = self.place.events, []
         for id in sorted(unlisted & known.keys()):
             deleted = {"id": id, "status": "cancelled"}

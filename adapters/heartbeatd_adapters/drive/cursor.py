@@ -16,7 +16,6 @@ class Editing:
     moved: datetime
     """When the file was last edited."""
     added: bool
-    """Whether the file was created in this run."""
     editors: tuple[str, ...]
 
 

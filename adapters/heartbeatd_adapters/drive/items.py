@@ -1,4 +1,4 @@
-"""What happened to a file, as an item."""
+"""Builds an item from a change to a file."""
 
 from collections.abc import Sequence
 from datetime import datetime

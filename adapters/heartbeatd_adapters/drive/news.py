@@ -1,4 +1,4 @@
-"""Tells news from the other changes to files, and gathers a run of edits into one item."""
+"""Selects the file changes to report, and merges a run of edits into one item."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
@@ -15,7 +15,7 @@ _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
 class News:
-    """One poll's. `looked` is when the changes were last read to their end, if that is known."""
+    """Collects one poll's items. `looked` is when the change list was last read to its end, if known."""
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class News:
         self._unseen = unseen
 
     async def take(self, files: Sequence[tuple[Json, datetime]]) -> None:
-        """Each file comes with the time before which nothing about it is news."""
+        """Process files, each paired with the time before which its changes are ignored."""
         edits: dict[str, Json] = {}
         for file, since in files:
             shared, edited = _time(file, "sharedWithMeTime"), _edited(file)
@@ -62,7 +62,7 @@ class News:
                 self.items.append(self.held.pop(id).item)
 
     def _note_trashing(self, file: Json, since: datetime) -> None:
-        """Outside shared drives only a file's owner can trash it, and Google gives no name or time."""
+        """Report a file that someone else trashed. Google gives a name and time only in shared drives."""
         person, at = file.get("trashingUser", {}), instant(file.get("trashedTime", ""))
         by_another = not (file.get("ownedByMe") or person.get("me"))
         if by_another and file.get("explicitlyTrashed") and (at or since) >= since:
@@ -89,5 +89,5 @@ def _time(file: Json, key: str) -> datetime:
 
 
 def _edited(file: Json) -> datetime:
-    """An upload keeps the time that it had on disk."""
+    """Return the time of the last edit. An upload keeps its old modification time, so creation counts."""
     return max(_time(file, "modifiedTime"), _time(file, "createdTime"))

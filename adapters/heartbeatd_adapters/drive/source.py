@@ -1,4 +1,4 @@
-"""Follows the list of changes, and searches where that falls short."""
+"""Polls Drive's change list, and searches files for a backfill or after a rejected token."""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -62,7 +62,6 @@ class Drive(Adapter[DriveSettings, Cursor]):
         return Changes(news.items, cursor if place == cursor else place, more)
 
     async def _follow(self, place: Cursor, news: News) -> tuple[Cursor, bool]:
-        """Take in one page of changes, and say whether more follow."""
         page = await self._changes_after(place.token)
         files = []
         for change in page.get("changes", ()):
@@ -77,7 +76,7 @@ class Drive(Adapter[DriveSettings, Cursor]):
         return replace(place, token=page["nextPageToken" if more else "newStartPageToken"]), more
 
     async def _search(self, place: Cursor, news: News) -> tuple[Cursor, bool]:
-        """Take in one page of files. The changes that were made meanwhile always follow."""
+        """Process one page of search results. `more` is always true, as the change list is read next."""
         after = f"'{place.since.astimezone(UTC):%Y-%m-%dT%H:%M:%S}'"
         page = await self._api.call(
             "files.list",
@@ -93,7 +92,7 @@ class Drive(Adapter[DriveSettings, Cursor]):
         return replace(place, search=page.get("nextPageToken")), True
 
     async def _recover(self, place: Cursor) -> Cursor:
-        """The head is taken before the search, so that nothing falls between them."""
+        """Get a new token and then start a search, in that order so that no change is missed."""
         token = await self._head()
         await self._changes_after(token)  # if this is rejected too, the old token was not at fault
         structlog.get_logger().warning(

@@ -1,4 +1,4 @@
-"""What `http`, `command` and `sql` share to find what changed. See docs/sources/changes.md."""
+"""Change detection for `http`, `command` and `sql`. See docs/sources/changes.md."""
 
 from heartbeatd_adapters.fallback.content import (
     MAX_BYTES,

@@ -1,4 +1,4 @@
-"""What a source gathered, as text or as data, and within bounds."""
+"""The text or data that a source fetched, and the limits on its size."""
 
 import json
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from heartbeatd.adapter import MIB, NeedsOperator
 
 MAX_BYTES = 32 * MIB
 _MAX_PARTS = 2_000_000
-"""Lines or JSON values. Each costs far more memory than the few bytes that spell it."""
+"""The limit on lines or JSON values, each of which takes far more memory than its text."""
 MAX_ITEM_TEXT = 20_000
 _MAX_RENDERED = 64 * MIB
 
@@ -23,14 +23,13 @@ class Content:
     value: object
     """Text as a string, or data as JSON has it. Rows are a list of dicts."""
     url: str = ""
-    """Where a person can see it."""
     fields: tuple[str, ...] = ()
-    """The rows' fields, where they are known even if there is no row."""
+    """The rows' field names, if they are known even when there are no rows."""
     origin: str = ""
-    """What it came from, where the config alone does not say. Another origin takes a new baseline."""
+    """Identifies the content's source if the config does not. A different origin starts a new baseline."""
 
     def text(self) -> str:
-        """Data is as_text one value a line with sorted keys, so that its layout and key order do not count."""
+        """Return the text to compare. Data is rendered with sorted keys, so its layout does not count."""
         if self.value in (None, [], {}):
             return ""
         text = self.value if isinstance(self.value, str) else _render(self.value)
@@ -50,7 +49,7 @@ def as_text(value: object) -> str:
 
 
 def read_time(text: str) -> datetime | None:
-    """ISO 8601, in UTC unless it says otherwise, or seconds or milliseconds since 1970."""
+    """Parse ISO 8601 (UTC by default), or seconds or milliseconds since 1970."""
     try:
         if text.replace(".", "", 1).isdigit():
             return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
@@ -65,7 +64,7 @@ def describe_binary(data: bytes) -> str:
 
 
 def storable(text: str) -> str:
-    """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
+    """Replace lone surrogates, which JSON allows and UTF-8 does not."""
     return text.encode(errors="replace").decode()
 
 

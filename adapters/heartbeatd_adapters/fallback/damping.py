@@ -1,4 +1,4 @@
-"""Content that changes at every poll: its diffs are held, and merged into one item an hour."""
+"""Merges the diffs of content that changes at every poll into one item an hour."""
 
 import re
 from collections.abc import Sequence
@@ -60,7 +60,7 @@ def damp(items: Sequence[Item], before: Damping, context: Context, *, changed: b
 
 
 def merged(held: Held | None, context: Context) -> list[Item]:
-    """What happened seldom comes first, since a phone and a model are shown only the start."""
+    """Merge the held diffs into one item. Rare changes come first, as readers may see only the start."""
     if not (held and held.changes):
         return []
     parts = [held.hunks[at] for alike in sorted(_by_shape(held.hunks), key=len) for at in alike]
@@ -86,7 +86,7 @@ def _with_diff(held: Held, item: Item) -> Held:
 
 
 def _thinned(hunks: Sequence[str]) -> tuple[str, ...]:
-    """Those that fit in an item: the latest of each shape, then the one before it, and so on."""
+    """Keep the hunks that fit in an item: the latest of each shape first, then the next latest."""
     ranked = sorted((age, len(alike), at) for alike in _by_shape(hunks) for age, at in enumerate(alike[::-1]))
     kept, room = [], _ROOM
     for *_, at in ranked:
@@ -97,7 +97,7 @@ def _thinned(hunks: Sequence[str]) -> tuple[str, ...]:
 
 
 def _by_shape(hunks: Sequence[str]) -> list[list[int]]:
-    """The positions of the hunks that change the same place, and differ only in figures."""
+    """Group the positions of hunks that change the same place and differ only in numbers."""
 
     def masked(line: str) -> str:
         return line if line.startswith("  ") else _WORD.sub(lambda w: w[0] if w[0].isalpha() else "#", line)

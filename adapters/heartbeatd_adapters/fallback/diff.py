@@ -73,7 +73,7 @@ def changed_text(
 
 
 def _is_same(before: Snapshot, old: str | None, text: str, stable: str, volatile: tuple[str, ...]) -> bool:
-    """When `volatile` has been edited, only what differs under both its old and its new form is a change."""
+    """Return whether the text is unchanged. After an edit to `volatile`, either version may decide so."""
     if before.volatile == volatile:
         return before.digest == digest(stable)
     with suppress(NeedsOperator):  # an old pattern may have been dropped for being slow
@@ -83,7 +83,7 @@ def _is_same(before: Snapshot, old: str | None, text: str, stable: str, volatile
 
 
 def without_volatile(text: str, volatile: tuple[str, ...]) -> str:
-    """The text without its volatile parts, blank lines and trailing spaces."""
+    """Remove volatile parts, blank lines and trailing spaces."""
     for number, pattern in enumerate(volatile, 1):
         import regex  # here, so that a source with no pattern never loads it
 

@@ -1,6 +1,6 @@
-"""An SQL expression over a row's fields, and the ways in which SQLite would misread it without a word.
+"""Checks an SQL expression over a row's fields for what SQLite would silently misread.
 
-SQLite parses and evaluates it. This only finds the operands, so that their types can be checked row by row.
+SQLite evaluates it; this module only finds the operands, so that each row's types can be checked.
 """
 
 import re
@@ -26,19 +26,19 @@ _QUANTITY = re.compile(r"\s*[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?\
 _KEYWORDS = _LISTING | _COMPARING | {"AND", "OR", "CASE", "END", "NULL", "SELECT", "VALUES"}
 
 _Parts = list["str | _Parts"]
-"""Tokens. What is in brackets, or between CASE and END, is a list inside, with both of its ends."""
+"""A token tree. Brackets and CASE ... END become nested lists that include both delimiters."""
 
 
 class Expression:
-    """Raises ValueError for what is wrong whatever the rows hold."""
+    """A parsed expression. The constructor raises ValueError for mistakes that do not depend on rows."""
 
     def __init__(self, text: str) -> None:
         parts = _nested(_tokens(text))
         self.sql = _parenthesized(parts)
         self.faults: dict[str, str] = {}
-        """Conditions under which a row cannot be judged, each with what to tell the owner."""
+        """Maps each SQL condition under which a row cannot be judged to its message for the owner."""
         self.reaches: dict[str, str] = {}
-        """What it reads from inside JSON, each with the JSON that it reads."""
+        """Maps each JSON lookup in the expression to the JSON value that it reads."""
         self._shortfalls = ["0"]  # for each comparison, SQL for how far it is from holding, from 0 to 1
         self._check(parts, is_condition=True)
 
@@ -48,7 +48,7 @@ class Expression:
         return " + ".join(self._shortfalls)
 
     def expects_null(self, field: str) -> bool:
-        """Whether it tests the field for null, or gives it a default."""
+        """Return whether the expression tests the field for null, or gives it a default."""
         name = rf"[`\[]?{re.escape(field)}[`\]]?( \))?"
         tested = rf"(?<!\w){name} (IS|ISNULL|NOTNULL|NOT NULL)\b|\b(coalesce|ifnull) \( [^()]*(?<!\w){name} "
         return bool(re.search(tested, self.sql, re.IGNORECASE))
@@ -136,17 +136,17 @@ class Expression:
 
 
 def is_quantity(text: object) -> bool:
-    """Whether a cast reads all of its digits. It would make 1,500 one, and $1500 zero."""
+    """Return whether a cast reads all of the text's digits. It reads 1,500 as 1 and $1500 as 0."""
     return bool(_QUANTITY.fullmatch(str(text)))
 
 
 def quoted(name: str) -> str:
-    """SQLite takes a misspelt name for a string if it is in double quotes, but not in these."""
+    """Quote a name with backticks. In double quotes, SQLite reads a misspelt name as a string."""
     return "`" + name.replace("`", "``") + "`"
 
 
 def strictly_quoted(sql: str) -> str:
-    """With every name that is in double quotes `quoted`."""
+    """Replace the double quotes around names with backticks."""
 
     def requoted(token: re.Match[str]) -> str:
         text = token[0]
@@ -156,18 +156,18 @@ def strictly_quoted(sql: str) -> str:
 
 
 def _mixed(left: str, right: str) -> str:
-    """SQLite ranks any text above any number."""
+    """Return SQL that detects text compared with a number. SQLite ranks any text above any number."""
     return f"(typeof({left}) = 'text') != (typeof({right}) = 'text') AND {left} NOTNULL AND {right} NOTNULL"
 
 
 def _misordered(left: str, right: str) -> str:
-    """As text, '9%' is more than '10%'. Only dates and times that start with the largest unit sort well."""
+    """Return SQL that detects numbers ordered as text, where '9%' is more than '10%'."""
     numeric = "typeof({0}) = 'text' AND ltrim({0}, ' +-.$€£') GLOB '[0-9]*'"
     return f"{numeric.format(left)} AND {numeric.format(right)} AND NOT {_time_kind(left)}"
 
 
 def _time_against_text(left: str, right: str) -> str:
-    """As text, 'Mar 3, 2020' comes after every date, and '' before."""
+    """Return SQL that detects a time compared with other text, such as 'Mar 3, 2020' or ''."""
     return (
         f"typeof({left}) = 'text' AND typeof({right}) = 'text' AND {_time_kind(left)} != {_time_kind(right)}"
     )
@@ -211,7 +211,7 @@ def _nested(tokens: Iterator[str]) -> _Parts:
 
 
 def _split(parts: _Parts, separators: Collection[str]) -> list[tuple[str, _Parts]]:
-    """The runs between separators, each with the separator just before it."""
+    """Split at the separators, and pair each run with the separator before it."""
     runs: list[tuple[str, _Parts]] = [("", [])]
     for part in parts:
         if isinstance(part, str) and part in separators:
@@ -222,7 +222,6 @@ def _split(parts: _Parts, separators: Collection[str]) -> list[tuple[str, _Parts
 
 
 def _parenthesized(parts: _Parts) -> str:
-    """As SQL that can stand anywhere."""
     return f"( {_words(parts)} )"
 
 

@@ -1,4 +1,4 @@
-"""Chooses the gate, and keeps each gate's memory in one cursor."""
+"""Chooses the gate that the settings ask for, and keeps its state in the cursor."""
 
 from dataclasses import dataclass, field, replace
 
@@ -24,7 +24,7 @@ class Cursor:
 def compare(
     content: Content, cursor: Cursor | None, settings: FallbackSettings, context: Context
 ) -> Changes[Cursor]:
-    """The items that `content` holds since `cursor`. It can take seconds, so call it in a thread."""
+    """Return the items that are new in `content`. This can take seconds, so call it in a thread."""
     backfill = cursor is None and context.backfill_since is not None
     before = cursor or Cursor()
     left_over = merged(before.damping.held, context) if settings.id else []
@@ -42,7 +42,7 @@ def compare(
 
 
 def unchanged(cursor: Cursor, context: Context) -> Changes[Cursor]:
-    """In place of `compare`, for content that is known to be the same. A `where` needs the content."""
+    """Record a poll whose content is known to be unchanged. With `where`, call `compare` instead."""
     if not (cursor.damping.streak or cursor.damping.held):  # nearly every poll
         return Changes([], cursor)
     damped = damp([], cursor.damping, context, changed=False)

@@ -21,16 +21,15 @@ class Judgement:
     matching: dict[str, list[int]]
     """For each config key, the positions of the rows that match it."""
     faulty: dict[str, list[int]]
-    """Likewise, of the rows that it could not judge. They do not match."""
+    """For each config key, the positions of the rows that could not be judged. They do not match."""
     problem: str
-    """Why not."""
 
 
 @lru_cache(maxsize=4096)
 def compiled(text: str) -> tuple[Expression, list[str]]:
-    """The expression and the fields that it reads. Raises ValueError.
+    """Parse an expression and list the fields that it reads, or raise ValueError.
 
-    SQLite names the fields, by complaining of each missing column in turn.
+    The fields come from SQLite's errors, which name one missing column at a time.
     """
     try:
         expression, fields = Expression(text), list[str]()
@@ -57,7 +56,7 @@ def compiled(text: str) -> tuple[Expression, list[str]]:
 
 
 def judge(conditions: Mapping[str, str], rows: Sequence[Row], known: Iterable[str]) -> Judgement:
-    """`conditions` are by config key. `known` are fields that exist even if there is no row."""
+    """Evaluate each config key's condition on the rows. `known` fields exist even without rows."""
     names = set(known).union(*rows)
     fields = {
         key: [_named(field, names, key) for field in compiled(text)[1]] for key, text in conditions.items()
@@ -91,7 +90,6 @@ def judge(conditions: Mapping[str, str], rows: Sequence[Row], known: Iterable[st
 
 
 def nearest(text: str, rows: Sequence[Row], most: int) -> list[Row]:
-    """The rows that come closest to matching."""
     expression, fields = compiled(text)
     names = set[str]().union(*rows)
     with _table({_find_field(field, names) or field for field in fields}, rows) as db:
@@ -104,13 +102,13 @@ def nearest(text: str, rows: Sequence[Row], most: int) -> list[Row]:
 
 
 def _first_fault(expression: Expression) -> str:
-    """SQL for the index in `expression.faults` of the first that a row has, or null."""
+    """Return SQL for the index in `expression.faults` of a row's first fault, or null."""
     cases = (f"WHEN {fault} THEN {number}" for number, fault in enumerate(expression.faults))
     return f"CASE WHEN 0 THEN NULL {' '.join(cases)} END"
 
 
 def _find_field(field: str, names: set[str]) -> str | None:
-    """SQL ignores the case of a name."""
+    """Find a field's name, ignoring case as SQL does."""
     return field if field in names else min((n for n in names if n.lower() == field.lower()), default=None)
 
 
@@ -127,7 +125,7 @@ def _named(field: str, names: set[str], key: str) -> str:
 def _always_null(
     db: sqlite3.Connection, expression: Expression, fields: list[str], rows: Sequence[Row]
 ) -> Iterator[str]:
-    """This is how a name misspelt in `rows` or after ->> looks, or a sum over a table that nothing feeds."""
+    """Yield the fields and JSON lookups that are null in every row, which suggests a misspelt name."""
 
     def is_ever_given(sql: str) -> bool:
         return bool(db.execute(f"SELECT 1 FROM rows WHERE ({sql}) NOTNULL LIMIT 1").fetchone())
@@ -164,7 +162,7 @@ def _bindable(value: object) -> object:
 
 
 def _in_time_order(one: str, other: str) -> int:
-    """As text, 2027-03-01T09:00Z would come after 2027-03-01 10:00."""
+    """Collate times chronologically. As text, 2027-03-01T09:00Z would follow 2027-03-01 10:00."""
     first = read_time(one) if one[4:5] == other[4:5] == "-" else None
     if first and (second := read_time(other)):
         return (first > second) - (first < second)

@@ -1,4 +1,4 @@
-"""How two lists of lines differ, for a person to read, and at a bounded cost."""
+"""Builds a readable diff of two lists of lines, at a bounded cost."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -85,7 +85,7 @@ def _in_place(old: list[str], new: list[str]) -> Iterator[str]:
 
 
 def _replaced(old: list[str], new: list[str]) -> Iterator[str]:
-    """Long runs alternate, so that a diff that is cut short still shows new lines."""
+    """Yield removed and added lines. Long runs alternate, so a truncated diff still shows additions."""
     if len(old) <= 10:
         yield from (_shown("-", line, other) for line, other in zip_longest(old, new, fillvalue="") if line)
         yield from (_shown("+", line, other) for line, other in zip_longest(new, old, fillvalue="") if line)
@@ -95,7 +95,7 @@ def _replaced(old: list[str], new: list[str]) -> Iterator[str]:
 
 
 def _shown(mark: str, line: str, other: str) -> str:
-    """A very long line is shown from just before it differs from the `other`."""
+    """Format a diff line. A very long one starts just before it differs from `other`."""
     if len(line) > _LONGEST_LINE and (skip := _shared_start(line, other) - _CONTEXT_CHARACTERS) > 0:
         line = f"…{line[skip:]}"
     return f"{mark} {cut(line, _LONGEST_LINE)}"

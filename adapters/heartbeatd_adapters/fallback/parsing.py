@@ -1,4 +1,4 @@
-"""Reads JSON within bounds, and says what came in its place."""
+"""Parses JSON within limits on size and depth."""
 
 import json
 
@@ -21,7 +21,7 @@ def read_json(text: str, rows: str | None) -> object:
 
 
 def read_json_lines(text: str, rows: str | None) -> object:
-    """A list of the lines' values. Among good lines, a bad one goes on as a string, whatever `rows` picks."""
+    """Parse JSON Lines. A malformed line among good ones is kept as a string, whatever `rows` picks."""
     limit_parts(_most_values(text) + text.count("\n"))
     values, unreadable = [], []
     for line in filter(str.strip, text.split("\n")):
@@ -44,7 +44,7 @@ _DECODER = json.JSONDecoder(parse_int=_whole_number, object_hook=lambda fields: 
 
 
 def _parse(text: str) -> object:
-    """Raises RecursionError past our own limit on nesting, as the decoder does past Python's."""
+    """Parse JSON, and raise RecursionError if it is nested deeper than `_MAX_DEPTH`."""
     value = _DECODER.decode(text)
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(_MAX_DEPTH + 1):

@@ -1,4 +1,4 @@
-"""JMESPath, which answers a misspelt name with null or an empty list, as if nothing were there."""
+"""Applies JMESPath and detects misspelt names, for which JMESPath silently returns nothing."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from heartbeatd.adapter import NeedsOperator
 
 
 def pick(data: object, expression: str, key: str) -> object:
-    """Finding nothing for want of a name is an error, unless it ends in `|| ...`."""
+    """Apply an expression. An empty result from a missing name is an error, unless it ends in `|| ...`."""
     tree, names = jmespath.compile(expression).parsed, _Names()
     try:
         picked = names.visit(tree, data)
@@ -27,7 +27,7 @@ def pick(data: object, expression: str, key: str) -> object:
 
 
 def _is_nothing(picked: object) -> bool:
-    """Also when it is only a shape, as `[].{name: nmae}` gives."""
+    """Return whether a result is empty or holds only nulls, as `[].{name: nmae}` does."""
     return not picked or _is_hollow(picked)
 
 

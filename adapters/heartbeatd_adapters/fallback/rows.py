@@ -69,7 +69,6 @@ def rows_of(content: Content, field: str) -> list[object]:
 
 
 def _row_text(row: object) -> str:
-    """A row's `text`, then its other fields, one a line."""
     if not isinstance(row, dict):
         return as_text(row)
     others = [f"{name}: {as_text(value)}" for name, value in row.items() if name != "text"]
@@ -84,7 +83,7 @@ def _items(rows: list[object], keys: list[str], field: str, context: Context) ->
 
 
 def row_item(key: str, alike: list[object], field: str, context: Context) -> Item:
-    """Rows that share an id make one item, in which the first fills the headers."""
+    """Build one item from rows that share an id. The first row gives the subject, sender and URL."""
     row, *duplicates = alike
     subject, sender, url = (field_text(row, name).strip() for name in ("subject", "from", "url"))
     url = url if url.lower().startswith(("http://", "https://")) and len(url.split()) == 1 else ""
@@ -109,7 +108,7 @@ def row_item(key: str, alike: list[object], field: str, context: Context) -> Ite
 
 
 def _key(row: object, field: str, view: str) -> str:
-    """A row with no id is known by all that it holds."""
+    """Hash a row's id or, if it has none, its whole content."""
     id = field_text(row, field)
     return digest(view, field, id) if id else digest(view, as_text(row))
 

@@ -1,4 +1,4 @@
-"""The keys that every source on the fallback has."""
+"""The config keys that `http`, `command` and `sql` share."""
 
 from datetime import timedelta
 from typing import Annotated, Self
@@ -56,7 +56,7 @@ class FallbackSettings(Settings):
     )
 
     def view(self) -> str:
-        """The keys that pick what is compared. What was seen through another view cannot be compared."""
+        """Return the settings that select the content. Changing them starts a new baseline."""
         return ""
 
     @model_validator(mode="after")

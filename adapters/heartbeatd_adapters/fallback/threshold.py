@@ -1,4 +1,4 @@
-"""The gate for a condition: one item when rows match `where`, and silence while they stand or flap."""
+"""The gate for a condition: one item when rows start to match `where`, and none while they flap."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -58,18 +58,18 @@ def tripped_rows(
 def _still_reported(
     reported: Mapping[str, int], present: set[str], unjudged: set[str], rearm: int
 ) -> dict[str, int]:
-    """Counts one more clear poll for each key that is neither present nor in doubt."""
+    """Count a clear poll for each key that was judged and is absent, and drop those that reach `rearm`."""
     clear = {key: 0 if key in present else polls + (key not in unjudged) for key, polls in reported.items()}
     return {key: polls for key, polls in clear.items() if polls < rearm}
 
 
 def _is_due(fired_at: datetime | None, now: datetime, repeat: timedelta) -> bool:
-    """Some slack, or a daily poll that ends a moment sooner than the last would skip a day."""
+    """Return whether to repeat an alert. The slack stops a slightly early daily poll from skipping a day."""
     return fired_at is None or abs(now - fired_at) >= repeat - min(repeat / 100, timedelta(seconds=10))
 
 
 class _Gate:
-    """One poll's rows, judged."""
+    """Judges one poll's rows and builds items from them."""
 
     def __init__(self, content: Content, settings: FallbackSettings, context: Context) -> None:
         self._content, self._context = content, context
@@ -91,13 +91,12 @@ class _Gate:
         self.severe_only = len(severe - keys.keys())
         """How many rows match `severe` but not `where`, and so do not fire."""
         self.unjudged = {keys[at] + mark for at in faulty for mark in ("", _SEVERE)}
-        """Keys that are neither present nor clear."""
+        """The keys of rows that could not be judged, which count as neither matching nor clear."""
         self.unjudged |= {keys[at] + _SEVERE for at in judged.faulty.get("severe", ()) if at in keys}
         self.is_blind = len(faulty) == len(self.rows)
-        """No row at all could be judged."""
 
     def alert(self, id: str, fresh: set[str], reported: Mapping[str, int]) -> Item:
-        """The news comes first, since a phone and a model are shown only the start."""
+        """Build the alert. New rows come first, since a phone and a model are shown only the start."""
 
         def rank(key: str) -> tuple[bool, bool]:
             return key not in fresh and key + _SEVERE not in fresh, key not in self.severe
@@ -108,7 +107,7 @@ class _Gate:
         return self._item(id, [(marks(key), self.matches[key]) for key in sorted(self.matches, key=rank)])
 
     def sample(self, reported: Mapping[str, int]) -> Item:
-        """Reported rows are left out: an auditor who found them worth telling would not have found a miss."""
+        """Build an audit sample of the nearest rows. Reported rows are left out, as they cannot be misses."""
         unreported = [row for key, row in self._keyed(self.rows).items() if key not in reported]
         rows = nearest(self._where, unreported, _SAMPLE_ROWS)
         return self._item(digest("sample", self._context.now().isoformat()), [("", row) for row in rows])
@@ -136,7 +135,7 @@ class _Gate:
         )
 
     def _keyed(self, rows: Sequence[Row]) -> dict[str, Row]:
-        """Rows that share an id, or have none, are numbered, so that one more of them is news."""
+        """Key the rows by id. Duplicate and missing ids are numbered, so that an extra row counts as new."""
         keyed, duplicates = {}, dict[str, int]()
         for row in rows:
             id = field_text(row, self._id)

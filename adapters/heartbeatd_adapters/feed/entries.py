@@ -1,4 +1,4 @@
-"""Which entries are new, and each as an item."""
+"""Parses a feed in a child process, deduplicates its entries and builds their items."""
 
 from collections import Counter
 from contextlib import suppress
@@ -65,12 +65,12 @@ async def read_feed(reply: Reply, host: str) -> Document:
                 "check that `url` is the feed's own address, and any credential"
             )
         case reader.CUT_OFF:
-            raise Transient(f"{host} sent a feed that is cut off or broken partway; it will be tried again")
+            raise Transient(f"{host} sent a feed that is cut off or broken partway; it will be retried")
     raise NeedsOperator(f"the feed at {host} is too large or too broken to read; point `url` at another")
 
 
 def by_id(entries: list[Entry]) -> dict[str, Entry]:
-    """Entries that share a name, as when all link to one status page, are told apart by what they say."""
+    """Key entries by guid or link. Duplicates, as when all link to one page, are keyed by content."""
     named = [(_name(entry), entry) for entry in entries]
     uses = Counter(name for name, _ in named)
     return {
@@ -81,7 +81,7 @@ def by_id(entries: list[Entry]) -> dict[str, Entry]:
 
 
 def remembered(seen: Seen, entries: list[Entry], now: datetime) -> Seen:
-    """An id is never forgotten while it is in the feed."""
+    """Return the ids to remember: all that are in the feed, and those that left it recently."""
     present = dict.fromkeys(filter(None, (*by_id(entries), *map(_name, entries))), 0)
     time = int(now.timestamp())
     gone = sorted(((left or time, id) for id, left in seen.items() if id not in present), reverse=True)
@@ -111,7 +111,7 @@ def to_item(id: str, entry: Entry, *, feed: str, base: str, bulk: bool, now: dat
 
 
 def _name(entry: Entry) -> str:
-    """Empty for an entry with nothing in it."""
+    """Hash an entry's guid, link or content. An empty entry gets an empty name."""
     if entry.guid or entry.link:
         return _hash(entry.guid or entry.link)
     return _hash((entry.title.value, entry.body.value)) if entry.title.value or entry.body.value else ""

@@ -41,7 +41,7 @@ def main(content_type: str) -> int:
 
 
 def _valid_reference(reference: re.Match[bytes]) -> bytes:
-    """feedparser gives up on the whole feed at one that names no character, such as half an emoji."""
+    """Replace an invalid character reference, which would make feedparser reject the whole feed."""
     code = int(reference[1]) if reference[1] else int(reference[2], 16)
     return b"&#xfffd;" if 0xD800 <= code <= 0xDFFF or code > sys.maxunicode else reference[0]
 
@@ -69,7 +69,6 @@ def _entry(entry: Any) -> dict[str, object]:
 
 
 def _text(detail: Any) -> tuple[str, bool]:
-    """With whether it is HTML."""
     return (detail.get("value", "")[:MAX_TEXT], "html" in detail.get("type", "")) if detail else ("", False)
 
 

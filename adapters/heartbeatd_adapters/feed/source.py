@@ -1,4 +1,4 @@
-"""The settings, the cursor and the poll."""
+"""Polls a feed with conditional requests."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -88,6 +88,6 @@ class Feed(Adapter[FeedSettings, Cursor]):
         return not (max_age and entry.time) or entry.time >= (now - max_age).timestamp()
 
     def _is_backfill(self, entry: Entry) -> bool:
-        """An entry with no date counts as older than all but `backfill = true`."""
+        """Return whether the backfill covers an entry. Only `backfill = true` covers an undated one."""
         since = self.context.backfill_since
         return since is not None and max(entry.time or 0, 0) >= since.timestamp()

@@ -1,4 +1,4 @@
-"""What is new in a listing, against what the cursor remembers."""
+"""Compares a listing with the cursor to find new and changed files."""
 
 import time
 from collections import defaultdict
@@ -29,7 +29,7 @@ class Known(NamedTuple):
 
 
 class Comparison:
-    """One page of work. It updates `known`, and gathers `items`."""
+    """Compares one page of files, updating `known` and collecting `items`."""
 
     def __init__(
         self, known: dict[str, Known], files: dict[str, File], folder: Path, *, confined: bool

@@ -1,4 +1,4 @@
-"""What a file holds, and the item that tells of it."""
+"""Reads a file and builds its item."""
 
 import hashlib
 import os
@@ -19,7 +19,7 @@ _MESSAGE_ID = re.compile(rb"^message-id:", re.IGNORECASE | re.MULTILINE)
 
 
 def open_file(folder: Path, file: File, *, confined: bool) -> BinaryIO:
-    """Whoever can drop a link in the folder must not get another file sent to a model."""
+    """Open a regular file. If `confined`, refuse a link out of the folder, which could leak any file."""
     path = folder / file.name
     flags = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW
     if path.is_symlink():
@@ -88,7 +88,7 @@ class Content:
 
 
 def _as_text(data: bytes) -> str | None:
-    """None if it is binary. Fixed-width exports, and logs cut by a crash, pad their lines with NUL."""
+    """Decode text, or return None for binary data. NUL padding, as in a log after a crash, is dropped."""
     text = "\n".join(line.strip("\0") for line in data.decode("utf-8-sig", "replace").splitlines())
     only_padding = b"\0" in data and not text.strip()
     is_binary = (

@@ -1,4 +1,4 @@
-"""Which files are watched, found without opening any."""
+"""Lists the watched files without opening them."""
 
 import hashlib
 import os
@@ -32,12 +32,12 @@ class File(NamedTuple):
     name: str
     """Its path within the watched folder."""
     stamp: str
-    """Changes when the file may have."""
+    """A hash of the file's size and times, which changes whenever its content may have."""
     in_maildir: bool = False
 
     @property
     def key(self) -> str:
-        """Stays the same when a Maildir message moves to cur/ or gets a flag."""
+        """Return the file's key, which survives a Maildir message's move to cur/ and changes of its flags."""
         if not self.in_maildir:
             return short_hash(self.name)
         box, _, message = self.name.rpartition("/")
@@ -52,7 +52,7 @@ class File(NamedTuple):
         return any("S" in flags for flags in _FLAGS.findall(self.name))
 
     def matches(self, globs: Sequence[str]) -> bool:
-        """A Maildir message has no suffix, but `*.eml` matches it too."""
+        """Return whether a glob matches. `*.eml` also matches Maildir messages, which have no suffix."""
         parts = self.name.lower().split("/")
         names = [parts, [*parts[:-1], parts[-1] + ".eml"]] if self.in_maildir else [parts]
         return "*" in globs or any(
@@ -63,17 +63,16 @@ class File(NamedTuple):
 
 
 class Listing:
-    """One look at the watched path. A Maildir's messages are listed only when `files` is called."""
+    """One scan of the watched path. A Maildir's messages are listed only when `files` is called."""
 
     def __init__(
         self, path: Path, globs: Sequence[str], *, sent: Path | None = None, key: str = "path"
     ) -> None:
-        """`sent` is a folder to leave out, and `key` is what the config calls `path`."""
+        """Scan `path`, except the folder `sent`. `key` is the config key to name in errors."""
         self.folder = path
         self.sent_folders: list[Path] = []
-        """The Maildirs within that their names show to hold sent mail."""
+        """The Maildirs whose names show that they hold sent mail."""
         self.problem: NeedsOperator | None = None
-        """Set if a folder within could not be read."""
         self.settled = True
         """Whether any later change is sure to alter the fingerprint."""
         self._globs, self._sent, self._key = globs, sent, key
@@ -95,7 +94,6 @@ class Listing:
         return hash((*self._files, *self._boxes.items()))
 
     def files(self) -> dict[str, File]:
-        """By key, in order of name."""
         files = list(self._files)
         for box in self._boxes:
             with self._within(box), os.scandir(self.folder / box) as entries:
@@ -116,7 +114,6 @@ class Listing:
                 waiting += self._enter(prefix)
 
     def _enter(self, prefix: str) -> list[str]:
-        """Note one folder's files, and return the folders within it."""
         folder = self.folder / prefix
         if prefix and folder == self._sent:
             return []
@@ -154,7 +151,7 @@ class Listing:
             self._files.append(File(name, self._stamp(status)))
 
     def _is_skipped(self, name: str) -> bool:
-        """Hidden and temporary names are, unless a glob spells one out."""
+        """Return whether a name is hidden or temporary, and no glob asks for it explicitly."""
         if not (name.startswith(".") or _TEMPORARY.fullmatch(name)):
             return False
         asked_for = (part for glob in self._globs for part in glob.split("/") if part.strip("*"))
@@ -178,7 +175,7 @@ class Listing:
 
 
 def sent_folders(path: Path) -> list[Path]:
-    """Those within `path` or, where each folder of an account is a Maildir of its own, beside it."""
+    """Find the Maildirs of sent mail inside `path` or, if `path` is a Maildir, beside it."""
     maildir = path.parent if path.name in _BOXES and _is_maildir(path.parent) else path
     found = Listing(maildir, ("*",)).sent_folders
     if found or not _is_maildir(maildir):
@@ -187,7 +184,7 @@ def sent_folders(path: Path) -> list[Path]:
 
 
 def is_fresh(status: os.stat_result) -> bool:
-    """Whether a further write could land in the same tick of the file system's clock, and go unstamped."""
+    """Return whether a file changed so recently that another write might not change its timestamp."""
     return abs(time.time_ns() - status.st_ctime_ns) < _COARSEST_CLOCK_NS
 
 
@@ -196,7 +193,7 @@ def short_hash(*values: object) -> str:
 
 
 def printable(name: str | Path) -> str:
-    """A file's name may hold any bytes."""
+    """Return a file name, which may hold any bytes, as one line of text."""
     return " ".join(os.fsencode(name).decode(errors="replace").split())
 
 

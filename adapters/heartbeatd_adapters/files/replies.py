@@ -1,4 +1,4 @@
-"""Whether the owner has replied, as far as their sent mail shows."""
+"""Checks the owner's sent mail for a reply."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The settings, the cursor and the poll."""
+"""Polls a folder, and skips the comparison while its listing is unchanged."""
 
 import os
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Cursor:
 
 @dataclass(frozen=True)
 class _Quiet:
-    """While the listing has this fingerprint, this cursor is up to date."""
+    """A listing's fingerprint, and the cursor that is up to date while the fingerprint is unchanged."""
 
     fingerprint: int
     cursor: Cursor

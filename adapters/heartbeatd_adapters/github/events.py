@@ -1,4 +1,4 @@
-"""GitHub's records as items. Notifications and watched repositories share these, and so their ids."""
+"""Builds items from GitHub's records. Notifications and repositories share ids, to avoid duplicates."""
 
 import re
 from dataclasses import dataclass, replace
@@ -16,9 +16,9 @@ _VERDICTS = {"approved": "approved", "changes_requested": "changes requested"}
 class Event:
     item: Item
     shown: datetime
-    """When it could first be seen as it is now."""
+    """When the event first became visible in its current form."""
     own: bool = False
-    """The owner did it, so it is not news."""
+    """Whether the owner did it, in which case it is not reported."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Topic:
     name: str
     """Such as acme/api#12."""
     owner: str
-    """Empty if unknown."""
+    """The login of the token's user, or empty if unknown."""
     title: str = ""
     url: str = ""
     mine: bool = False
@@ -77,7 +77,7 @@ class Topic:
         return Event(item, when, own=self.is_owner(user))
 
     def post(self, kind: str, what: str, record: Record, user: Record | None, at: str, text: str) -> Event:
-        """Something written. An edit that adds a mention gives it a new id."""
+        """Build the event for a written post. An edit that adds a mention gives it a new id."""
         mention = self.is_addressed(record.get("body") or "")
         id = f"{kind}:{record['id']}" + (":mention" if mention else "")
         return self.event(id, what, user, at, text, record["html_url"], to_me=mention)
@@ -107,7 +107,7 @@ def comment(topic: Topic, record: Record, kind: str = "comment") -> Event:
 
 
 def from_timeline(topic: Topic, entry: Record, issue: Record, reason: str) -> Event | None:
-    """What only an issue's timeline tells."""
+    """Build the event for a timeline entry: a review, assignment, review request or change of state."""
     actor, to_me = entry.get("actor"), True
     match entry.get("event"):
         case "reviewed" if entry.get("submitted_at"):
@@ -146,7 +146,7 @@ def release(repo: str, owner: str, record: Record) -> Event:
 
 
 def failed_run(repo: str, owner: str, run: Record) -> Event:
-    """News even if the owner or a bot started it: the failure is not their action."""
+    """Build the event for a failed run, which is reported even if the owner or a bot started it."""
     topic = Topic(repo, owner, f"{run.get('name') or 'workflow'} on {run.get('head_branch') or 'a commit'}")
     actor, attempt = run.get("triggering_actor") or run.get("actor"), run.get("run_attempt", 1)
     text = f"Attempt {attempt} ended in {run['conclusion']}. {run.get('display_title') or ''}".strip()
@@ -164,7 +164,7 @@ def _body(record: Record) -> str:
 
 
 def _reply(record: Record) -> str:
-    """Without what it quotes. Bots use quotes for layout, and `> [!WARNING]` opens a callout."""
+    """Return a comment without its quotes. A bot's quotes (layout) and `> [!WARNING]` callouts stay."""
     text = _body(record)
     if _is_bot(record.get("user")):
         return text

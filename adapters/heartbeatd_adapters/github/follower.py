@@ -1,4 +1,4 @@
-"""Follows one list: asks whether it changed, then walks down it to what was read before."""
+"""Polls one list: makes a conditional request, then paginates back to the records already read."""
 
 import json
 from collections.abc import Iterator
@@ -14,7 +14,6 @@ from heartbeatd_adapters.github.listings import Listing
 from heartbeatd_adapters.github.reading import Reading
 
 Step = tuple[list[Item], Place]
-"""Items, and the place that covers them."""
 
 _OVERLAP = timedelta(hours=1)  # how late a record may show up, and how far our clock may be ahead
 _SWEEP_EVERY = timedelta(minutes=30)
@@ -28,7 +27,7 @@ _MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
 
 
 class Follower:
-    """What it remembers only saves requests; all that must survive is in the `Place`."""
+    """Reads one list. Its own state only saves requests; all that must survive a restart is in `Place`."""
 
     def __init__(self, listing: Listing, api: Api, owner: str, context: Context) -> None:
         self.listing = listing
@@ -55,7 +54,7 @@ class Follower:
             yield items, place
 
     def read_page(self, stored: Place | None) -> Iterator[Step]:
-        """The caller may stop after any step, and go on later from that step's place."""
+        """Read one page in steps. The caller may stop after any step, and resume from that step's place."""
         if stored and stored.walk:
             try:
                 page = self._api.page(stored.walk.url, key=self.listing.key)
@@ -83,7 +82,7 @@ class Follower:
         yield from self._read(page, place, walk)
 
     def _sweep_is_due(self, place: Place, now: datetime) -> bool:
-        """A sweep looks for the changes that the first page's ETag does not show."""
+        """Return whether to sweep, that is, to look for changes that the first page's ETag does not show."""
         if self.listing.latest_first and not self.listing.stale_etag:
             return False
         return self._context.thorough or abs(now - max(place.swept, self._swept)) >= _SWEEP_EVERY
@@ -169,7 +168,7 @@ class Follower:
             return None
 
     def _revision(self, record: Record) -> str | None:
-        """None for a record that is no news as it stands."""
+        """Hash a record's revision, or return None if the record is not wanted in its current state."""
         try:
             if not self.listing.wanted(record):
                 return None

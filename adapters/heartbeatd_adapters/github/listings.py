@@ -18,22 +18,21 @@ _FAILED = ("failure", "timed_out", "startup_failure")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Listing:
     name: str
-    """Its key in the cursor."""
     path: str
     what: str
-    """What the owner calls it."""
+    """The list's name in messages."""
     remedy: str
-    """What to do when GitHub refuses it."""
+    """The advice to give when GitHub refuses the list."""
     events: Callable[[Record, Reading], list[Event]]
     stamp: Callable[[Record], str] = lambda record: record["updated_at"]
     """When the record last changed."""
     detail: Callable[[Record], object] = lambda _: ""
-    """Tells apart two revisions within one second."""
+    """Distinguishes two revisions made within one second."""
     wanted: Callable[[Record], bool] = lambda _: True
     key: str = ""
-    """Where the reply keeps the list, if it wraps it."""
+    """The key that holds the list, if the reply is an object."""
     latest_first: bool = True
-    """False if it is in order of creation, so that a change can land on any page."""
+    """False if the list is in order of creation, so that a change can be on any page."""
     stale_etag: bool = False
     """Whether "not modified" can be wrong."""
 
@@ -86,7 +85,7 @@ def _of_repo(repo: str) -> Iterator[tuple[Watch, Listing]]:
 
 
 def _topic(issue_url: str, reading: Reading) -> Topic:
-    """Named from the URL, which follows a repository's renaming."""
+    """Name a topic from its URL, which stays correct when a repository is renamed."""
     *_, account, repo, _, number = issue_url.split("/")
     return Topic(f"{account}/{repo}#{number}", reading.owner)
 

@@ -1,4 +1,4 @@
-"""A notification says only that a thread moved. This finds out what happened in it, and who did it."""
+"""Finds the events behind a notification, which itself says only that a thread changed."""
 
 import re
 from collections.abc import Iterable
@@ -66,7 +66,7 @@ def _issue_events(topic: Topic, issue: Record, root: str, reason: str, reading: 
 
 
 def _other_mentions(topic: Topic, timeline: list[Record], found: Iterable[Event]) -> list[Event]:
-    """Mentions of the owner that none of these events carries, as when one is edited into old text."""
+    """Return the mentions of the owner that no found event covers, such as one edited into old text."""
     posts = (event for event in found if event.item.id.endswith(":mention"))
     told = [at for post in posts for at in (post.item.at, post.shown) if at]
     mentions = (
@@ -80,7 +80,7 @@ def _other_mentions(topic: Topic, timeline: list[Record], found: Iterable[Event]
 
 
 def _bare_item(topic: Topic, thread: Record) -> Item:
-    """The notification itself, for when its cause cannot be found."""
+    """Build an item from the notification alone, for when its cause cannot be found."""
     kind, reason = thread["subject"]["type"], thread["reason"]
     why = reason.replace("_", " ")
     text = f"{kind} updated. You follow it for this reason: {why}."

@@ -1,4 +1,4 @@
-"""What it takes to turn one listed record into items."""
+"""Fetches the details that a listed record leaves out."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,17 +12,17 @@ _MAX_PAGES = 10
 
 @dataclass
 class Reading:
-    """Looks up the details that a list leaves out. Those that cannot be had are noted in `degraded`."""
+    """The lookups for one record. Those that fail are noted in `degraded`."""
 
     api: Api
     owner: str
     """The login of the token's user, or empty if unknown."""
     floor: datetime
-    """The baseline: what was made before it is not news, even if edited since."""
+    """The baseline: earlier events are not reported, even if they were edited since."""
     since: datetime
-    """What showed before this was covered by an earlier poll."""
+    """An earlier poll covered the events that were visible before this time."""
     may_retry: bool
-    """Let a passing failure through, so that the record is tried again later."""
+    """Whether to raise a transient failure, so that the record is retried later."""
     degraded: str = ""
 
     def is_new(self, event: Event) -> bool:

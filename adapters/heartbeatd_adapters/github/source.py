@@ -1,4 +1,4 @@
-"""One poll: every list in turn, a page at a time, so that none holds up the others."""
+"""Polls every list in turn, one page at a time, so that none blocks the others."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -33,7 +33,6 @@ _NEW_ACCOUNT = "the token now belongs to another GitHub user, whose earlier noti
 class _Session:
     api: Api
     account: int
-    """0 if unknown."""
     followers: list[Follower]
     began: datetime
 
@@ -101,7 +100,7 @@ class GitHub(Adapter[GitHubSettings, Cursor]):
         if self._turns and not stalled:
             return Changes(items, cursor, more=True, notice=notice)
         if any(place.postponed for place in cursor.places.values()):
-            self._problems.append(Transient("GitHub fails to send some details; it will be asked again"))
+            self._problems.append(Transient("GitHub fails to send some details; it will be retried"))
         problem = _summary(self._problems)
         if isinstance(problem, BadToken | RetryAt) and unmoved and not items:
             raise problem
@@ -126,7 +125,7 @@ class GitHub(Adapter[GitHubSettings, Cursor]):
         return _Session(api, account, followers, self.context.now())
 
     def _places(self, cursor: Cursor | None, session: _Session) -> dict[str, Place]:
-        """Where each list stands. One that is missing takes a baseline."""
+        """Return each list's stored place. A list that has none takes a baseline."""
         names = [follower.listing.name for follower in session.followers]
         if cursor is None:
             since = self.context.backfill_since
@@ -135,7 +134,7 @@ class GitHub(Adapter[GitHubSettings, Cursor]):
 
 
 def _whose_token(api: Api) -> tuple[int, str]:
-    """The user's id and login. An App's token has none, and a proxy may refuse to ask."""
+    """Return the user's id and login, or blanks for an App's token or a proxy that refuses /user."""
     try:
         user = api.record("/user")
     except Refused:
@@ -146,7 +145,7 @@ def _whose_token(api: Api) -> tuple[int, str]:
 
 
 def _summary(problems: list[Failure]) -> Failure | None:
-    """A rate limit comes first, then what needs the owner."""
+    """Choose the failure to report. Rate limits and failures that need the owner come first."""
     for_owner = dict.fromkeys(str(problem) for problem in problems if isinstance(problem, NeedsOperator))
     if len(for_owner) > 1:
         return NeedsOperator(f"{next(iter(for_owner))} (and {len(for_owner) - 1} more like it)")

@@ -1,4 +1,4 @@
-"""Whether the owner has dealt with a message."""
+"""Checks whether the owner has answered a message."""
 
 from heartbeatd.adapter import Item
 from heartbeatd_adapters.gmail.message import received
@@ -6,7 +6,7 @@ from heartbeatd_adapters.google import Api, Json, Rejected, TooLarge
 
 
 async def is_answered(api: Api, item: Item) -> bool:
-    """A message that the owner wrote or threw away waits for no answer either."""
+    """Return whether the owner has replied to a message, wrote it, or has deleted it."""
     try:
         thread = await api.call(
             "users.threads.get",
@@ -26,7 +26,7 @@ async def is_answered(api: Api, item: Item) -> bool:
 
 
 def _is_owners(message: Json) -> bool:
-    """An out-of-office reply is filed as sent too."""
+    """Return whether the owner wrote a message. An out-of-office reply is also labelled SENT."""
     automatic = any(
         header["name"].lower() == "auto-submitted" and header.get("value", "").lower() != "no"
         for header in message.get("payload", {}).get("headers", ())

@@ -1,4 +1,4 @@
-"""Fetches the messages that wait in a cursor, so that no one of them holds up the rest."""
+"""Fetches the queued messages, retrying each separately so that none blocks the rest."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -52,7 +52,7 @@ async def fetch_waiting(
 
 
 async def _fetch(api: Api, entry: Waiting, now: datetime, *, admitted: bool) -> Json | None:
-    """The fullest form that can be had. `full` leaves attachments out, and `metadata` the text too."""
+    """Fetch a message in the fullest format that works. `full` omits attachments, and `metadata` the text."""
     out_of_retries = entry.failures >= _MAX_FAILURES and now - (entry.failing_since or now) >= _RETRY_FOR
     for form in ("raw", "full", "metadata"):
         try:
@@ -61,7 +61,7 @@ async def _fetch(api: Api, entry: Waiting, now: datetime, *, admitted: bool) -> 
             if not admitted:
                 raise
             if not out_of_retries:
-                raise Transient("Gmail refuses to hand over a message; it will be tried again") from None
+                raise Transient("Gmail refuses to hand over a message; it will be retried") from None
         except Transient as error:
             if isinstance(error, Rejected) and error.status == 404:
                 return None  # deleted since it was listed

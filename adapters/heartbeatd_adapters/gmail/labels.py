@@ -1,4 +1,4 @@
-"""Which labels are watched, and which mail that lets in."""
+"""Resolves the watched labels and selects the mail under them."""
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
@@ -12,7 +12,7 @@ NEVER_NEWS = frozenset({"DRAFT", "SPAM", "TRASH"})
 def resolve(
     names: Collection[str], existing: Collection[Json], known: Mapping[str, Label], since: datetime
 ) -> dict[str, Label]:
-    """The labels that these names or ids stand for. One that was renamed in Gmail stays watched."""
+    """Resolve configured names or ids to labels. A label that was renamed in Gmail stays watched."""
     ids = {label[key].casefold(): label["id"] for key in ("id", "name") for label in existing}
     labels = {}
     for name in map(str.casefold, names):
@@ -30,7 +30,7 @@ def is_watched(label_ids: Collection[str], watched: set[str]) -> bool:
 
 
 def arrivals(history: Collection[Json], watched: set[str]) -> list[Waiting]:
-    """Messages that may have come under a watched label. Only a fetch can tell for sure."""
+    """Return the messages that may have gained a watched label. The fetch confirms each one."""
     delivered = [added["message"] for record in history for added in record.get("messagesAdded", ())]
     labelled = [
         added["message"]

@@ -1,4 +1,4 @@
-"""A Gmail message as an item."""
+"""Builds an item from a Gmail message."""
 
 import base64
 import html
@@ -12,7 +12,7 @@ from heartbeatd_adapters.google import Json
 
 
 def to_item(message: Json, account: str) -> Item:
-    """Reads any of Gmail's formats, down to a bare id."""
+    """Build an item from any of Gmail's formats, or from a bare id."""
     try:
         raw = _decode(message["raw"]) if "raw" in message else _rebuild(message)
     except ValueError:
@@ -63,7 +63,7 @@ def _body(message: Json) -> Json | None:
 
 
 def _rebuild(message: Json) -> bytes:
-    """A parsed message as mail again: its headers and its text, which Gmail has turned into UTF-8."""
+    """Rebuild a raw message from Gmail's parsed headers and text, which is already UTF-8."""
     lines = [
         " ".join(f"{header['name']}: {header.get('value', '')}".splitlines())
         for header in message.get("payload", {}).get("headers", ())

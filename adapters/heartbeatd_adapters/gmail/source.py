@@ -1,4 +1,4 @@
-"""Finds mail by history, and by search where history falls short."""
+"""Polls Gmail's history, and searches for the mail that the history misses."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -79,7 +79,7 @@ class Gmail(Adapter[GmailSettings, Cursor]):
         return await is_answered(self._api, item)
 
     async def _check(self, cursor: Cursor | None) -> Cursor:
-        """Learn whose mailbox this is and what its labels are, and take a baseline if it is a new one."""
+        """Look up the account and its labels, and take a baseline if the account is new."""
         now = self.context.now()
         profile = await self._profile()
         account, head = profile["emailAddress"].lower(), profile["historyId"]
@@ -109,7 +109,7 @@ class Gmail(Adapter[GmailSettings, Cursor]):
         return None
 
     async def _read_history(self, place: Cursor) -> tuple[Cursor, bool]:
-        """Take in one page of changes, and say whether more follow."""
+        """Queue one page of history, and return whether more follow."""
         page: Json = {}
         try:
             while not page or ("nextPageToken" in page and not page.get("history")):
@@ -131,7 +131,7 @@ class Gmail(Adapter[GmailSettings, Cursor]):
         return await self._enqueue(place, arrivals(history, place.watched)), behind
 
     async def _recover(self, place: Cursor) -> Cursor:
-        """The head is taken before the search, so that mail which comes meanwhile is in the history."""
+        """Get a new history id and then start a search, in that order so that no mail is missed."""
         began = Mark(self.context.now(), (await self._profile())["historyId"])
         structlog.get_logger().warning(
             "history_expired", source=self.context.name, searching_since=place.searched.at.isoformat()
@@ -139,12 +139,12 @@ class Gmail(Adapter[GmailSettings, Cursor]):
         return replace(place, history_id=began.history_id, search=Search(began, tuple(place.labels)))
 
     def _sweep_is_due(self, place: Cursor) -> bool:
-        """History can trail delivery, so a mailbox that has changed is searched now and then."""
+        """Return whether a periodic search is due. The history can lag behind delivery."""
         overdue = abs(self.context.now() - place.searched.at) >= _SWEEP_EVERY
         return place.history_id != place.searched.history_id and (overdue or self.context.thorough)
 
     async def _search(self, place: Cursor) -> Cursor:
-        """Take in one page of the search that is under way or due."""
+        """Queue one page of the search that is in progress or due."""
         if not place.search and not self._sweep_is_due(place):
             return place
         search = place.search or Search(Mark(self.context.now(), place.history_id), tuple(place.labels))

@@ -1,4 +1,4 @@
-"""A reply's body as content to compare."""
+"""Converts a reply's body to the content to compare."""
 
 import gzip
 import io
@@ -18,7 +18,7 @@ Kind = Literal["html", "json", "jsonl", "text"]
 
 
 def kind_of(reply: Reply, settings: HttpSettings, before: Kind | None) -> Kind | None:
-    """How to read the reply, given how the last good one was read. An empty one says nothing new."""
+    """Choose how to parse a reply. `before` is the choice for the last good one."""
     if not reply.body:
         return before
     media_type = reply.headers.get("Content-Type", "").partition(";")[0].strip().lower()
@@ -45,7 +45,7 @@ async def read_body(reply: Reply, kind: Kind | None, settings: HttpSettings) -> 
         if reply.status == 204 or settings.expect_empty:
             return Content([])
         if kind not in (None, "text") or settings.select or settings.rows or settings.id:
-            raise Transient(f"{settings.host} sent an empty answer; it will be tried again")
+            raise Transient(f"{settings.host} sent an empty answer; it will be retried")
     if kind == "html":
         body = await in_thread(lambda: decompressed(reply, settings.host))
         return Content(await _page_text(body, reply, settings), url=_link(settings))
@@ -77,7 +77,7 @@ def decompressed(reply: Reply, host: str) -> bytes:
     try:
         body = gzip.GzipFile(fileobj=io.BytesIO(reply.body)).read(MAX_BYTES + 1)
     except (OSError, EOFError, zlib.error):
-        raise Transient(f"{host} sent damaged gzip; it will be tried again") from None
+        raise Transient(f"{host} sent damaged gzip; it will be retried") from None
     if len(body) > MAX_BYTES:
         raise too_large(host)
     return body
@@ -92,7 +92,7 @@ def _data(reply: Reply, kind: Kind | None, settings: HttpSettings) -> object:
 
 
 def _link(settings: HttpSettings) -> str:
-    """A query may hold a secret, and without it the link would lead elsewhere."""
+    """Return the URL to show, or nothing if it has a query, which may hold a secret, or a body."""
     url = urlsplit(settings.url)
     return "" if url.query or settings.body else url._replace(netloc=settings.host).geturl()
 

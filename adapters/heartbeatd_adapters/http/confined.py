@@ -18,7 +18,7 @@ _turns = RunVar[anyio.Semaphore]("heartbeatd_parsers")
 
 
 async def run_confined(script: ModuleType, *arguments: str, data: bytes, cpu_seconds: int) -> Finished:
-    """The script reads `data` on stdin, as a character for each byte."""
+    """Run a script with CPU and memory limits. It gets `data` on stdin, one character per byte."""
     turns = _turns.get(None)
     if turns is None:
         _turns.set(turns := anyio.Semaphore(_MAX_AT_ONCE))

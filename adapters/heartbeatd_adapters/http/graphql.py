@@ -1,4 +1,4 @@
-"""GraphQL reports its errors in the body, with status 200 or 400, perhaps beside a part of the data."""
+"""Detects GraphQL errors, which come in the body with status 200 or 400, sometimes beside data."""
 
 import re
 from contextlib import suppress
@@ -23,7 +23,7 @@ def raise_errors(reply: Reply, text: str, host: str) -> None:
     named = map(str, filter(None, found if isinstance(found, list) else []))
     codes = [code.upper() for code in named if re.fullmatch(r"[A-Za-z_]{3,40}", code)]
     if {"RATELIMITED", "RATE_LIMITED"} & set(codes):
-        raise RetryAt(f"{host} has reached its rate limit; it will be tried again", _limit_end(reply))
+        raise RetryAt(f"{host} has reached its rate limit; it will be retried", _limit_end(reply))
     answered = f"{host} answered with a GraphQL error" + (f" ({codes[0]})" if codes else "")
     if reply.status == 400:
         raise NeedsOperator(f"{answered}; check the query in `json`, and the credential in `headers`")
@@ -31,7 +31,7 @@ def raise_errors(reply: Reply, text: str, host: str) -> None:
 
 
 def _limit_end(reply: Reply) -> datetime:
-    """When the limits that are spent start afresh or, if none is quite spent, when the first one does."""
+    """Return when the exhausted rate limits reset or, if none is exhausted, when the first one does."""
     resets: dict[bool, list[datetime]] = {True: [], False: []}
     for name, value in reply.headers.items():
         if (limit := re.fullmatch(r"(x-ratelimit.*)-reset", name)) and (end := read_time(value)):

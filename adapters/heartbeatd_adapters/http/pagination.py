@@ -1,4 +1,4 @@
-"""A list that comes in pages."""
+"""Pagination of a JSON list."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,8 +16,6 @@ _MAX_PAGES = 2000
 
 @dataclass(frozen=True)
 class Sheet:
-    """What one page held."""
-
     rows: list[object]
     following: Page
     size: int

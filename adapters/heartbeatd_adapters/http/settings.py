@@ -81,7 +81,7 @@ class HttpSettings(FallbackSettings):
 
     @property
     def host(self) -> str:
-        """What to call it in a message. Any other part of a URL may hold a secret."""
+        """Return the host, for messages. Any other part of a URL may hold a secret."""
         return urlsplit(self.url).netloc.rpartition("@")[2]
 
     def identity(self) -> str:

@@ -1,4 +1,4 @@
-"""Asks conditionally, then by hash, and only then reads the body."""
+"""Polls a URL. It parses the body only if the conditional request and the hash both show a change."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -80,5 +80,5 @@ class Http(Adapter[HttpSettings, HttpCursor]):
 
 
 def _with_cursor(found: Changes[Any], after: HttpCursor, before: HttpCursor | None) -> Changes[HttpCursor]:
-    """The core writes nothing if it gets the very same cursor back."""
+    """Set the cursor. An equal one is replaced by `before` itself, so that the core skips the write."""
     return replace(found, cursor=before if after == before else after)

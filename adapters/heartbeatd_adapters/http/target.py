@@ -1,4 +1,4 @@
-"""What to ask for: `url` and `json` with their placeholders filled in."""
+"""Fills in the placeholders in `url` and `json`."""
 
 import json
 import re
@@ -11,7 +11,7 @@ SINCE = re.compile(r"\{since(_s|_ms)?\}")
 PAGE_PARAMETER = re.compile(r"(?<=[?&])([^?&=#]+)=\{page\}(&|$)")
 
 Page = str | int | None
-"""What the last reply said comes next: a token, an offset or an address. None for the first page."""
+"""The next page's token, offset or URL, or None for the first page."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Target:
         return Target(url, self.body and SINCE.sub(lambda found: forms[found[1]], self.body))
 
     def page(self, page: Page) -> "Target":
-        """The token comes from outside, so it is only ever a whole value. The first page leaves that out."""
+        """Fill in {page}, or omit it on the first page. The untrusted token is only ever a whole value."""
         if page is not None and not self.takes_page:
             return Target(str(page), self.body)
 

@@ -79,7 +79,7 @@ async def _next_page(
 
 
 def _items(rows: list[object], settings: HttpSettings, context: Context) -> list[Item]:
-    """An item for each revision of a row. A row's revisions share a thread."""
+    """Build an item for each revision of a row. A row's revisions share a thread."""
     field, stamp_field, items = settings.id or "", settings.updated or "", {}
     for row in rows_of(Content(rows), field):
         id, stamp = field_text(row, field), field_text(row, stamp_field)

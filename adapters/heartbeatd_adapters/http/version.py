@@ -1,4 +1,4 @@
-"""What tells that a resource has not changed: its validators, and failing those, its hash."""
+"""Detects an unchanged resource by its validators (ETag, Last-Modified) or its hash."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta

@@ -1,4 +1,4 @@
-"""A message on the server as an item."""
+"""Builds an item from an IMAP message."""
 
 import re
 from dataclasses import replace
@@ -28,7 +28,7 @@ def to_item(message: Message, settings: ImapSettings) -> Item:
 
 
 def _id(message: Message, item: Item) -> str:
-    """The same in any folder and after a migration, as a UID is not. A Message-ID alone can be reused."""
+    """Hash a message's headers and text. A UID changes on a move, and a Message-ID can be reused."""
     found = _MESSAGE_ID.search(message.raw, 0, MAX_HEADER_BYTES)
     written = item.at or message.received
     marks = (found and found[1], written and written.timestamp(), item.sender, item.unverified)

@@ -1,4 +1,4 @@
-"""One page of new mail, and each folder's place after it."""
+"""Reads one page of new mail, and advances each folder's cursor."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -35,7 +35,7 @@ class Place:
 
 
 class Page:
-    """It updates `places` as it goes, so a failure keeps what was read before it."""
+    """Reads one page. It updates `places` after each message, so a failure keeps the progress made."""
 
     def __init__(
         self, session: Session, settings: ImapSettings, places: dict[str, Place], now: datetime
@@ -92,7 +92,7 @@ class Page:
             self._move(folder, caught_up=self._now)
 
     def _take_batch(self, folder: str, uids: list[int]) -> bool:
-        """Says whether all of it fitted in the page."""
+        """Fetch a batch, and return whether all of it fitted in the page."""
         small = {} if self._is_full() else self._fetch_small(uids)
         for uid in uids:
             if uid not in small and self._is_full():
@@ -101,7 +101,7 @@ class Page:
         return True
 
     def _fetch_small(self, uids: list[int]) -> dict[int, Message]:
-        """Those that one command can bring whole. The rest are fetched singly, so none holds up another."""
+        """Fetch the small messages in one command. The others are fetched singly, so none blocks another."""
         if len(uids) > 1:
             share = _MAX_BYTES_IN_BATCH // len(uids)
             with suppress(Transient):

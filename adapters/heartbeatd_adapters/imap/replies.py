@@ -1,4 +1,4 @@
-"""Where and when the owner has written."""
+"""Finds the owner's replies in their sent mail."""
 
 import re
 from collections.abc import Iterator
@@ -18,9 +18,9 @@ _BATCH = 100
 class Replies:
     since: datetime
     latest: dict[str, datetime]
-    """By thread."""
+    """The time of the owner's latest message in each thread."""
     complete: bool
-    """Whether the place that sent mail goes to was found."""
+    """Whether the folder of sent mail was found."""
 
     def answer(self, thread: str, asked: datetime) -> bool:
         if thread in self.latest and self.latest[thread] >= asked:
@@ -34,7 +34,7 @@ class Replies:
 
 
 def read_replies(session: Session, settings: ImapSettings, since: datetime) -> Replies:
-    """Threads are matched here, since servers differ in how they search a header."""
+    """Read the owner's recent mail. Threads are matched locally, since servers search headers differently."""
     sent = [settings.sent] if settings.sent else _sent_folders(session)
     complete = bool(sent)
     written: list[Item] = []
@@ -55,7 +55,7 @@ def read_replies(session: Session, settings: ImapSettings, since: datetime) -> R
 
 
 def _sent_folders(session: Session) -> list[str]:
-    """All of them, since each mail program may keep its own."""
+    """Return every folder of sent mail, since each mail program may keep its own."""
     return [name for name, flags in session.folders().items() if b"\\sent" in flags or _SENT.fullmatch(name)]
 
 

@@ -1,6 +1,6 @@
-"""One blocking, read-only visit to the server, and every way it fails as a sentence.
+"""A blocking, read-only IMAP connection that turns every error into a `Failure`.
 
-What the server says is never passed on, since it can quote the password or a message.
+The server's own messages are never passed on, since they can quote the password or a mail.
 """
 
 import re
@@ -24,7 +24,7 @@ _BUSY = re.compile(r"\[(UNAVAILABLE|LIMIT|INUSE|SERVERBUG)\]|too many|try again|
 
 
 class Refused(Transient):
-    """The server turned one command down, and the connection is still good."""
+    """The server refused one command, and the connection is still usable."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,11 @@ class Session:
         self._settings, self._host = settings, settings.host
         self._client: IMAPClient = None
         self._examined: tuple[str, int] | None = None
-        """The open folder and its validity, to go back to if the connection breaks."""
+        """The open folder and its UIDVALIDITY, to restore after a reconnection."""
 
     @contextmanager
     def signed_in(self) -> Iterator[None]:
-        """A connection that is kept has a stale view of its folder, so each visit makes its own."""
+        """Sign in on a new connection, because a reused one has a stale view of its folder."""
         try:
             self.retrier.call_blocking(self._enter)
             yield
@@ -65,34 +65,33 @@ class Session:
             self._disconnect()
 
     def interrupt(self) -> None:
-        """Make the thread that is using it fail at once."""
+        """Shut the socket down, so that the thread that uses it fails at once."""
         if client := self._client:
             with suppress(OSError):
                 # Not the TLS socket's own method, which would leave it speaking in the clear.
                 socket.socket.shutdown(client.socket(), socket.SHUT_RDWR)
 
     def folders(self) -> dict[str, frozenset[bytes]]:
-        """Each name with its flags."""
         listed = self._ask(
             lambda: [(name, _lowered(flags)) for flags, _, name in self._client.list_folders()]
         )
         return {name: flags for name, flags in listed if b"\\noselect" not in flags}
 
     def examine(self, folder: str, *, key: str = "folders") -> Opened:
-        """`key` is the setting that names the folder."""
+        """Open a folder read-only. `key` is the config key to name in errors."""
         self._examined = None
         opened = self._ask(lambda: self._open_or_explain(folder, key))
         self._examined = folder, opened.validity
         return opened
 
     def search(self, *criteria: str, since: datetime | None = None) -> list[int]:
-        """UIDs, rising. `since` lets through up to two days more, as the server counts in its own days."""
+        """Return matching UIDs in order. `since` admits up to two extra days, as servers use local dates."""
         dated = ("SINCE", (since - timedelta(days=1)).date()) if since and since.year > 1970 else ()
         charset = None if all(map(str.isascii, criteria)) else "UTF-8"
         return self._ask(lambda: sorted(self._client.search([*criteria, *dated], charset)))
 
     def fetch(self, uids: Sequence[int], *, section: str = "", most: int) -> dict[int, Message]:
-        """The first `most` bytes of each. One that has been deleted is left out."""
+        """Fetch the first `most` bytes of each message that still exists."""
         parts = ["FLAGS", "INTERNALDATE", f"BODY.PEEK[{section}]<0.{most}>"]
         return self._ask(
             lambda: {uid: self._message(reply) for uid, reply in self._client.fetch(uids, parts).items()}
@@ -101,7 +100,7 @@ class Session:
     def _message(self, reply: dict[bytes, Any]) -> Message:
         raw = next((value for name, value in reply.items() if name.startswith(b"BODY[")), None)
         if raw is None:
-            raise Refused(f"{self._host} left a message out of its answer; it will be tried again")
+            raise Refused(f"{self._host} left a message out of its answer; it will be retried")
         received = reply.get(b"INTERNALDATE")
         return Message(raw, received and received.astimezone(UTC), _lowered(reply[b"FLAGS"]))
 
@@ -114,14 +113,14 @@ class Session:
         with suppress(Refused), self._as_failure():
             return self._open(folder)
         if folder == "INBOX" or folder in (names := self.folders()):
-            raise Refused(f'{self._host} cannot open "{folder}" now; it will be tried again')
+            raise Refused(f'{self._host} cannot open "{folder}" now; it will be retried')
         known = ", ".join(sorted(names, key=lambda name: folder.lower() not in name.lower())[:10])
         raise NeedsOperator(
             f'the account has no folder "{folder}"; create it or correct `{key}` (it has {known})'
         )
 
     def _ask(self, command: Callable[[], T]) -> T:
-        """A command that fails is repeated, on a new connection if the old one broke."""
+        """Run a command with retries, reconnecting if the connection broke."""
 
         def attempt() -> T:
             if not self._client:
@@ -142,7 +141,7 @@ class Session:
                 if self._examined:
                     folder, validity = self._examined
                     if self._open(folder).validity != validity:  # its UIDs now name other messages
-                        raise Lasting(f'"{folder}" was replaced while it was read; it will be tried again')
+                        raise Lasting(f'"{folder}" was replaced while it was read; it will be retried')
         except Failure:
             self._disconnect()
             raise
@@ -179,9 +178,7 @@ class Session:
             if isinstance(error.__context__, IMAPClientAbortError):  # the library hides a lost connection
                 raise error.__context__ from None
             if _BUSY.search(str(error)):
-                raise Transient(
-                    f"{self._host} is not accepting sign-ins now; it will be tried again"
-                ) from None
+                raise Transient(f"{self._host} is not accepting sign-ins now; it will be retried") from None
             advice = "most providers want an app password" if self._settings.tls else "it may want `tls`"
             raise NeedsOperator(
                 f"{self._host} refused the sign-in; check `user` and `password` ({advice})"
@@ -215,8 +212,8 @@ class Session:
         if not self._client:
             return Transient(f"cannot reach IMAP at {host}; check `host`, `port`, `tls` and the network")
         if isinstance(error, OSError | IMAPClientAbortError):
-            return Transient(f"the connection to {host} broke off; it will be tried again")
-        return Refused(f"{host} refused a request or answered it wrongly; it will be tried again")
+            return Transient(f"the connection to {host} broke off; it will be retried")
+        return Refused(f"{host} refused a request or answered it wrongly; it will be retried")
 
 
 def _lowered(flags: Sequence[bytes | int]) -> frozenset[bytes]:

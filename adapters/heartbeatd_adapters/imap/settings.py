@@ -61,7 +61,6 @@ class ImapSettings(Settings):
 
     @property
     def me(self) -> tuple[str, ...]:
-        """The owner's addresses, as far as they are known."""
         user = (self.user,) if "@" in self.user and self.user.isprintable() else ()
         return tuple(dict.fromkeys(address.lower() for address in (*user, *self.addresses)))
 

@@ -1,4 +1,4 @@
-"""The cursor and the poll."""
+"""Polls an IMAP account."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Imap(Adapter[ImapSettings, Cursor]):
     settings_type = ImapSettings
     cursor_type = Cursor
     _replies: Replies | None = None
-    """Serves all the questions that fall due after one poll."""
+    """A cache for all the checks of unanswered mail that follow one poll."""
 
     async def changes(self, cursor: Cursor | None) -> Changes[Cursor]:
         self._replies = None

@@ -1,4 +1,4 @@
-"""Slack: chosen channels whole, and elsewhere DMs, mentions and the owner's threads."""
+"""The `slack` source: all messages in chosen channels, plus DMs, mentions and the owner's threads."""
 
 from heartbeatd_adapters.slack.source import Slack
 

@@ -1,4 +1,4 @@
-"""Whether the owner has responded to a message."""
+"""Checks whether the owner has responded to a message."""
 
 from collections.abc import Callable
 
@@ -19,7 +19,7 @@ class Question:
         self._direct = item.thread == self._channel
 
     async def is_answered(self) -> bool:
-        """One that is deleted, or in a conversation that the owner has left, waits for no answer."""
+        """Return whether the owner responded or left the conversation, or the message was deleted."""
         try:
             return await self._look()
         except Refused as refusal:  # a retry would block other checks; if unsure, it is unanswered

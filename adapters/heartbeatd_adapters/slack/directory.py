@@ -1,4 +1,4 @@
-"""Which conversations there are, and which of them `channels` names."""
+"""Tracks the owner's conversations, and resolves the entries of `channels`."""
 
 from dataclasses import replace
 
@@ -28,14 +28,14 @@ def next_page(reply: Json) -> str:
 
 
 def _direct_title(channel: Json) -> str:
-    """Empty for a channel. Where the flags are left out, the other fields tell."""
+    """Return "DM", "Group DM", or "" for a channel. Without Slack's flags, the id and name decide."""
     if channel.get("is_im", channel["id"].startswith("D") or ("user" in channel and "name" not in channel)):
         return "DM"
     return "Group DM" if channel.get("is_mpim", str(channel.get("name")).startswith("mpdm-")) else ""
 
 
 class Directory:
-    """Its async methods each read one page of a walk, and return the walk with its next page, if any."""
+    """Lists conversations and groups. Each async method reads one page, and returns the updated walk."""
 
     def __init__(self, api: Api, cursor: Cursor) -> None:
         self._api = api
@@ -51,7 +51,7 @@ class Directory:
         self._apply_watches()
 
     def meet(self, channel: Json, since: Stamp) -> Conversation:
-        """The conversation that Slack describes, to be read from `since` if it is new."""
+        """Add or update a conversation. A new one is read from `since`."""
         cursor, id = self._cursor, channel["id"]
         direct_title = _direct_title(channel)
         if id not in cursor.conversations:
@@ -141,7 +141,7 @@ class Directory:
         self.meet(channel, self._last_looked(Job("find", entry), self._cursor.watches[entry].since))
 
     def _last_looked(self, job: Job, earliest: Stamp) -> Stamp:
-        """What a job finds now has appeared since then. The day is a margin for wrong clocks."""
+        """Return when a job last ran, less a day for wrong clocks. What it finds now appeared after that."""
         return max(earliest, stamp(self._cursor.visits.get(job.key, 0) - DAY))
 
     def _apply_watches(self) -> None:

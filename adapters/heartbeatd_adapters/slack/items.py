@@ -29,7 +29,7 @@ class News:
 
 
 def is_noise(message: Json) -> bool:
-    """Joins, renames and the like. A subtype that is not known here counts as content."""
+    """Return whether a message is a join, a rename or the like. An unknown subtype counts as content."""
     return str(message.get("subtype")).startswith(_NOISE)
 
 
@@ -49,7 +49,7 @@ class ItemWriter:
         ]
 
     async def _learn_names(self, ids: Sequence[str]) -> None:
-        """No message waits for a name: the id stands in."""
+        """Look up users' names. After a failure or timeout the id is shown, so that no message is delayed."""
         if len(self._names) > _MAX_NAMES:
             self._names.clear()
         with anyio.move_on_after(_NAMING_SECONDS), suppress(Failure, Spent):

@@ -1,4 +1,4 @@
-"""Slack counts calls per method, app and workspace, so the sources that share an app share these."""
+"""Rate limiting. Slack counts calls per method, app and workspace, so sources of one app share limits."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ PER_MINUTE = {
     "users.info": 100,
 }
 RESERVE = 5
-"""The calls that polls leave untaken, for a day after anything has drawn on them."""
+"""The calls that polls leave for checks of unanswered messages, for a day after the last check."""
 LONGEST_HOLD = DAY
 _IDLE_AFTER = 5 * MINUTE
 _FORGET_AFTER = DAY
@@ -53,18 +53,18 @@ class Allowance:
         return self._has_spare(source, taken, now) and self._spend(now)
 
     def take_reserved(self, now: float) -> bool:
-        """Ahead of the queue. Polls that use up every call would otherwise never leave one."""
+        """Take a call ahead of the queue, since busy polls would otherwise never leave one."""
         self._refill(now)
         self._reserved_until = now + _FORGET_AFTER
         return self._spend(now)
 
     def take_unpaced(self, now: float) -> bool:
-        """Whatever is left, unless Slack itself has said to wait."""
+        """Allow a call unless Slack has asked for a wait."""
         self._refill(now)
         return now >= self.held_until
 
     def claim(self, source: str, calls: float, now: float, *, served: bool) -> None:
-        """Have calls kept for the source's next poll. One that got nothing keeps its turn."""
+        """Reserve calls for the source's next poll. A source that got none keeps its place in the queue."""
         if served:
             self._claims = {
                 other: claim

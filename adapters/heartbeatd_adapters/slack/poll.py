@@ -1,4 +1,4 @@
-"""One poll: a page of each due job in turn, until all are done or the allowance is spent."""
+"""Runs one poll: a page of each due job in turn, until all are done or the rate limit is reached."""
 
 from dataclasses import dataclass, field, replace
 
@@ -21,15 +21,15 @@ _OPTIONAL = {
 
 @dataclass(slots=True)
 class Memory:
-    """What one poll tells the next, and a restart may forget."""
+    """The state that passes from one poll to the next, and that a restart may lose."""
 
     visits: dict[str, int]
     crowded: bool = False
     refusals: dict[Job, Failure] = field(default_factory=dict)
-    """Kept until the job succeeds, so that a poll which does not reach it is no recovery."""
+    """Each is kept until its job succeeds, so that a poll which skips the job is not a recovery."""
     done: set[Job] = field(default_factory=set)
     failed: set[Job] = field(default_factory=set)
-    """These two are not to be repeated by the polls that `more` calls for."""
+    """Jobs in `done` and `failed` are not repeated by the follow-up polls that `more` asks for."""
 
 
 class Poll:
@@ -44,7 +44,7 @@ class Poll:
         self._thorough = thorough and not baseline
         self._baseline = baseline
         self._deferred: set[Job] = set()
-        """For want of allowance."""
+        """The jobs that the rate limit postponed."""
         self._failures_in_a_row = 0
         self._paces: dict[Job, schedule.Pace] = {}
 
@@ -144,7 +144,7 @@ class Poll:
                 )
 
     def _go_without(self, job: Job, refusal: Refused) -> None:
-        """It is tried again at its usual pace. A search keeps its time, so as to cover the gap."""
+        """Skip an optional job until it is next due. A search keeps its time, to cover the gap later."""
         cursor = self._cursor
         cursor.without.setdefault(job.task, f"{_OPTIONAL[job.task]}, because {refusal}.")
         cursor.walks.pop(job.key, None)
@@ -153,7 +153,7 @@ class Poll:
             cursor.visits[job.key] = int(self._api.clock())
 
     def _fail(self, job: Job) -> None:
-        """It stays due, but behind the rest. Lists and searches keep their time: it bounds them."""
+        """Queue a failed job behind the others. Lists and searches keep their time, as it bounds them."""
         self._memory.failed.add(job)
         if job.task not in FINDERS:
             self._cursor.visits[job.key] = int(self._api.clock() - self._paces[job].period)

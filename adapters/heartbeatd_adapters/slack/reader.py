@@ -1,4 +1,4 @@
-"""Finds the messages that are news: in history, in threads, and by search."""
+"""Finds the messages to report: in history, in threads, and by search."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -69,14 +69,14 @@ class Reader:
         return walk
 
     async def recent(self, walk: Walk) -> Walk:
-        """A reply shows nowhere in history but on its parent, so parents are read again."""
+        """Reread recent messages to find replies, which history shows only on a thread's parent."""
         messages, walk = await self._page("conversations.history", walk, walk.oldest)
         for at, message in messages:
             self._notice_replies(walk.job.target, at, message)
         return walk
 
     async def deep(self, walk: Walk) -> Walk:
-        """The same from the newest parent backwards, to well past the recent ones."""
+        """Reread older messages too, newest first, to find replies in old threads."""
         id = walk.job.target
         messages, walk = await self._page("conversations.history", walk, 0)
         for at, message in messages:
@@ -101,7 +101,7 @@ class Reader:
         return walk
 
     async def search(self, walk: Walk) -> Walk:
-        """Search lags and merges hits, so it only says where to read."""
+        """Queue the threads and conversations with search hits. Search lags and merges its results."""
         query = f"{walk.job.target}<@{self._owner}>"
         after = walk.oldest / SECOND - 2 * DAY  # Slack leaves out the day named, in the owner's time zone
         if after > 0:
@@ -152,7 +152,7 @@ class Reader:
                 self._notice(id, parent, latest)
 
     def _notice(self, id: str, parent: Stamp, at: Stamp) -> None:
-        """Have a thread read, unless its message at `at` has been."""
+        """Queue a thread, unless its message at `at` has been read."""
         place, job = self._cursor.conversations[id], Job("thread", id, parent)
         if parent in place.threads:
             if at > place.threads[parent].read:
@@ -163,7 +163,7 @@ class Reader:
             self._cursor.call_for(job, 0)  # from the top, to learn whether the owner is in it
 
     def _settle_threads(self, id: str, swept: Stamp) -> None:
-        """Let one mark stand for the threads that are read, bar the latest of those that matter."""
+        """Advance `swept` and drop the threads that it covers, except the latest that are followed."""
         place = self._cursor.conversations[id]
         place.swept = max(place.swept, swept)
         followed = [

@@ -1,4 +1,4 @@
-"""What to read next. Slack has no feed of changes, so its allowance is spread over many jobs."""
+"""Schedules the reads. Slack has no feed of changes, so the rate limit is spread over many jobs."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,13 +11,13 @@ MENTIONS, OWN, DIRECT = "", "from:", "to:"
 
 class Pace(NamedTuple):
     period: float
-    """Seconds between visits. When calls are short, all periods stretch alike."""
+    """Seconds between runs. When calls are scarce, all periods stretch equally."""
     eager: bool = False
-    """Also done sooner, in every poll that has a call to spare."""
+    """Whether the job also runs early, in every poll that has a spare call."""
 
 
 def jobs(cursor: Cursor, now: float, *, can_search: bool, crowded: bool) -> dict[Job, Pace]:
-    """Every job there is. `crowded` says that a poll cannot reach all conversations."""
+    """Return every job with its pace. `crowded` means that a poll cannot reach all conversations."""
     paces = dict(_standing_jobs(cursor, now))
     if can_search:
         paces[Job("search", MENTIONS)] = Pace(MINUTE, eager=True)
@@ -30,7 +30,7 @@ def jobs(cursor: Cursor, now: float, *, can_search: bool, crowded: bool) -> dict
 
 
 def due(paces: dict[Job, Pace], cursor: Cursor, now: float, *, thorough: bool) -> list[Job]:
-    """The jobs to do now, the most overdue first. What finds work is done before the work is ranked."""
+    """Return the due jobs, most overdue first. Jobs that discover work run before any others."""
     ranked = []
     for job, pace in paces.items():
         period = MINUTE if thorough and job.task == "new" else pace.period  # single runs go round evenly

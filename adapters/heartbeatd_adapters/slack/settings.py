@@ -13,7 +13,7 @@ def is_channel_id(entry: str) -> bool:
 
 
 def _channel(entry: str) -> str:
-    """An id as it is, a name as `#name`. Slack's names are lower case, and its ids upper."""
+    """Normalise a name to `#name`, and leave an id as it is. Slack's names are lower case, its ids upper."""
     if is_channel_id(entry):
         return entry
     if not re.fullmatch(r"#?[^\s#@,/]+", entry):

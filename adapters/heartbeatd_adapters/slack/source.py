@@ -1,4 +1,4 @@
-"""The adapter: signs in, runs a poll on a copy of the cursor, and says what came of it."""
+"""Signs in to Slack and runs each poll on a copy of the cursor."""
 
 from heartbeatd.adapter import Adapter, Changes, Item
 from heartbeatd_adapters.slack.answers import Question

@@ -1,4 +1,4 @@
-"""A message's words, from wherever Slack put them."""
+"""Extracts a message's text from its blocks, attachments and files."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ _INLINE = {
 
 
 def markup(message: Json) -> str:
-    """All of a message in Slack's markup, each part once."""
+    """Return the whole message in Slack's markup, without duplicate parts."""
     if message.get("text") and not message.get("bot_id"):  # what a person types is in `text` in full
         blocks = [block for block in message.get("blocks") or () if block.get("type") != "rich_text"]
         message = {**message, "blocks": blocks}
@@ -33,12 +33,11 @@ def markup(message: Json) -> str:
 
 
 def mentioned(message: Json, ids: Sequence[str]) -> bool:
-    """Whether it names one of these users or user groups."""
     return not set(ids).isdisjoint(people(salvage(message)[0]))
 
 
 def salvage(message: Json) -> tuple[str, str]:
-    """The markup, and what could not be read."""
+    """Return a message's markup, and a note if part of it could not be read."""
     try:
         return markup(message), ""
     except (AttributeError, KeyError, TypeError, RecursionError):
@@ -50,7 +49,7 @@ def people(text: str) -> list[str]:
 
 
 def readable(text: str, names: Mapping[str, str]) -> str:
-    """Plain text. `names` has what is known of users and channels, by id."""
+    """Convert markup to plain text. `names` maps the ids of users and channels to their names."""
 
     def spell(match: re.Match[str]) -> str:
         target, label = match.groups()

@@ -1,4 +1,4 @@
-"""Asks PostgreSQL in a read-only transaction. psycopg's own messages can quote the URL or a row."""
+"""Queries PostgreSQL in a read-only transaction. Errors are reworded, as psycopg's can quote secrets."""
 
 from contextlib import suppress
 
@@ -78,5 +78,5 @@ def _failure(error: psycopg.Error) -> Failure:
     if state.startswith("42"):  # about the query's own text, and the role's rights
         return NeedsOperator(f"`query` failed ({said}); correct it, or grant the role what it needs")
     if state.startswith(_TRANSIENT_CLASSES) or (not state and isinstance(error, psycopg.OperationalError)):
-        return Transient(f"PostgreSQL broke off the query ({type(error).__name__}); it will be tried again")
+        return Transient(f"PostgreSQL broke off the query ({type(error).__name__}); it will be retried")
     return NeedsOperator(f"`query` failed ({type(error).__name__}); run it by hand to see why")

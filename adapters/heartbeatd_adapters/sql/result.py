@@ -1,4 +1,4 @@
-"""A query's rows as JSON would have them, within bounds."""
+"""Converts a query's rows to JSON values, within size limits."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence

@@ -24,7 +24,7 @@ class SqlSettings(FallbackSettings):
     _folder: Path = PrivateAttr()
 
     def identity(self) -> str:
-        """The database is named by a secret, so it is the content that says where it came from."""
+        """Return the query. The URL is a secret, so `Content.origin` identifies the database."""
         return " ".join(self.query.split())
 
     def file(self, url: str) -> Path:

@@ -1,4 +1,4 @@
-"""Asks an SQLite file, without changing or creating it."""
+"""Queries an SQLite file, without changing or creating it."""
 
 import sqlite3
 from contextlib import closing
@@ -38,7 +38,7 @@ def _failure(error: sqlite3.Error, file: Path) -> Failure:
     if code == "SQLITE_READONLY" or "one statement" in said:
         return only_reading()
     if code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
-        return Transient(f"{file} is locked by a writer; it will be tried again")
+        return Transient(f"{file} is locked by a writer; it will be retried")
     if code == "SQLITE_TOOBIG":
         return NeedsOperator(f"`query` gives a value of over {MAX_BYTES // MIB} MiB; ask for less")
     if code.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):

@@ -26,7 +26,6 @@ class Change:
 @dataclass(frozen=True)
 class Owner:
     address: str
-    """Empty if unknown."""
     at_home: bool
     """Whether this is the owner's own calendar. Only there does Google's `self` flag mean the owner."""
 
@@ -45,7 +44,6 @@ class Owner:
 def compare(
     snapshot: Mapping[str, Known], events: Iterable[Json], owner: Owner, now: datetime
 ) -> tuple[dict[str, Known], list[Change]]:
-    """Return the updated snapshot and the changes to report."""
     known, changes = dict(snapshot), []
     series_first = sorted(events, key=lambda event: "recurringEventId" in event)
     for event in series_first:

@@ -29,8 +29,6 @@ class Listing:
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """The cursor of one calendar."""
-
     synced: datetime
     """When `token` was stored."""
     token: str | None = None

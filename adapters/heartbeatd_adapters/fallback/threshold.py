@@ -69,8 +69,6 @@ def _is_due(fired_at: datetime | None, now: datetime, repeat: timedelta) -> bool
 
 
 class _Gate:
-    """Judges one poll's rows and builds items from them."""
-
     def __init__(self, content: Content, settings: FallbackSettings, context: Context) -> None:
         self._content, self._context = content, context
         self._id, self._where = settings.id or "", settings.where or ""

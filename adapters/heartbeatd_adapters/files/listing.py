@@ -30,7 +30,6 @@ _COARSEST_CLOCK_NS = 2 * 10**9  # FAT's
 
 class File(NamedTuple):
     name: str
-    """Its path within the watched folder."""
     stamp: str
     """A hash of the file's size and times, which changes whenever its content may have."""
     in_maildir: bool = False
@@ -71,7 +70,6 @@ class Listing:
         """Scan `path`, except the folder `sent`. `key` is the config key to name in errors."""
         self.folder = path
         self.sent_folders: list[Path] = []
-        """The Maildirs whose names show that they hold sent mail."""
         self.problem: NeedsOperator | None = None
         self.settled = True
         """Whether any later change is sure to alter the fingerprint."""

@@ -20,12 +20,9 @@ class Listing:
     name: str
     path: str
     what: str
-    """The list's name in messages."""
     remedy: str
-    """The advice to give when GitHub refuses the list."""
     events: Callable[[Record, Reading], list[Event]]
     stamp: Callable[[Record], str] = lambda record: record["updated_at"]
-    """When the record last changed."""
     detail: Callable[[Record], object] = lambda _: ""
     """Distinguishes two revisions made within one second."""
     wanted: Callable[[Record], bool] = lambda _: True

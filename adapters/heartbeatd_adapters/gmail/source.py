@@ -109,7 +109,6 @@ class Gmail(Adapter[GmailSettings, Cursor]):
         return None
 
     async def _read_history(self, place: Cursor) -> tuple[Cursor, bool]:
-        """Queue one page of history, and return whether more follow."""
         page: Json = {}
         try:
             while not page or ("nextPageToken" in page and not page.get("history")):
@@ -144,7 +143,6 @@ class Gmail(Adapter[GmailSettings, Cursor]):
         return place.history_id != place.searched.history_id and (overdue or self.context.thorough)
 
     async def _search(self, place: Cursor) -> Cursor:
-        """Queue one page of the search that is in progress or due."""
         if not place.search and not self._sweep_is_due(place):
             return place
         search = place.search or Search(Mark(self.context.now(), place.history_id), tuple(place.labels))

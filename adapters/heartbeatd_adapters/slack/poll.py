@@ -44,7 +44,6 @@ class Poll:
         self._thorough = thorough and not baseline
         self._baseline = baseline
         self._deferred: set[Job] = set()
-        """The jobs that the rate limit postponed."""
         self._failures_in_a_row = 0
         self._paces: dict[Job, schedule.Pace] = {}
 

@@ -114,7 +114,7 @@ async def measure(config, now):
         )
         url = f"http://127.0.0.1:{config.daemon.listen.port}"
         async with serving(pipeline, config.daemon.listen), httpx.AsyncClient(trust_env=False) as client:
-            credential = tokens.owner_pass(tokens.read_token(config.state_dir), now + 60)
+            credential = tokens.owner_token(tokens.read_token(config.state_dir), now + 60)
             tasks.start_soon(tick)
             print(f"{'page':28}{'median ms':>10}{'worst':>8}{'CPU':>8}")
             for path in paths:

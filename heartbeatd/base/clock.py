@@ -63,5 +63,5 @@ class Timer:
 
     @property
     def ends_at(self) -> float:
-        """The wall clock's time when it ends, or 0 if it has ended."""
+        """Return the wall-clock time at which it ends, or 0 if it has ended."""
         return self._clock.now() + remaining if (remaining := self.remaining) > 0.001 else 0

@@ -1,4 +1,4 @@
-"""How a call to the outside world fails. Messages reach the log and the owner, so they hold no item text."""
+"""The failures of external calls. Messages reach the log and the owner, so they hold no item text."""
 
 import traceback
 from datetime import datetime
@@ -7,7 +7,7 @@ from pathlib import Path
 from heartbeatd.base.units import DAY
 
 MAX_RATE_LIMIT = DAY
-"""A service that names a later time is retried after this anyway, in case its header was wrong."""
+"""The maximum wait for a rate limit. A longer one is retried then, in case its header was wrong."""
 
 
 class Failure(Exception):
@@ -15,11 +15,11 @@ class Failure(Exception):
 
 
 class Transient(Failure):
-    """It may pass by itself: back off and try again."""
+    """A temporary failure, which is retried with backoff."""
 
 
 class RetryAt(Failure):
-    """The service named a time before which it must not be called."""
+    """A rate limit, with the time before which the service must not be called."""
 
     def __init__(self, message: str, at: datetime) -> None:
         super().__init__(message)
@@ -27,16 +27,16 @@ class RetryAt(Failure):
 
 
 class NeedsOperator(Failure):
-    """It will not pass until the owner acts. The message says how."""
+    """A failure that lasts until the owner fixes it. The message says how."""
 
 
 def innermost(error: BaseException) -> BaseException:
-    """The first error in a task group's nest of them."""
+    """Return the first error inside nested exception groups."""
     return innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def unexpected(error: BaseException) -> str:
-    """Name a bug by type and place. Its own message could quote an item or a secret."""
+    """Describe a bug by its type and location. Its own message could quote an item or a secret."""
     error = innermost(error)
     frames = traceback.extract_tb(error.__traceback__)
     place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""

@@ -19,7 +19,7 @@ _UNIT_NAMES = {
 }
 _UNITS = {name: seconds for seconds, names in _UNIT_NAMES.items() for name in names.split()}
 _TERM = r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*"
-_LONGEST = timedelta(days=36500)
+_MAX_DURATION = timedelta(days=36500)
 
 
 class Table(BaseModel):
@@ -40,13 +40,13 @@ def parse_duration(value: object) -> timedelta:
     if not re.fullmatch(f"(?:{_TERM})+", text) or any(unit not in _UNITS for _, unit in terms):
         raise ValueError(f'"{value}" is not a duration; write it like "30s", "5m", "1h30m" or "2d"')
     seconds = sum(float(amount) * _UNITS[unit] for amount, unit in terms)
-    if seconds > _LONGEST.total_seconds():
+    if seconds > _MAX_DURATION.total_seconds():
         raise ValueError(f'"{value}" is longer than 100 years')
     return timedelta(seconds=seconds)
 
 
 def config_folder(info: ValidationInfo) -> Path:
-    """The folder of the file being read, which relative paths start from."""
+    """Return the folder of the file being read, which relative paths start from."""
     return Path((info.context or {}).get("folder", "."))
 
 

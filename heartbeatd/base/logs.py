@@ -1,4 +1,4 @@
-"""The log: readable on a terminal, one JSON object a line otherwise."""
+"""Writes the log: readable text on a terminal, and JSON Lines otherwise."""
 
 import logging
 import sys
@@ -13,8 +13,8 @@ log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 
 
 def set_up_logs(format: str, level: str) -> None:
-    # SDKs log request bodies and URLs, which hold mail and tokens. Failures reach us as exceptions.
-    # Warnings are still made, since Apprise gives its reasons that way, but they go nowhere.
+    # Discard other libraries' logs, since SDKs log request bodies and URLs that hold mail and tokens.
+    # Warnings stay enabled but are not printed, because Apprise reports its failure reasons that way.
     logging.disable(logging.INFO)
     logging.basicConfig(handlers=[logging.NullHandler()], force=True)
     logging.captureWarnings(True)
@@ -42,7 +42,7 @@ class _Stderr:
     def msg(self, line: str) -> None:
         try:
             print(line + "\n", end="", file=sys.stderr, flush=True)
-        except OSError:  # a full disk or a closed pipe must not stop the watch
+        except OSError:  # a full disk or a closed pipe must not stop the daemon
             return
 
     debug = info = warning = error = critical = msg

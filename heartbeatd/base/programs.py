@@ -1,4 +1,4 @@
-"""Run the owner's programs: bounded output, none of the daemon's secrets, and no survivors."""
+"""Runs the owner's programs with bounded output, without the daemon's secrets, and leaves no orphans."""
 
 import errno
 import os
@@ -52,13 +52,13 @@ class Program:
 
     @property
     def name(self) -> str:
-        """What to call it in a message. Its arguments may hold a secret."""
+        """Return a name for messages. It omits the arguments, which may hold a secret."""
         if self.argv[:2] == ("/bin/sh", "-c") or re.search(r"[\s=]", self.argv[0]):
             return "the command"
         return shlex.quote(self.argv[0])
 
     async def run(self, stdin: str = "", env: Mapping[str, str] | None = None) -> Finished:
-        """Run it to its end. The caller sets the deadline; cancelling kills its whole process group."""
+        """Run the program to completion. The caller sets the timeout; cancelling kills the process group."""
         with self._guard() as guard:
             process = await self._start(env or {})
             guard(process.pid)
@@ -66,7 +66,7 @@ class Program:
 
     @contextmanager
     def _guard(self) -> Iterator[Callable[[int], None]]:
-        """A shell that kills a process group when its input ends, as it does if we are killed outright."""
+        """Start a shell that kills a process group when its stdin closes, as it does if we get SIGKILL."""
         try:
             shell = subprocess.Popen(
                 ("/bin/sh", "-c", _GUARD),
@@ -170,7 +170,7 @@ class Program:
 
 
 def _is_private(name: str, value: str) -> bool:
-    """A proxy's address passes even with its password, since a program has no other way out."""
+    """Return whether to withhold a variable. A proxy URL is kept even with a password, as it is needed."""
     if name in secret_variables or _PRIVATE_VARIABLE.search(name):
         return True
     return name.lower() not in _PROXY_VARIABLES and bool(_URL_WITH_PASSWORD.search(value))

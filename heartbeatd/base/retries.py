@@ -1,4 +1,4 @@
-"""Repeats a failed call within its poll. A poll of many calls would seldom get through a flaky service."""
+"""Retries failed calls within one poll, so that a poll of many calls survives a flaky service."""
 
 import math
 import random
@@ -17,17 +17,17 @@ Sleep = Callable[[float], Coroutine[Any, Any, None]]
 
 _TRIES = 4
 _FIRST_PAUSE = 0.25
-_LONGEST_WAIT = 5
-_LONGEST_FIRST_TIMEOUT = 20  # however long a poll may take, one dead connection must not hold it up
+_MAX_WAIT = 5
+_MAX_FIRST_TIMEOUT = 20  # one dead connection must not use up a long poll's time
 _TIME_WITHOUT_DEADLINE = 120
 
 
 class Lasting(Transient):
-    """It may pass in time, but asking again at once would get the same answer."""
+    """A temporary failure that is not retried within the poll, since the answer would be the same."""
 
 
 class Retrier:
-    """Shares a poll's time among one adapter's read-only calls, and their tries."""
+    """Retries one adapter's read-only calls, and divides the poll's timeout among them."""
 
     def __init__(self, now: Callable[[], datetime], sleep: Sleep) -> None:
         self._now = now
@@ -38,7 +38,7 @@ class Retrier:
         self._repeats = self._answered = True
 
     def begin(self) -> None:
-        """Call this first in `changes` and `answered`, whose deadline it reads."""
+        """Start a poll and read its timeout. Call this first in `changes` and `answered`."""
         left = anyio.current_effective_deadline() - anyio.current_time()
         self._began = time.monotonic()
         self._allowed = left if math.isfinite(left) else _TIME_WITHOUT_DEADLINE
@@ -48,18 +48,18 @@ class Retrier:
         self._answered_slowly = False
 
     def has_time(self) -> bool:
-        """Whether to take on more work. If not, return what there is, since the deadline would discard it."""
+        """Return whether there is time for more work. If not, return early: a timeout discards the poll."""
         return self._elapsed() < self._allowed / 4
 
     def timeout(self) -> float:
-        """How long to wait for the next reply. It grows after two slow tries, which may be no hangs."""
+        """Return the timeout for the next reply. It grows after two slow attempts, in case neither hung."""
         share = self._allowed / 3 if self._slow_tries >= 2 else self._first_timeout()
         return max(min(share, (self._allowed - self._elapsed()) / 2), 0.001)
 
     async def call(
         self, attempt: Callable[[], Awaitable[T]], may_repeat: Callable[[], bool] = lambda: True
     ) -> T:
-        """The result, or the last failure. `may_repeat` is asked after each pause, as for a rate limiter."""
+        """Retry a call until it works, or raise the last failure. `may_repeat` can veto each retry."""
         tries = 0
         while True:
             tries, started = tries + 1, time.monotonic()
@@ -71,7 +71,7 @@ class Retrier:
                     raise
 
     def call_blocking(self, attempt: Callable[[], T]) -> T:
-        """The same, for work under `in_thread`. A thread that has been abandoned makes no more calls."""
+        """Retry like `call`, for work under `in_thread`. An abandoned thread makes no more calls."""
         tries = 0
         while True:
             tries, started = tries + 1, time.monotonic()
@@ -89,23 +89,23 @@ class Retrier:
     def _pause_or_raise(self, failure: Transient | RetryAt, tries: int, started: float) -> float:
         self._note_speed(started)
         if tries == _TRIES:
-            # The service may be down. Each call now gets one try, until the poll after one that works.
+            # The service may be down, so stop retrying until the poll after one that succeeds.
             self._repeats = self._answered = False
         wait = max((failure.at - self._now()).total_seconds(), 0) if isinstance(failure, RetryAt) else 0
         pause: float = wait + _FIRST_PAUSE * 2 ** (tries - 1) * random.uniform(0.5, 1)
-        fits = wait <= _LONGEST_WAIT and self._elapsed() + pause < self._allowed * 2 / 3
+        fits = wait <= _MAX_WAIT and self._elapsed() + pause < self._allowed * 2 / 3
         if isinstance(failure, Lasting) or not (self._repeats and fits):
             raise failure
         return pause
 
     def _note_speed(self, started: float) -> bool:
-        """Says whether it was slow. A quick call between slow ones, such as a new sign-in, proves nothing."""
+        """Count a slow call and return whether it was slow. A quick call does not reset the count."""
         slow = time.monotonic() - started >= self._first_timeout()
         self._slow_tries += slow
         return slow
 
     def _first_timeout(self) -> float:
-        return min(self._allowed / 6, _LONGEST_FIRST_TIMEOUT)
+        return min(self._allowed / 6, _MAX_FIRST_TIMEOUT)
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._began

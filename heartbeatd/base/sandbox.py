@@ -1,4 +1,4 @@
-"""Says so when a failure may come from the system unit's sandbox."""
+"""Adds a hint to failures that the systemd sandbox may have caused."""
 
 import os
 import re
@@ -22,7 +22,7 @@ _CAUSES = {
 
 
 def explain(message: str) -> str:
-    """The message, with a sentence added if the sandbox can cause it. Safe to apply twice."""
+    """Append a hint to the message if the sandbox can cause it. Applying it twice is safe."""
     if os.environ.get("HEARTBEATD_HARDENED") == "1" and _SEE not in message:
         for sign, hint in _CAUSES.items():
             if re.search(sign, message):

@@ -1,4 +1,4 @@
-"""Secrets are named in the config and read when they are used, so a missing one fails only its user."""
+"""Reads secrets at the time of use, so that a missing one fails only the part that needs it."""
 
 import os
 import re
@@ -17,12 +17,12 @@ _SHORTEST_SCRUBBED = 8  # hiding a shorter one would garble ordinary words
 _MAY_BE_SECRET = re.compile(
     rf"(?i){SECRET_WORD}|pass|pwd|pin\b|key|auth|cookie|cred|session|sign|priv|hook|dsn"
 )
-"""Wider than `SECRET_WORD`, since a wrong guess here only hides a word in the log."""
+"""Matches names that may hold a secret. It is wider than `SECRET_WORD`, since over-hiding is cheap."""
 
 secret_variables: set[str] = set()
 """Environment variables that the config names. Child processes do not get them."""
 _revealed: dict[str, set[str]] = {}
-"""By their last characters, so that a thousand seats' secrets do not slow each line of the log."""
+"""The secrets read so far, indexed by their last characters so that scrubbing stays fast."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Secret:
     name: str = field(repr=False)
     """The variable, path or credential; for a literal, the secret itself."""
     ordinary: bool = False
-    """A setting that only stands where secrets can, so it may appear in a message."""
+    """True for a plain setting in a field that can hold secrets. It may appear in messages."""
 
     def reveal(self) -> str:
         value = self._read().strip()
@@ -115,7 +115,7 @@ MostlySettings = AfterValidator(_mark_ordinary)
 
 
 def scrub(text: str) -> str:
-    """Hide every secret that has been read: the last guard before a log line or a message."""
+    """Redact every secret that has been read. It is the last check before a log line or a message."""
     windows = (text[end - _SHORTEST_SCRUBBED : end] for end in range(_SHORTEST_SCRUBBED, len(text) + 1))
     found = {secret for window in windows if window in _revealed for secret in tuple(_revealed[window])}
     for secret in sorted(found, key=len, reverse=True):

@@ -1,4 +1,4 @@
-"""Small pieces of wording that the log, notifications and the CLI share."""
+"""Text formatting that the log, notifications and the CLI share."""
 
 import re
 from collections.abc import Iterable
@@ -9,14 +9,14 @@ from heartbeatd.base.units import DAY, HOUR, MINUTE
 
 HIDDEN = "[hidden]"
 SECRET_WORD = r"token|secret|passw|passphrase|apikey|authorization|[_-](?:key|pass|pwd|pat|dsn)(?![\w-])"
-"""A regex, for any case. A variable, flag or key with this in its name is taken to hold a secret."""
+"""A case-insensitive regex for the names of variables, flags and keys that hold a secret."""
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*+[mK]")
 _CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _UNSEEN = re.compile(f"{COLOUR_CODE.pattern}|{_CONTROLS}")
 
 
 def printable(text: str) -> str:
-    """Without what steers a terminal, reverses the text or cannot be encoded."""
+    """Remove terminal controls, direction overrides and characters that cannot be encoded."""
     return _UNSEEN.sub("", text)
 
 
@@ -33,7 +33,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def span(seconds: float) -> str:
-    """In the config's own notation, to two units: 45s, 5m, 1h30m, 2d3h."""
+    """Format a duration in the config's notation, to two units: 45s, 5m, 1h30m, 2d3h."""
     whole = max(0, round(seconds))
     days, hours, minutes = whole // DAY, whole % DAY // HOUR, whole % HOUR // MINUTE
     if whole < MINUTE:

@@ -1,4 +1,4 @@
-"""Blocking libraries run here, off the event loop."""
+"""Runs blocking libraries in threads, off the event loop."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -15,7 +15,7 @@ _limiter = RunVar[anyio.CapacityLimiter]("heartbeatd_threads")
 
 
 async def in_thread(work: Callable[[], T]) -> T:
-    """Run blocking work. On a deadline or shutdown the thread is abandoned, so give it its own timeout."""
+    """Run blocking work in a thread. Give it its own timeout, since cancelling only abandons the thread."""
     limiter = _limiter.get(None)
     if limiter is None:
         limiter = anyio.CapacityLimiter(_MAX_THREADS)

@@ -1,4 +1,4 @@
-"""Spans of time are seconds, and sizes are bytes."""
+"""Units for durations in seconds and sizes in bytes."""
 
 MINUTE = 60
 HOUR = 60 * MINUTE

@@ -19,7 +19,7 @@ from heartbeatd.store.database import DATABASE, daemon_pid, open_for_command
 
 SET_UP = "Set up"
 LARGEST_NUMBER = 2**62
-"""A much larger one would overflow SQLite's integers."""
+"""The limit for numeric arguments. A much larger one would overflow SQLite's integers."""
 ConfigOption = Annotated[
     Path | None,
     typer.Option(
@@ -55,7 +55,7 @@ def require_known(what: str, name: str | None, valid: Collection[str]) -> None:
 
 
 def state_dir(config: Path | None) -> Path:
-    """The config is read in full only if it leads to no database, to say what is wrong with it."""
+    """Find the state directory. The config is fully loaded only to explain a missing database."""
     path = find_config(config)
     found = find_state_dir(path)
     try:
@@ -83,7 +83,7 @@ def database(config: Path | None) -> Iterator[Connection]:
 
 
 def signal_daemon(state: Path, which: signal.Signals) -> bool:
-    """Says whether one is running."""
+    """Send the daemon a signal, and return whether it is running."""
     if not (pid := daemon_pid(state)):
         return False
     try:
@@ -105,7 +105,7 @@ def seconds(text: str, option: str) -> float:
 
 
 def moment(text: str, option: str, zone: tzinfo | None) -> datetime:
-    """Reads a `WhenOption`. A zone of None is the machine's own."""
+    """Parse a `WhenOption`. A zone of None is the machine's own."""
     try:
         written = datetime.fromisoformat(text.strip())
     except ValueError:

@@ -44,10 +44,10 @@ def dashboard(
     if rotate:
         print("Every earlier session, link and metrics token has ended.", file=sys.stderr)
     if metrics:
-        return print(tokens.metrics_pass(token))
+        return print(tokens.metrics_token(token))
     host = _ANY_ADDRESS.get(daemon.listen.host, daemon.listen.host)
     base = daemon.public_url or f"http://{f'[{host}]' if ':' in host else host}:{daemon.listen.port}"
-    print(f"{base.rstrip('/')}/login?token={tokens.owner_pass(token, time.time() + HOUR)}")
+    print(f"{base.rstrip('/')}/login?token={tokens.owner_token(token, time.time() + HOUR)}")
     stopped = "" if daemon_pid(state) else " Start heartbeatd first: it is not running."
     return print(f"The link works for an hour, and opens every seat's items.{stopped}", file=sys.stderr)
 

@@ -1,4 +1,4 @@
-"""What `check` found, for a person to read."""
+"""Prints the results of `check`."""
 
 from collections import Counter
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Commands that give back earlier configs."""
+"""Commands that show earlier versions of the config."""
 
 import sys
 from pathlib import Path

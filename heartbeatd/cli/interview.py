@@ -96,10 +96,10 @@ def _nearest_recipe(brief: Brief, interactive: bool) -> str:
 
 
 def _review(text: str, config: Config) -> None:
-    """Agreement is to the text just shown, so an edit asks for it again."""
+    """Ask the owner to approve the draft. An edit needs a new approval."""
     while True:
         if not (draft := _show(text, config)):
-            choice = _choose("Mend it?", ["edit", "no"])
+            choice = _choose("Fix it?", ["edit", "no"])
         else:
             choice = _choose("Run it now?", ["yes", "edit", "no"])
             if choice == "yes":
@@ -114,7 +114,7 @@ def _review(text: str, config: Config) -> None:
 
 
 def _choose(question: str, choices: list[str]) -> str:
-    """The last is the default, and is never one that runs or writes anything."""
+    """Ask for a choice. The last is the default, and it never runs or writes anything."""
     while True:
         answer = typer.prompt(f"{question} ({', '.join(choices)})", default=choices[-1]).strip().lower()
         if answer in choices:
@@ -149,7 +149,7 @@ def _append(draft: Draft, config: Config) -> None:
         draft.append_to(config)
     except (EditError, Invalid) as error:
         raise Refused(f"{error}; the draft is above") from None
-    print(f"Added {draft.source.name} to {config.path}\nA running daemon takes it up by itself.")
+    print(f"Added {draft.source.name} to {config.path}\nA running daemon reloads by itself.")
 
 
 def _edited(text: str) -> str:

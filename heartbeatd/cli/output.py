@@ -1,4 +1,4 @@
-"""Tables and JSON. Every cell is text from somewhere else, so none is read as markup."""
+"""Prints tables and JSON. Cells hold untrusted text, so none is read as markup."""
 
 import json
 import shutil
@@ -29,9 +29,10 @@ def print_json(value: object) -> None:
 def print_table(
     headings: Sequence[str], rows: Iterable[Sequence[str]], notes: Mapping[int, str] | None = None
 ) -> None:
-    """The widest columns give way until it fits. A heading that starts with ">" aligns its column right.
+    """Print a table, shrinking the widest columns until it fits.
 
-    `notes` are wrapped under the rows that they number. Rich's tables take seconds for 4,000 sources.
+    A heading that starts with ">" aligns its column right. `notes` are wrapped under the rows that they
+    number. Rich's tables are not used, since they take seconds for 4,000 sources.
     """
     right = [heading.startswith(">") for heading in headings]
     cells = [[printable(cell).replace("\n", " ") for cell in row] for row in rows]

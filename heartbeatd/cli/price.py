@@ -27,12 +27,12 @@ _INTERVALS = ("15m", "30m", "1h", "3h", "6h")
 _POLICIES = ("every_tick", "skip_empty", "gated", "heartbeatd")
 _MODELS = {"agent": "claude-opus-5-5", "triage": "claude-haiku-5-5", "simple": "claude-haiku-5-5"}
 _SEAT, _OURS, _PRICES = "The seat", "Only for heartbeatd's column", "Models"
-_LONGEST_PROMPT = 10_000_000
+_MAX_PROMPT = 10_000_000
 
 
 class PriceCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """A negative interval would be read as options, and "-3h" as a call for help."""
+        """Parse the arguments, so that a negative interval such as "-3h" is not read as options."""
         taking_a_value = {name for p in self.params if not getattr(p, "is_flag", True) for name in p.opts}
         for before, arg in pairwise(["", *args]):
             if re.match(r"-\.?\d", arg) and before not in taking_a_value:
@@ -52,7 +52,7 @@ def _number(name: str, help: str, most: float, panel: str | None, least: float =
 
 
 def _tokens(name: str, help: str, panel: str = _SEAT) -> Any:
-    return _number(name, help, _LONGEST_PROMPT, panel)
+    return _number(name, help, _MAX_PROMPT, panel)
 
 
 def _model(gate: str) -> Any:
@@ -224,7 +224,7 @@ def _print_bills(
     print_table(
         (">interval", *(f">{name.replace('_', ' ')}" for name in _POLICIES)),
         [
-            (_spelled(length), *(f"{usd:,.2f}" for usd in row.values()))
+            (_exact_span(length), *(f"{usd:,.2f}" for usd in row.values()))
             for length, row in zip(lengths, bills, strict=True)
         ],
     )
@@ -235,7 +235,7 @@ def _remarks(lengths: Sequence[float], bills: Sequence[Mapping[str, float]], sea
     remarks = []
     for policy, name in (("gated", "Gating"), ("heartbeatd", "heartbeatd")):
         if losing := [
-            _spelled(length)
+            _exact_span(length)
             for length, row in zip(lengths, bills, strict=True)
             if row[policy] >= row["skip_empty"]
         ]:
@@ -243,7 +243,7 @@ def _remarks(lengths: Sequence[float], bills: Sequence[Mapping[str, float]], sea
                 f"{name} does not pay at {', '.join(losing)}: "
                 "it costs no more to skip the empty ticks and call the agent on the rest."
             )
-    if idle := [_spelled(length) for length in lengths if seat.live_ticks(length) > seat.items]:
+    if idle := [_exact_span(length) for length in lengths if seat.live_ticks(length) > seat.items]:
         remarks.append(
             f"At {', '.join(idle)}, skip empty and gated are overstated: they take every tick of the "
             f"active hours to bring items, and only {seat.items:,.4g} come a day."
@@ -269,6 +269,6 @@ def _print_assumptions(
     print("Triage is taken to be perfect. `heartbeatd replay` backtests real traffic.")
 
 
-def _spelled(length: float) -> str:
-    """`span` keeps only two units."""
+def _exact_span(length: float) -> str:
+    """Format a duration exactly, since `span` keeps only two units."""
     return span(length) if seconds(span(length), "INTERVAL") == length else f"{length:.10g}s"

@@ -1,4 +1,4 @@
-"""`report`: what was let through, what it cost and what was missed."""
+"""`report`: shows what the gates let through, what it cost and what they missed."""
 
 import time
 from collections.abc import Sequence
@@ -97,7 +97,7 @@ def _summary(found: Report) -> list[str]:
         f"Miss rate: {_misses(found)}.",
         *([f"Threshold gates: {found.gate_misses:,} missed in {gate_audits}."] if found.gate_audited else []),
         *(_too_high(line) for line in found.sources if line.threshold_too_high),
-        *([f"You marked {marked}. That is no part of the miss rate."] if marked else []),
+        *([f"You marked {marked}. That does not count towards the miss rate."] if marked else []),
     ]
 
 

@@ -32,7 +32,7 @@ def run(
         Literal["debug", "info", "warning", "error"], typer.Option(case_sensitive=False)
     ] = "info",
 ) -> None:
-    """Stand watch."""
+    """Run the daemon."""
     signal.signal(signal.SIGHUP, lambda *_: None)  # a reload during start-up must not end it
     from heartbeatd.base.logs import set_up_logs
     from heartbeatd.config.load import load_config

@@ -1,4 +1,4 @@
-"""A trial, for a person to read."""
+"""Prints the result of a trial."""
 
 import time
 from collections.abc import Iterator
@@ -87,7 +87,7 @@ def _unstable(unstable: Unstable) -> Iterator[str]:
 
 
 def _excerpt(text: str, most_lines: int, width: int = 300) -> Iterator[str]:
-    """Behind a bar, so that no line of it can pass for one of ours."""
+    """Indent an excerpt behind a bar, so that its lines cannot be mistaken for our output."""
     lines = list(filter(str.strip, text.splitlines()))
     yield from (f"    | {cut(line, width)}" for line in lines[:most_lines])
     if lines[most_lines:]:

@@ -56,7 +56,7 @@ def _unapplied(suggestions: list[Suggestion], config: Path | None) -> list[Sugge
 
     try:
         return list(still_open(suggestions, load_config(find_config(config), adapters=False)))
-    except ConfigError:  # reports work while the config is being mended
+    except ConfigError:  # reports work while the config is being fixed
         return suggestions
 
 

@@ -1,4 +1,4 @@
-"""Keeps an accepted config, and what commands need of it without reading it."""
+"""Stores an accepted config, and the facts that commands need without loading it."""
 
 from collections.abc import Iterator
 from sqlite3 import Connection
@@ -12,7 +12,7 @@ from heartbeatd.store import configs, kv
 
 
 def remember(db: Connection, config: Config, changes: list[str], now: float) -> int:
-    """Returns the config's version."""
+    """Store the config and return its version."""
     kv.put(db, kv.DAEMON, "timezone", config.daemon.timezone)
     kv.put(db, kv.DAEMON, "seats", list(config.seats))
     kv.put(db, kv.DAEMON, "reload", None)

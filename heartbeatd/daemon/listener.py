@@ -17,7 +17,7 @@ class Listener:
         self._server = AsyncExitStack()
 
     async def follow(self, config: Config) -> None:
-        """Raises `ConfigError`, with the old port still open."""
+        """Open, move or close the port to match the config. On `ConfigError` the old port stays open."""
         old, new = self._address, config.daemon.listen
         if new == old:
             return

@@ -1,4 +1,4 @@
-"""A full disk or a locked database stops the outbox too, so this tells the owner past it."""
+"""Notifies the owner of a full disk or a locked database directly, since the outbox is blocked too."""
 
 import math
 from collections.abc import Collection
@@ -38,7 +38,7 @@ class Outage:
         await self._runtime.clock.sleep(1)
 
     def _urls(self) -> Collection[Secret]:
-        """The owner's. Where the top level has none, everyone's, since all of them have stopped hearing."""
+        """Return the owner's URLs, or every seat's if the top level has none, since all are affected."""
         config = self._runtime.config
         routes = [seat.notify for seat in config.seats.values()] + [s.route for s in config.sources.values()]
         return config.seats[DEFAULT_SEAT].notify.urls or {url for r in routes if r for url in r.urls}

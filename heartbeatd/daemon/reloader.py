@@ -33,7 +33,7 @@ Stamps = list[tuple[str, int, int, int]]
 
 
 class Reloader:
-    """Files are watched by `stat`, which also sees a rename, a swapped symlink and a network mount."""
+    """Watches the config files with `stat`, which also sees renames, symlinks and network mounts."""
 
     def __init__(self, pipeline: Pipeline, listener: Listener) -> None:
         self._listener = listener
@@ -66,7 +66,7 @@ class Reloader:
                 loaded, tried_at = stamps, anyio.current_time()
 
     async def _reload(self, *, asked: bool, read: bool) -> None:
-        """With no file changed there is nothing to `read`, but what is failing is still tried again."""
+        """Reload the config and retry what is failing. With no file changed, there is nothing to `read`."""
         old, started = self._runtime.config, time.time()
         if asked:
             tell_systemd("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
@@ -84,7 +84,7 @@ class Reloader:
             tell_systemd("READY=1", f"STATUS={summary(self._runtime.config)}{refused or ''}")
 
     async def _refuse(self, why: str, started: float, *, asked: bool) -> None:
-        """An owner who has saved and walked away is told, but not one who is still editing."""
+        """Reject an invalid config. The owner is notified only if the same error lasts a while."""
         changed = why != self._refusal
         if changed:
             self._refusal, self._tell_after = why, Timer(self._runtime.clock, _TELL_REFUSED_AFTER)

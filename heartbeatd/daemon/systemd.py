@@ -20,7 +20,7 @@ def tell_systemd(*assignments: str) -> None:
 
 
 async def feed_watchdog(store: Store) -> None:
-    """For as long as the event loop turns and the database answers, whatever the sources do."""
+    """Ping the watchdog while the event loop runs and the database answers, even if sources fail."""
     while microseconds := int(os.environ.get("WATCHDOG_USEC", 0)):
         await store.read(kv.get, kv.DAEMON, "reload")
         tell_systemd("WATCHDOG=1")

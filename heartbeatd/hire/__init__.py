@@ -1,1 +1,1 @@
-"""`hire`: from a sentence to a source in the config."""
+"""`hire`: turns a sentence into a source in the config."""

@@ -24,7 +24,7 @@ EMBEDDED_SECRET = re.compile(
          (?![$\{{]) (?(url) \S+(?=@) | [^\s&"']+ )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_LONGEST = 4000
+_MAX_ANSWER = 4000
 
 
 @dataclass(frozen=True)
@@ -46,5 +46,5 @@ class Brief:
 
 
 def tidied(answer: str) -> str:
-    """An answer goes to a model and into the config, so a password or key pasted in it is left out."""
-    return EMBEDDED_SECRET.sub(rf"\1{HIDDEN}", one_line(answer, _LONGEST))
+    """Clean an answer and redact any pasted secret, since it goes to a model and into the config."""
+    return EMBEDDED_SECRET.sub(rf"\1{HIDDEN}", one_line(answer, _MAX_ANSWER))

@@ -26,7 +26,7 @@ _MAYBE_PLAIN = ("headers", "env", "url")
 
 
 class Invalid(Exception):
-    """One line for each problem."""
+    """An invalid draft. The message has one line for each problem."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ class Draft:
     """The values written out where a secret could have been named."""
 
     def append_to(self, config: Config) -> None:
-        """Raises `Invalid` if the name was taken meanwhile, and `EditError`."""
+        """Add the source to the config. Raises `Invalid` if its name was taken meanwhile, or `EditError`."""
         checked(self.text, load_config(config.path, adapters=False))
         set_value(config.path, ("sources", self.source.name), _table(self.text)[1])
 
 
 def composed(text: str, brief: Brief, config: Config, seat: str) -> str:
-    """With the owner's answers in it, under a name that is free."""
+    """Return the draft with the owner's answers added, under an unused name."""
     comments = f"# Hired to: {brief.sentence}\n"
     if brief.data:
         comments += f"# Data and credential: {brief.data}\n"
@@ -59,7 +59,7 @@ def composed(text: str, brief: Brief, config: Config, seat: str) -> str:
 
 
 def checked(text: str, config: Config) -> Draft:
-    """It runs nothing, and reads no secret."""
+    """Validate a draft without running anything or reading a secret."""
     name, table = _table(text)
     if name in config.sources:
         raise Invalid(f'there is a source named "{name}" already; choose another name')
@@ -73,7 +73,7 @@ def checked(text: str, config: Config) -> Draft:
 
 
 def refuse_inventions(draft: Draft) -> None:
-    """A model knows none of the owner's secrets, so any that it writes out is made up."""
+    """Reject literal secrets. A model knows none of the owner's, so any that it writes is made up."""
     keys = tomllib.loads(draft.text)["sources"][draft.source.name]
     problems = ["notify: leave this out; the owner says where messages go"] if "notify" in keys else []
     for path, value in _strings({key: keys[key] for key in keys if key not in _PLAIN_TEXT}):
@@ -85,7 +85,7 @@ def refuse_inventions(draft: Draft) -> None:
 
 
 def _table(text: str) -> tuple[str, Table]:
-    """Comments above the heading move below it, where they stay with the table."""
+    """Parse the table. Comments above its heading move below it, so that they stay with the table."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").rstrip() + "\n"
     if printable(text) != text:  # what is shown must be what is run
         raise Invalid("it holds a control character, or one that reverses text; remove it")

@@ -1,4 +1,4 @@
-"""Asks a model for a draft, and once more if that is invalid."""
+"""Asks a model for a draft, and retries once if it is invalid."""
 
 import json
 import re
@@ -29,11 +29,11 @@ class Drafted:
     text: str | None = None
     why_not: str = ""
     costs: list[float | None] = field(default_factory=list)
-    """One for each call that may have been billed. None is unknown."""
+    """The cost of each call that may have been billed, or None where it is unknown."""
 
 
 def drafter(seat: Seat) -> BackendConfig | None:
-    """Never a backend that can act: it would take the sentence for an order."""
+    """Choose a backend without tools, since one that can act would take the sentence as an order."""
     return next(
         (backend for backend in (seat.agent, seat.audit, seat.triage) if backend.traits.tool_less), None
     )

@@ -1,4 +1,4 @@
-"""Teaches a model the config, from the settings models of the installed adapters and the recipes."""
+"""Builds the drafting prompt from the installed adapters' settings models and the recipes."""
 
 import json
 from collections.abc import Collection, Iterator

@@ -1,4 +1,4 @@
-"""The sources in examples/recipes/. The first line of each says what it tells you."""
+"""Loads the example sources in examples/recipes/. The first line of each describes it."""
 
 import re
 from collections import Counter
@@ -16,7 +16,7 @@ _FILLER = (
 
 @cache
 def recipes() -> dict[str, str]:
-    """A wheel has them beside this file, and a checkout has them under examples/."""
+    """Load the recipes. A wheel has them beside this file, and a checkout has them under examples/."""
     folder = _HERE / "shipped" if (_HERE / "shipped").is_dir() else _HERE.parents[1] / "examples/recipes"
     return {path.stem: path.read_text("utf-8") for path in sorted(folder.glob("*.toml"))}
 
@@ -26,7 +26,7 @@ def headline(name: str) -> str:
 
 
 def nearest(brief: Brief) -> str | None:
-    """By the words that they share. A word counts double in a name, and less if other recipes have it."""
+    """Match recipes by shared words. A word counts double in a name, and less if it is common."""
     asked = _stems(f"{brief.sentence} {brief.data}")
     shared = {name: asked & _stems(f"{name} {headline(name)}") for name in recipes()}
     spread = Counter(stem for stems in shared.values() for stem in stems)

@@ -1,4 +1,4 @@
-"""The words of a message, and the names of what is attached."""
+"""Extracts a message's text and the names of its attachments."""
 
 import codecs
 import re
@@ -12,9 +12,9 @@ from heartbeatd.mail.text import tidy
 _MAX_DECODED = 4 * MIB
 _MAX_TAGS = 100_000
 _MAX_ATTACHMENTS = 50
-_LONGEST_STUB = 500
+_MAX_STUB = 500
 
-# Mail that names one of these is commonly written in its superset.
+# Mail that declares one of these charsets is commonly written in its superset.
 _SUPERSETS = {
     "ascii": "utf-8",
     "iso8859-1": "cp1252",
@@ -34,7 +34,7 @@ class Body:
     def __init__(self, message: Part, flaws: set[str]) -> None:
         self.attachments: list[str] = []
         self.enclosed: list[str] = []
-        """The text of attached messages, which is never history."""
+        """The text of attached messages, which is never cut as quoted history."""
         self.is_invitation = False
         self.is_bounce = False
         self._flaws = flaws
@@ -69,12 +69,12 @@ class Body:
         return ""
 
     def _best(self, alternatives: list[Part]) -> str:
-        """The first, which is the plainest, unless it only points to a fuller one."""
+        """Choose the first and plainest alternative, unless it only points to a fuller one."""
         best = ""
         for part in alternatives:
-            if len(best) < _LONGEST_STUB or part.get_content_type() != "text/html":
+            if len(best) < _MAX_STUB or part.get_content_type() != "text/html":
                 text = self._read(part)
-                if not best or (len(best) < _LONGEST_STUB and len(text) > 1.5 * len(best) + 20):
+                if not best or (len(best) < _MAX_STUB and len(text) > 1.5 * len(best) + 20):
                     best = text
         return best
 
@@ -83,7 +83,7 @@ class Body:
             self._flaws.add("an attached message could not be read")
             return
         place, was_bounce = len(self.enclosed), self.is_bounce
-        # What a bounce returns is the owner's own mail.
+        # A bounce encloses the owner's own mail.
         text = "" if was_bounce else self._read(message)
         heading = _fields(message, "From", "To", "Date", "Subject")
         self.enclosed.insert(place, f"--- Attached message ---\n{heading}\n\n{text}".strip())
@@ -96,7 +96,7 @@ class Body:
             self._flaws.add("encrypted or sealed")
         if kind in _CALENDARS:
             self.is_invitation |= "METHOD:PUBLISH" not in self._plain(part).upper()
-        # A multipart whose boundary is missing has its text all the same.
+        # A multipart with a missing boundary still contains its text.
         readable = kind.startswith(("text/plain", "text/html", "multipart/"))
         attached = part.get_content_disposition() == "attachment"
         named = bool(part.get_filename())

@@ -1,4 +1,4 @@
-"""HTML as plain text."""
+"""Converts HTML to plain text."""
 
 import re
 from collections import Counter
@@ -33,7 +33,7 @@ _ALT = re.compile(r"""\salt\s*+=\s*+(["'])([^<]{0,500}?)\1""", re.IGNORECASE)
 
 
 def html_to_text(html: str) -> str:
-    """A line for each block, with `> ` before what is quoted. It takes time in proportion to its input."""
+    """Convert HTML to text in linear time, with a line for each block and `> ` before quotes."""
     return Outline(html).text()
 
 
@@ -56,7 +56,7 @@ class Outline:
         return self._blocks > _MAX_BLOCKS
 
     def text(self) -> str:
-        """A page of nothing but images reads as their captions."""
+        """Return the page's text. A page with only images yields their captions."""
         return _render(self._html) or _render("<br>".join(self._captions))
 
     def _reduce(self, markup: re.Match[str]) -> str:
@@ -78,7 +78,9 @@ class Outline:
 
 
 def _render(html: str) -> str:
-    from selectolax.lexbor import LexborHTMLParser  # here, so that a daemon with no HTML never loads it
+    from selectolax.lexbor import (
+        LexborHTMLParser,  # imported late, so that a daemon with no HTML never loads it
+    )
 
     lines: list[str] = []
     words: list[str] = []
@@ -106,7 +108,7 @@ def _render(html: str) -> str:
 
 
 def _walk(root: "LexborNode | None") -> Iterator[tuple["LexborNode", bool]]:
-    """Each node as it is entered and as it is left, without recursion."""
+    """Yield each node on entry and on exit, without recursion."""
     stack = [(root, True)] if root else []
     while stack:
         node, entering = stack.pop()

@@ -1,4 +1,4 @@
-"""Bytes as a tree of parts, within limits that keep the standard parser quick on hostile mail."""
+"""Parses bytes into MIME parts, with limits that keep the standard parser fast on hostile mail."""
 
 import codecs
 from contextlib import suppress
@@ -13,9 +13,9 @@ _MAX_LINES = 500_000
 _MAX_PARTS = 500
 _MAX_DEPTH = 16
 _MAX_HEADERS = 5000
-_LONGEST_HEADER = 2**16
+_MAX_HEADER = 2**16
 # Parameters and encoded words take quadratic time to parse.
-_LONGEST_PARSED_HEADER = 2000
+_MAX_PARSED_HEADER = 2000
 _MAX_CONTENT_HEADER_BYTES = 100_000
 _CHUNK = 2**16
 
@@ -28,7 +28,7 @@ class Part(Message):
     depth = 0
 
     def headers(self, name: str) -> list[str]:
-        """Topmost first; unfolded, with encoded words left as they are."""
+        """Return the unfolded headers, topmost first, without decoding encoded words."""
         return [
             " ".join(value.encode("ascii", "surrogateescape").decode(errors="replace").split())
             for key, value in self.raw_items()
@@ -44,7 +44,7 @@ class Part(Message):
 
 
 def parse(raw: bytes, flaws: set[str]) -> Part:
-    """As much of the message as the limits allow. What was left out is added to `flaws`."""
+    """Parse as much of the message as the limits allow, and add what was left out to `flaws`."""
     made: list[Part] = []
     headers = content_header_bytes = 0
 
@@ -59,7 +59,7 @@ def parse(raw: bytes, flaws: set[str]) -> Part:
             nonlocal headers, content_header_bytes
             headers += 1
             is_content = name.lower().startswith("content-")
-            kept = value[: _LONGEST_PARSED_HEADER if is_content else _LONGEST_HEADER]
+            kept = value[: _MAX_PARSED_HEADER if is_content else _MAX_HEADER]
             content_header_bytes += len(kept) if is_content else 0
             if content_header_bytes > _MAX_CONTENT_HEADER_BYTES:
                 raise _TooComplex
@@ -93,8 +93,8 @@ def parse(raw: bytes, flaws: set[str]) -> Part:
 
 
 def decode_words(value: str) -> str:
-    """A header's text, with its RFC 2047 words decoded."""
-    value = value[:_LONGEST_PARSED_HEADER]
+    """Decode the RFC 2047 encoded words in a header."""
+    value = value[:_MAX_PARSED_HEADER]
     if "=?" in value:
         from email.policy import default  # slow to import, and most headers have no need of it
 

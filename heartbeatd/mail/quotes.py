@@ -1,4 +1,4 @@
-"""Quoted history, told apart from what the sender wrote or forwarded. In doubt, text is kept."""
+"""Separates quoted history from what the sender wrote or forwarded. In doubt, text is kept."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from itertools import groupby
 
 _CONTEXT_LINES = 3
 _HEADER_LINES = 10
-_LONGEST_CUE = 300  # no longer line is an attribution or a divider, so none is searched
+_MAX_CUE = 300  # a longer line is never an attribution or a divider
 
 # These are compiled on first use, to keep the import cheap.
 _REPLY_SUBJECT = (
@@ -59,13 +59,13 @@ class _Turn:
 
 
 def cut_quoted(text: str, *, subject: str | None = None, in_reply: bool = False) -> str:
-    """Plain text without its quoted history.
+    """Remove the quoted history from plain text.
 
-    Give the `subject` where it is known: it alone tells some forwards from replies. `in_reply` says that
-    the message names another that it answers.
+    Pass the `subject` if it is known, since only it distinguishes some forwards from replies. `in_reply` says
+    that the message names another that it answers.
     """
-    is_reply = subject is None or bool(re.match(_REPLY_SUBJECT, subject[:_LONGEST_CUE]))
-    if not is_reply and re.match(_FORWARD_SUBJECT, (subject or "")[:_LONGEST_CUE]):
+    is_reply = subject is None or bool(re.match(_REPLY_SUBJECT, subject[:_MAX_CUE]))
+    if not is_reply and re.match(_FORWARD_SUBJECT, (subject or "")[:_MAX_CUE]):
         return text
     whole = text.splitlines()
     lines, forwarded = _split_tail(whole, is_reply)
@@ -91,19 +91,19 @@ def cut_quoted(text: str, *, subject: str | None = None, in_reply: bool = False)
 
 
 def without_context(text: str, subject: str) -> str:
-    """Without the quoted lines that `cut_quoted` keeps to make sense of an answer. A forward stays whole."""
-    if ">" not in text or re.match(_FORWARD_SUBJECT, subject[:_LONGEST_CUE]):
+    """Remove the quoted lines that `cut_quoted` keeps as context for an answer. A forward stays whole."""
+    if ">" not in text or re.match(_FORWARD_SUBJECT, subject[:_MAX_CUE]):
         return text
     lines, forwarded = _split_tail(text.splitlines(), is_reply=False)
     return "\n".join([*(line for line in lines if not _is_quoted(line)), *forwarded])
 
 
 def _split_tail(lines: list[str], is_reply: bool) -> tuple[list[str], list[str]]:
-    """The lines before a forward or an unmarked copy of an earlier mail, and the forward if it is one."""
+    """Split at a forward or an unmarked copy of an earlier mail. Return the lines above and any forward."""
     quoting = False
     for index, line in enumerate(lines):
         cue = line.strip()
-        if not cue or len(cue) > _LONGEST_CUE:
+        if not cue or len(cue) > _MAX_CUE:
             continue
         if not quoting and re.match(_FORWARD_DIVIDER, cue):
             return lines[:index], lines[index:]
@@ -128,7 +128,7 @@ def _opens_copy(lines: list[str], index: int) -> bool:
     fields = (re.match(_HEADER_LINE, line.lstrip()) for line in lines[index : index + _HEADER_LINES])
     if not {field.lastgroup for field in fields if field} >= {"from", "date", "subject"}:
         return False
-    before = "\n".join(line[-_LONGEST_CUE:] for line in lines[max(0, index - 2) : index]).rstrip()
+    before = "\n".join(line[-_MAX_CUE:] for line in lines[max(0, index - 2) : index]).rstrip()
     return not re.search(_PASTED, before) and not re.match(_HEADER_LINE, before.rpartition("\n")[2])
 
 
@@ -173,9 +173,9 @@ def _take_attribution(lines: list[str], is_reply: bool) -> list[str]:
 
 
 def _attribution_start(lines: list[str], last: int) -> int:
-    """A long attribution is wrapped over up to three lines."""
+    """Find where an attribution starts. A long one wraps over up to three lines."""
     for index in range(last, max(last - 3, -1), -1):
-        line = lines[index][-_LONGEST_CUE:]
+        line = lines[index][-_MAX_CUE:]
         if not line.strip() or line.endswith((".", "?", "!")):
             break
         if (re.match(_ATTRIBUTION_START, line) or line.endswith("<")) and re.search(_DATE, line):
@@ -184,7 +184,7 @@ def _attribution_start(lines: list[str], last: int) -> int:
 
 
 def _is_attribution(cue: str, is_reply: bool) -> bool:
-    if len(cue) > _LONGEST_CUE or not cue.endswith((":", "\uff1a")):
+    if len(cue) > _MAX_CUE or not cue.endswith((":", "\uff1a")):
         return False
     dated = re.search(_DATE, cue)
     if not re.search(_WROTE, cue):

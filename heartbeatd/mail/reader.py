@@ -1,4 +1,4 @@
-"""A raw message as an item."""
+"""Converts a raw message to an item."""
 
 import re
 from collections.abc import Collection
@@ -15,8 +15,8 @@ from heartbeatd.mail.senders import Mailbox, failed_authentication, mailboxes
 from heartbeatd.mail.text import one_line, tidy
 
 _MAX_TEXT = 100_000
-_LONGEST_SUBJECT = 1000
-_LONGEST_NAME = 320
+_MAX_SUBJECT = 1000
+_MAX_NAME = 320
 
 
 def read_mail(raw: bytes, *, id: str, me: Collection[str] = (), receiver: str | None = None) -> Item:
@@ -39,23 +39,23 @@ def _read(raw: bytes, id: str, me: Collection[str], receiver: str | None) -> Ite
     if not message.keys() or any(isinstance(d, MissingHeaderBodySeparatorDefect) for d in message.defects):
         flaws.add("headers missing or malformed")
     subject = decode_words(message.header("subject"))
-    if len(subject) > _LONGEST_SUBJECT:
+    if len(subject) > _MAX_SUBJECT:
         flaws.add("headers cut short")
     authors = mailboxes(message.header("from"))
     author = authors[0] if authors else Mailbox("", "")
     in_doubt = (
         len({mailbox.address for mailbox in authors}) > 1
         or len(set(message.headers("from"))) > 1
-        or len(author.address) > _LONGEST_NAME
+        or len(author.address) > _MAX_NAME
     )
     body = Body(message, flaws)
     text = _text(message, body, subject, flaws)
     return Item(
         id=id,
-        subject=subject[:_LONGEST_SUBJECT],
+        subject=subject[:_MAX_SUBJECT],
         text=text,
-        sender=re.sub(r"[\0-\x1f\x7f]", "\ufffd", author.address[:_LONGEST_NAME]),
-        sender_name=decode_words(author.name)[:_LONGEST_NAME],
+        sender=re.sub(r"[\0-\x1f\x7f]", "\ufffd", author.address[:_MAX_NAME]),
+        sender_name=decode_words(author.name)[:_MAX_NAME],
         at=_date(message),
         thread=_thread(message),
         to_me=_to_me(message, me),
@@ -85,10 +85,10 @@ def _date(message: Part) -> datetime | None:
 
 
 def _thread(message: Part) -> str:
-    """The id of the conversation's first message."""
+    """Return the id of the conversation's first message."""
     for name in ("references", "in-reply-to", "message-id"):
         if found := re.search(r"<([^<>]++)>", message.header(name)):
-            return one_line(found[1])[:_LONGEST_NAME]
+            return one_line(found[1])[:_MAX_NAME]
     return ""
 
 
@@ -96,7 +96,7 @@ def _to_me(message: Part, me: Collection[str]) -> bool | None:
     to = {_without_tag(box.address) for box in mailboxes(",".join(message.headers("to"))[:_MAX_TEXT])}
     if me:
         return any(_without_tag(address.lower()) in to for address in me)
-    # Where it was delivered is one of the owner's addresses, but there may be others.
+    # The delivery address is one of the owner's addresses, but there may be others.
     return any(_without_tag(box.address) in to for box in mailboxes(message.header("delivered-to"))) or None
 
 

@@ -1,4 +1,4 @@
-"""Who a message is from and to, and whether its receiver believed it."""
+"""Parses a message's addresses, and checks whether its sender failed authentication."""
 
 import re
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class Mailbox(NamedTuple):
 
 
 def mailboxes(header: str) -> list[Mailbox]:
-    """The standard parsers take `boss@acme.example <other@elsewhere.example>` for the boss."""
+    """Parse addresses. Standard parsers mistake `boss@acme.example <other@evil.example>` for the boss."""
     masked = _ENCODED_WORD.sub(lambda word: "_" * len(word[0]), _mask(header))
     found: list[Mailbox] = []
     name_start = 0
@@ -36,7 +36,7 @@ def mailboxes(header: str) -> list[Mailbox]:
 
 
 def failed_authentication(results: str, sender: str, receiver: str | None) -> bool:
-    """Judge the topmost Authentication-Results header. One that another server wrote says nothing."""
+    """Check the topmost Authentication-Results header. One written by another server is ignored."""
     masked = _mask(results)
     server = masked.partition(";")[0].lower().split()[:1]
     if not results or (receiver and server != [receiver.lower()]):
@@ -59,7 +59,7 @@ def failed_authentication(results: str, sender: str, receiver: str | None) -> bo
 
 
 def _mask(header: str) -> str:
-    """At the same length, with comments as spaces and quoted strings as underscores: both echo the sender."""
+    """Mask comments with spaces and quoted strings with underscores, since the sender controls both."""
     masked = []
     depth, quoted = 0, False
     for token in re.findall(r'\\.?|["()]|[^\\"()]++', header):

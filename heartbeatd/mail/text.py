@@ -1,4 +1,4 @@
-"""Text that is safe to store and cheap to send to a model."""
+"""Cleans text so that it is safe to store and cheap to send to a model."""
 
 import re
 

@@ -1,1 +1,1 @@
-"""What `init`, `check` and `service install` do."""
+"""Implements `init`, `check` and `service install`."""

@@ -1,4 +1,4 @@
-"""`check`: looks at each part of a valid config, and with `--live` tries it."""
+"""`check`: inspects each part of a valid config, and tests it with `--live`."""
 
 import os
 import shlex
@@ -95,7 +95,7 @@ async def _try_all(parts: Sequence[Part]) -> list[Shown]:
 
 
 def _read_secrets(part: Part) -> None:
-    """A missing one gets its own advice here, since this process runs outside the service's unit."""
+    """Read a part's secrets. A missing one gets specific advice, since this runs outside the unit."""
     problems = []
     for secret in dict.fromkeys(needs.within(part.table, Secret)):
         if secret.origin == "env" and secret.name not in os.environ:

@@ -1,4 +1,4 @@
-"""What a config needs from the machine: secrets, files and programs."""
+"""Lists the secrets, files and programs that a config needs."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ def gates(seat: Seat) -> list[Gate]:
 
 
 def within(value: object, wanted: type[T]) -> Iterator[T]:
-    """Every value of a type in a table, however deep. It serves a third party's settings too."""
+    """Find every value of a type in a table, at any depth. This covers third-party settings too."""
     if isinstance(value, wanted):
         yield value
     elif isinstance(value, BaseModel):
@@ -67,12 +67,12 @@ def secret_names(config: Config, origin: str) -> list[str]:
 
 
 def own_files(config: Config) -> list[Path]:
-    """The config, its context and its secrets."""
+    """Return the paths of the config, its context and its secrets."""
     files = (*(file.path for file in config.files), *config.context_files)
     return list(dict.fromkeys((*files, *map(Path, secret_names(config, "file")))))
 
 
 def paths_read(config: Config) -> list[Path]:
-    """Its own files, and the paths that its sources name."""
+    """Return the config's own files and the paths that its sources name."""
     watched = within([source.settings for source in config.sources.values()], Path)
     return list(dict.fromkeys((*own_files(config), *watched)))

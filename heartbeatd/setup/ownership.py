@@ -1,4 +1,4 @@
-"""Files that the daemon must be able to read, also when root writes them."""
+"""Keeps files readable by the daemon, even when root writes them."""
 
 import os
 import pwd
@@ -30,7 +30,7 @@ def service_account() -> Account | None:
 
 
 def acting_for(config: Path) -> Account | None:
-    """Whom this config's daemon runs as, if we are root and that is somebody else."""
+    """Return the user that this config's daemon runs as, if we are root and it is another user."""
     if os.geteuid():
         return None
     service = service_account()
@@ -52,7 +52,7 @@ def nearest_existing(path: Path) -> Path:
 
 
 def unreadable_to(account: Account, paths: Iterable[Path]) -> list[Path]:
-    """Of those that exist. Only root can ask. The kernel is asked, since groups and ACLs count too."""
+    """List the existing paths that a user cannot read. It asks the kernel as root, so ACLs count too."""
     answer = subprocess.run(
         ["/bin/sh", "-c", _EACH_UNREADABLE, "sh", *filter(os.path.exists, dict.fromkeys(paths))],
         user=account.uid,
@@ -74,7 +74,7 @@ def make_folder(folder: Path, owner: Account | None, mode: int = 0o700) -> None:
 
 
 def require_writable(path: Path) -> None:
-    """Lets a command fail before it has put its owner to any state."""
+    """Fail early if the path is not writable, before the owner has done any work."""
     folder = nearest_existing(path.parent)
     with _explained(path):
         if path.exists() and not path.is_file():
@@ -83,7 +83,7 @@ def require_writable(path: Path) -> None:
 
 
 def save(path: Path, text: str, owner: Account | None = None, *, public: bool = False) -> None:
-    """Whole or not at all, so that a running daemon never reads half of it."""
+    """Write a file atomically, so that a running daemon never reads half of it."""
     require_writable(path)
     make_folder(path.parent, owner, 0o755 if public else 0o700)
     with _explained(path):

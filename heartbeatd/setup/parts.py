@@ -1,4 +1,4 @@
-"""The parts of a config that can fail by themselves, and how each is looked at and tried."""
+"""The parts of a config that can fail independently, and how each is inspected and tested."""
 
 import os
 import shutil
@@ -29,13 +29,13 @@ class Part(ABC):
     kind: ClassVar[str]
     name: str
     table: object
-    """Where its secrets are."""
+    """The config table that holds its secrets."""
 
     def inspect(self) -> None:  # noqa: B027 (optional hook)
-        """Raises a `Failure` for what can be seen to be wrong with no network."""
+        """Raise a `Failure` for any problem that can be found without the network."""
 
     def cautions(self) -> Iterator[str]:
-        """What works, but may not be what the owner expects."""
+        """Return warnings about settings that work but may surprise the owner."""
         return iter(())
 
     @abstractmethod
@@ -122,7 +122,7 @@ class _Ping(Part):
 def parts_of(
     config: Config, seats: Sequence[Seat], sources: Sequence[Source], *, wake_agent: bool
 ) -> list[Part]:
-    """What several seats share is one part, so it is tried once."""
+    """List a config's parts. One that several seats share is listed once, so it is tested once."""
     parts: list[Part] = [
         _Source(s.name, None if s.keys.paused else (s.settings, s.keys.secret), s) for s in sources
     ]
@@ -156,7 +156,7 @@ def _destinations(seats: Sequence[Seat], sources: Sequence[Source]) -> list[Part
 
 
 def _identity(gate: Gate) -> Hashable:
-    """A program may speak only one role's protocol, so each role is tried. A model speaks all."""
+    """Return a key for finding duplicates. A program is tested in each role, and a model only once."""
     return gate.backend.connection, gate.model, gate.backend.traits.tool_less or gate.role
 
 

@@ -1,4 +1,4 @@
-"""One real use of a source, a model or a URL. Each returns what it showed, or raises a `Failure`."""
+"""Tests a source, a model or a URL with one real call. Each returns a result or raises a `Failure`."""
 
 import ssl
 import uuid
@@ -43,11 +43,11 @@ class Shown(NamedTuple):
     status: Status
     detail: str
     cost_usd: float | None = 0.0
-    """None is unpriced."""
+    """The cost, or None if the model has no price."""
 
 
 async def poll(source: Source) -> Shown:
-    """A baseline, which is thrown away."""
+    """Run a first poll and discard its result."""
 
     async def unseen(ids: Sequence[str]) -> list[str]:
         return list(ids)
@@ -68,7 +68,7 @@ async def poll(source: Source) -> Shown:
 
 
 async def ask(gate: Gate, config: Config, prices: Prices) -> Shown:
-    """One item and none of the owner's context, so that it costs next to nothing."""
+    """Send one test item without the owner's context, so that the call is cheap."""
     clock, key = Clock(), uuid.uuid4().hex
     seat, triage = gate.seat, gate.role == "triage"
     batch = [QueuedItem(id=0, seat=seat.name, source="check", route="", seen_at=clock.now(), item=_TEST_ITEM)]
@@ -99,7 +99,7 @@ async def notify(url: Secret) -> Shown:
 
 
 async def connect(url: Secret, key: str) -> str:
-    """Sends no request, since any request at all may count as a call."""
+    """Connect without sending a request, since any request may count as a call."""
     try:
         parts = urlsplit(url.reveal())
         host, port = parts.hostname or "", parts.port or {"http": 80, "https": 443}[parts.scheme]

@@ -1,4 +1,4 @@
-"""What `init` asks. An answer is checked alike whether it was typed or given as a flag."""
+"""The questions of `init`. Typed answers and flags get the same validation."""
 
 import os
 import re
@@ -30,7 +30,7 @@ class Question:
     several: bool = False
 
     def read(self, answers: list[str]) -> list[str]:
-        """Raises `ValueError`, with what is wrong."""
+        """Parse an answer, or raise a `ValueError` that says what is wrong."""
         if any(re.search("[\ud800-\udfff]", answer) for answer in answers):
             raise ValueError("that is not UTF-8 text; check the terminal's encoding")
         try:
@@ -50,7 +50,7 @@ def _choice(group: str, answer: str) -> str:
 
 
 def _watched(answer: str) -> str:
-    """A starter's name, a URL or an absolute path."""
+    """Parse a starter's name, a URL or an absolute path."""
     if "://" in answer:
         return TypeAdapter[str](WebUrl).validate_python(answer)
     if answer.lower() in STARTERS["watch"] or not ("/" in answer or os.path.exists(answer)):  # noqa: PTH110

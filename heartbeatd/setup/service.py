@@ -40,7 +40,7 @@ class Installed:
 
 
 def install(config: Config, *, system: bool, root: Path) -> Installed:
-    """`root` goes before the paths of the unit's own files, as when building an image."""
+    """Write the unit. `root` is a prefix for the unit's own files, as when building an image."""
     _refuse_what_cannot_start(config, system)
     text = unit.unit_text(config, system=system)
     if system:
@@ -103,7 +103,7 @@ def _missing_secrets(config: Config, system: bool) -> Iterator[str]:
 
 def _closed_paths(config: Config) -> Iterator[str]:
     read = [config.path.parent, *needs.paths_read(config)]
-    handed_over = _handed_over(config)
+    handed_over = _paths_to_chown(config)
     outside = [path for path in read if not unit.under(path, handed_over)]
     if any(unit.under(path, (Path.home(),)) for path in outside):
         yield f"Write out any path that begins with ~, which for the service means {SYSTEM_STATE}"
@@ -112,8 +112,8 @@ def _closed_paths(config: Config) -> Iterator[str]:
             yield f"Let the user {SERVICE_USER} read {path}, by a group or an ACL; at present it cannot"
 
 
-def _handed_over(config: Config) -> tuple[Path, ...]:
-    """What the service's user is made owner of: the whole folder only if it is plainly for the config."""
+def _paths_to_chown(config: Config) -> tuple[Path, ...]:
+    """List the paths to give to the service's user. The folder is included only if it is the config's."""
     folder = config.path.parent
     if "heartbeatd" in folder.name and not Path(sys.executable).is_relative_to(folder):
         return (folder,)
@@ -124,7 +124,7 @@ def _system_commands(config: Config) -> list[str]:
     owner = f"{SERVICE_USER}:"
     commands: list[list[object]] = [
         ["systemd-sysusers", _SYSUSERS],
-        ["chown", "-R", owner, *_handed_over(config)],
+        ["chown", "-R", owner, *_paths_to_chown(config)],
     ]
     if (state := config.state_dir) != SYSTEM_STATE:
         commands += [

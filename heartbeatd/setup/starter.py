@@ -39,7 +39,7 @@ daily_usd = 5.0                           # past this, what wakes is delivered a
 
 
 def write_config(path: Path, answers: Answers, config_option: str) -> list[str]:
-    """Returns what is left for the owner to do. Files for secrets are made empty, to give them their mode."""
+    """Write the config and return the owner's next steps. Secret files are created empty and private."""
     owner = acting_for(path)
     save(path, _config(answers), owner)
     steps = []
@@ -58,7 +58,7 @@ def write_config(path: Path, answers: Answers, config_option: str) -> list[str]:
 
 
 def free_name(name: str, taken: Container[str]) -> str:
-    """The name itself, or with the first of -2, -3 and so on that is free."""
+    """Return the name, adding -2, -3 and so on if it is taken."""
     names = (name if number == 1 else f"{name}-{number}" for number in count(1))
     return next(each for each in names if each not in taken)
 
@@ -94,5 +94,5 @@ def _sources(watched: Sequence[str]) -> Iterator[str]:
 
 
 def _toml(value: Sequence[str]) -> str:
-    """JSON's escapes are all TOML 1.0's. tomlkit also writes later ones, which tomllib refuses."""
+    """Format a TOML value with JSON's escapes. tomlkit writes newer escapes, which tomllib refuses."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")

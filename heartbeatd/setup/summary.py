@@ -1,4 +1,4 @@
-"""What a config watches, who judges it and where it goes. It names no secret."""
+"""Summarises a config's sources, models and destinations, without any secret."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,7 +19,7 @@ class SourceSummary:
     seat: str
     schedule: str
     notify: list[str]
-    """Empty unless it has its own."""
+    """The source's own destinations, if it has any."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The units in systemd/, filled in for one config."""
+"""Fills in the units in systemd/ for one config."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _HERE = Path(__file__).parent
 
 
 def shipped(name: str) -> str:
-    """A wheel has systemd/ beside this file, and a checkout has it at the top."""
+    """Find a shipped unit. A wheel has systemd/ beside this file, and a checkout has it at the top."""
     folder = _HERE / "systemd" if (_HERE / "systemd").is_dir() else _HERE.parents[1] / "systemd"
     return (folder / name).read_text("utf-8")
 
@@ -48,7 +48,7 @@ def unit_text(config: Config, *, system: bool) -> str:
         if any(gate.backend.traits.program for s in config.seats.values() for gate in needs.gates(s)):
             replaced["MemoryDenyWriteExecute"] = "no"
     else:
-        # As in this shell, so that both find the same database and the same programs.
+        # Copy this shell's settings, so that the unit finds the same database and programs.
         search = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
         added.append(f"Environment={_quoted(f'STATE_DIRECTORY={config.state_dir}')}")
         added.append(f"Environment={_quoted(f'PATH={search}')}")
@@ -78,7 +78,7 @@ def _credentials(config: Config, system: bool) -> Iterator[str]:
 
 
 def _shared_paths(config: Config) -> Iterator[str]:
-    """The sandbox hides /tmp and forbids writing, so what is read there and the state must be let in."""
+    """Open the sandbox to the state directory and the paths read in /tmp, which it otherwise blocks."""
     programs = (p.folder / p.argv[0] for p in needs.within(needs.tables(config), Program) if "/" in p.argv[0])
     read = [config.path.parent, *needs.paths_read(config), *programs]
     shown: list[Path] = []
@@ -91,7 +91,7 @@ def _shared_paths(config: Config) -> Iterator[str]:
 
 
 def _literal(value: str | Path) -> str:
-    """For a setting that takes the rest of its line as it is."""
+    """Escape the value of a setting that takes the rest of its line literally."""
     if not str(value).isprintable():
         raise NeedsOperator(f"a unit cannot name {str(value)!r}; rename it without the unusual character")
     return str(value).replace("%", "%%")

@@ -1,4 +1,4 @@
-"""Who may come in: the host that was asked for, the site that posted, and the credential."""
+"""Checks each request's host, origin, credential and rate limit."""
 
 import hmac
 from urllib.parse import parse_qsl, urlsplit
@@ -15,7 +15,7 @@ _MAX_FORM = 8192
 
 
 def require_our_host(context: RequestContext) -> None:
-    """Any other name that leads here is someone else's, as in DNS rebinding."""
+    """Reject an unknown Host header, to prevent DNS rebinding."""
     daemon, socket = context.config.daemon, context.request.get_extra_info("sockname")
     ours = {*_LOOPBACK, daemon.listen and daemon.listen.host.lower(), socket and socket[0]}
     ours.add(_origin(daemon.public_url or "")[0])
@@ -24,7 +24,7 @@ def require_our_host(context: RequestContext) -> None:
 
 
 def require_our_site(context: RequestContext) -> None:
-    """A browser names the origin of every post. Only a client that sends its own credential need not."""
+    """Check a post's origin, to prevent CSRF. A client that sends its own credential may omit it."""
     headers = context.request.headers
     if "Origin" not in headers and bearer(context):
         return
@@ -36,11 +36,11 @@ def require_our_site(context: RequestContext) -> None:
 
 def is_owner(context: RequestContext) -> bool:
     offered = bearer(context) or context.request.cookies.get(cookie_name(context), "")
-    return tokens.is_owner_pass(context.token, offered, context.now)
+    return tokens.is_owner_token(context.token, offered, context.now)
 
 
 def is_scraper(context: RequestContext) -> bool:
-    return tokens.same(bearer(context), tokens.metrics_pass(context.token))
+    return tokens.same(bearer(context), tokens.metrics_token(context.token))
 
 
 async def knows_secret(context: RequestContext, secret: str) -> bool:
@@ -65,13 +65,13 @@ async def form(context: RequestContext) -> dict[str, str]:
 
 
 def cookie_name(context: RequestContext, purpose: str = "session") -> str:
-    """Cookies ignore ports, and two daemons may share a host."""
+    """Return a cookie name unique to this daemon. Cookies ignore ports, and two daemons may share a host."""
     listen = context.config.daemon.listen
     return f"heartbeatd_{listen and listen.port}_{purpose}"
 
 
 def set_cookie(context: RequestContext, response: web.Response, purpose: str, value: str, lasts: int) -> None:
-    """Only for top-level paths: with no `Path`, the browser takes the folder that it sees them in."""
+    """Set a cookie. Call it only from top-level paths, since with no `Path` the browser uses the folder."""
     response.set_cookie(
         cookie_name(context, purpose),
         value,
@@ -79,7 +79,7 @@ def set_cookie(context: RequestContext, response: web.Response, purpose: str, va
         path="",
         httponly=True,
         secure=(context.config.daemon.public_url or "").lower().startswith("https:") or None,
-        samesite="Lax",  # Strict would shut out a link tapped in a notification
+        samesite="Lax",  # Strict would block a link tapped in a notification
     )
 
 
@@ -90,3 +90,23 @@ def _origin(url: str) -> tuple[str | None, int | None]:
         return host, None if parts.port in (80, 443) else parts.port
     except ValueError:
         return None, None
+
+
+_MAX_BUCKETS = 10_000
+
+
+class RateLimiter:
+    def __init__(self, *, burst: int, per_second: float) -> None:
+        self._burst = burst
+        self._per_second = per_second
+        self._buckets: dict[str, tuple[float, float]] = {}
+
+    def spend(self, who: str, now: float) -> None:
+        """Take a token from the bucket of `who`, or raise a `Refusal` if it is empty."""
+        left, then = self._buckets.pop(who, (self._burst, now))
+        left = min(left + max(now - then, 0) * self._per_second, self._burst)
+        if len(self._buckets) >= _MAX_BUCKETS:
+            del self._buckets[next(iter(self._buckets))]
+        self._buckets[who] = (left - 1 if left >= 1 else left, now)
+        if left < 1:
+            raise Refusal(429, "Too many requests; wait a moment.", {"Retry-After": "1"})

@@ -21,12 +21,12 @@ class Column:
 class Chart:
     top_usd: float
     width: float
-    """Of a column."""
+    """The width of one column."""
     columns: list[Column]
 
 
 def spend_chart(report: Report) -> Chart | None:
-    """None if nothing has a price."""
+    """Lay out the chart, or return None if nothing has a price."""
     highest = max((usd or 0 for day in report.days for usd in (day.cost_usd, day.ungated_usd)), default=0)
     if not highest:
         return None

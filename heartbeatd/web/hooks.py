@@ -1,4 +1,4 @@
-"""`POST /hooks/SOURCE`: items for an adapter that reads pushes, and a poll now for any other."""
+"""`POST /hooks/SOURCE`: ingests pushed items, or triggers a poll if the adapter reads no pushes."""
 
 from collections.abc import Sequence
 from contextlib import aclosing
@@ -22,8 +22,8 @@ _STRANGER = (
 )
 
 
-async def is_its_sender(context: RequestContext, name: str) -> bool:
-    """A source that does not exist is refused like a wrong secret."""
+async def is_authentic(context: RequestContext, name: str) -> bool:
+    """Authenticate a push. An unknown source is refused in the same way as a wrong secret."""
     source = context.config.sources.get(name)
     if not source or not source.keys.secret:
         return False

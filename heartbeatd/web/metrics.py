@@ -16,9 +16,9 @@ from heartbeatd.store.totals import ROLES, VERDICTS
 from heartbeatd.web.request import RequestContext
 
 MAX_SOURCES_COUNTED_APART = 200
-"""Each has some twenty series."""
+"""The maximum number of sources that get their own metrics. Each has about twenty series."""
 
-# A name, its help, its own label if it has one, and the tally for each value of that label.
+# Each metric has a name, help text, an optional label, and the counter for each value of that label.
 _COUNTERS: list[tuple[str, str, str, dict[str, str]]] = [
     ("polls", "Polls that succeeded.", "", {"": "polls"}),
     ("empty_polls", "Polls that found nothing.", "", {"": "empty"}),
@@ -96,12 +96,12 @@ class _Snapshot(Collector):
     def _counters(self) -> Iterator[Metric]:
         apart = len(self.context.config.sources) <= MAX_SOURCES_COUNTED_APART
         rows = totals.since_the_start(self.db, TALLIED, by_source=apart)
-        for name, help, label, tallies in _COUNTERS:
+        for name, help, label, counters in _COUNTERS:
             labels = ["seat", "source", label] if label else ["seat", "source"]
             family = CounterMetricFamily(f"heartbeatd_{name}", help, labels=labels)
             for row in rows:
-                for value, tally in tallies.items():
-                    family.add_metric([row["seat"], row["source"], value], row[tally])
+                for value, counter in counters.items():
+                    family.add_metric([row["seat"], row["source"], value], row[counter])
             yield family
 
 

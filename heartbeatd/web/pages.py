@@ -1,4 +1,4 @@
-"""The pages. Each asks the reports that the commands ask, and is rendered off the event loop."""
+"""The dashboard's pages. They use the same reports as the CLI, and render off the event loop."""
 
 import re
 from collections.abc import Awaitable, Callable, Collection
@@ -121,7 +121,7 @@ def source(db: Connection, context: RequestContext, name: str) -> web.Response:
 
 
 def _period(db: Connection, context: RequestContext, seat: str | None) -> tuple[Period, list[int]]:
-    """And the lengths on offer, which for many seats are short."""
+    """Return the chosen period and the lengths on offer, which are shorter with many seats."""
     until = today(db, context.now)
     usual = last_days(db, until, one_seat=seat is not None).days
     periods = [1, usual] if usual <= 7 else [7, usual, 90]

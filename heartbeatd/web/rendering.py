@@ -1,4 +1,4 @@
-"""Templates. Pages run no script and load nothing: the one style sheet is inside each."""
+"""Renders templates. Pages run no script and load nothing, since the style sheet is inline."""
 
 import base64
 import hashlib
@@ -39,7 +39,7 @@ VERDICTS = {
 
 
 def web_host(url: str) -> str:
-    """Empty unless it is safe to link to."""
+    """Return a URL's host, or an empty string if the URL is not safe to link to."""
     try:
         parts = urlsplit(url)
     except ValueError:
@@ -73,7 +73,7 @@ def page(context: RequestContext, template: str, *, code: int = 200, **values: o
     seat = values.setdefault("seat", None)
 
     def link(path: str = "", **query: object) -> str:
-        """It keeps the chosen seat."""
+        """Build a link that keeps the chosen seat."""
         kept = urlencode({name: value for name, value in ({"seat": seat} | query).items() if value})
         return f"{context.root}{quote(path)}{kept and f'?{kept}'}"
 

@@ -20,7 +20,7 @@ _BODY_DEADLINE = 30
 
 
 class Refusal(Exception):
-    """Its message is the answer, so it names nothing that the visitor may not know."""
+    """An HTTP error. Its message is the response body, so it must reveal nothing private."""
 
     def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
@@ -32,7 +32,7 @@ class Refusal(Exception):
 class RequestContext:
     request: web.Request
     path: str
-    """Without the prefix of `public_url`, or a first slash."""
+    """The path without the prefix of `public_url` or a leading slash."""
     pipeline: Pipeline
     config: Config
     now: float
@@ -41,14 +41,14 @@ class RequestContext:
 
     @property
     def root(self) -> str:
-        """Links are relative, so they hold under any proxy's prefix."""
+        """Return the relative path to the root, so that links work under any proxy's prefix."""
         return "../" * self.path.count("/") or "./"
 
     def see_other(self, path: str) -> web.Response:
         return web.Response(status=303, headers={"Location": self.root + path})
 
     async def read(self, work: Callable[[Connection], T]) -> T:
-        """On a thread and a connection of its own, so that no poll waits for it."""
+        """Run a query on its own thread and connection, so that no poll waits for it."""
 
         def run() -> T:
             with open_for_command(self.config.state_dir) as db:
@@ -73,7 +73,7 @@ class RequestContext:
         raise Refusal(408, "The body took too long to arrive; send it again.")
 
     def require_writable(self) -> None:
-        """During an outage a write waits, and requests must not pile up behind it."""
+        """Refuse the request during a database outage, so that waiting writes do not pile up."""
         if self.pipeline.runtime.store.outage:
             raise Refusal(503, "heartbeatd cannot write to its database; try later.", {"Retry-After": "60"})
 

@@ -1,4 +1,4 @@
-"""Routes each request, past the guards. A route is the owner's alone unless it is listed as another's."""
+"""Routes and authorises each request. A route requires the owner unless it is listed otherwise."""
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -15,7 +15,6 @@ from heartbeatd.config.tables import Address
 from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store.database import StateError
 from heartbeatd.web import access, actions, hooks, metrics, pages, sign_in, tokens
-from heartbeatd.web.limits import Rate
 from heartbeatd.web.rendering import HEADERS, page
 from heartbeatd.web.request import MAX_BODY, Refusal, RequestContext
 
@@ -54,10 +53,10 @@ class Server:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._readers = anyio.Semaphore(_READERS)
-        # Behind a proxy all share an address, so strangers must not spend what those with a credential need.
-        self._strangers = Rate(burst=30, per_second=1)
-        self._readings = Rate(burst=120, per_second=10)
-        self._pushes = Rate(burst=2000, per_second=200)
+        # Behind a proxy all clients share an address, so anonymous requests get their own rate limit.
+        self._strangers = access.RateLimiter(burst=30, per_second=1)
+        self._readings = access.RateLimiter(burst=120, per_second=10)
+        self._pushes = access.RateLimiter(burst=2000, per_second=200)
         self._token()
 
     async def answer(self, request: web.Request) -> web.Response:
@@ -99,11 +98,11 @@ class Server:
     async def _route(self, context: RequestContext) -> web.Response:
         method = context.request.method.replace("HEAD", "GET")
         route, names = _find_route(method, context.path)
-        if route.who != "sender":  # a push is first known by its secret, so that its loss can be told
+        if route.who != "sender":  # a push is authenticated first, so that its loss can be reported
             context.require_small_body()
             if method != "GET":
                 access.require_our_site(context)
-        if not await _admits(route, context, names):
+        if not await _is_authorised(route, context, names):
             self._strangers.spend(f"{context.request.remote} {route.who}", context.now)
             context.require_small_body()
             if route.who == "owner" and _is_browser(context):
@@ -120,28 +119,28 @@ class Server:
         return await route.handler(context, *names)
 
     def _token(self) -> bytes:
-        """Read each time, so that `dashboard --rotate` holds at once."""
+        """Read the token on every request, so that `dashboard --rotate` takes effect at once."""
         state_dir = self._pipeline.runtime.config.state_dir
         return tokens.read_token(state_dir) or tokens.new_token(state_dir)
 
 
 def _find_route(method: str, path: str) -> tuple[_Route, tuple[str, ...]]:
-    """A page that does not exist is the owner's too, so that a stranger cannot tell which do."""
+    """Find the route. An unknown page also requires the owner, so that strangers cannot probe for pages."""
     for route in _ROUTES:
         if route.method == method and (match := re.fullmatch(route.pattern, path)):
             return route, match.groups()
     return _Route(method, "", _not_found), ()
 
 
-async def _admits(route: _Route, context: RequestContext, names: tuple[str, ...]) -> bool:
+async def _is_authorised(route: _Route, context: RequestContext, names: tuple[str, ...]) -> bool:
     """Whether the request has a credential for this route."""
     match route.who:
         case "sender":
-            return await hooks.is_its_sender(context, *names)
+            return await hooks.is_authentic(context, *names)
         case "scraper":
             return access.is_scraper(context) or access.is_owner(context)
         case "newcomer":
-            return await sign_in.has_pass(context) or access.is_owner(context)
+            return await sign_in.has_token(context) or access.is_owner(context)
     return access.is_owner(context)
 
 

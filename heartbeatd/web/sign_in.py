@@ -1,4 +1,4 @@
-"""Trades the link that `heartbeatd dashboard` prints for a session."""
+"""Exchanges the link that `heartbeatd dashboard` prints for a session cookie."""
 
 import re
 
@@ -10,32 +10,32 @@ from heartbeatd.web.rendering import page
 from heartbeatd.web.request import RequestContext
 
 _SESSION = 30 * DAY
-_WAY_BACK = HOUR
+_NEXT_PAGE_LIFETIME = HOUR
 _OUR_PAGE = re.compile(r"(items|sources)(/[\w%.@+-]+)?", re.ASCII)
 
 
-async def _offered_pass(context: RequestContext) -> str:
-    """The form takes the whole link, or only its token."""
+async def _offered_token(context: RequestContext) -> str:
+    """Read the token from the request. The form accepts the whole link or only its token."""
     fields = await access.form(context) if context.request.method == "POST" else context.request.query
     return fields.get("token", "").rpartition("token=")[2].strip()
 
 
-async def has_pass(context: RequestContext) -> bool:
-    return tokens.is_owner_pass(context.token, await _offered_pass(context), context.now)
+async def has_token(context: RequestContext) -> bool:
+    return tokens.is_owner_token(context.token, await _offered_token(context), context.now)
 
 
 async def sign_in(context: RequestContext) -> web.Response:
     wanted = _wanted_page(context)
-    if await has_pass(context):
+    if await has_token(context):
         response = context.see_other(wanted)
-        session = tokens.owner_pass(context.token, context.now + _SESSION)
+        session = tokens.owner_token(context.token, context.now + _SESSION)
         access.set_cookie(context, response, "session", session, _SESSION)
     elif access.is_owner(context):
         response = context.see_other(wanted)
     else:
-        response = page(context, "sign_in", code=401, refused=bool(await _offered_pass(context)))
+        response = page(context, "sign_in", code=401, refused=bool(await _offered_token(context)))
         # In a cookie too, since the link may be opened in another tab than the one that asked for it.
-        access.set_cookie(context, response, "next", wanted, _WAY_BACK)
+        access.set_cookie(context, response, "next", wanted, _NEXT_PAGE_LIFETIME)
         return response
     access.set_cookie(context, response, "next", "", 0)
     return response

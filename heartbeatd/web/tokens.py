@@ -1,4 +1,4 @@
-"""The dashboard's token, and the passes made from it. The token itself never leaves the state directory."""
+"""Signs access tokens with the dashboard's secret token, which never leaves the state directory."""
 
 import hashlib
 import hmac
@@ -19,7 +19,7 @@ def read_token(state_dir: Path) -> bytes | None:
 
 
 def new_token(state_dir: Path) -> bytes:
-    """Every pass made from the old one ends. It is written in place, so it keeps its owner under sudo."""
+    """Replace the secret, revoking all access tokens. The file is rewritten in place to keep its owner."""
     token = secrets.token_hex(_TOKEN_BYTES).encode()
     with open(state_dir / TOKEN_FILE, "wb", opener=_in_place) as file:
         os.fchmod(file.fileno(), 0o600)
@@ -28,23 +28,23 @@ def new_token(state_dir: Path) -> bytes:
     return token
 
 
-def owner_pass(token: bytes, until: float) -> str:
-    """Opens everything, for a time."""
+def owner_token(token: bytes, until: float) -> str:
+    """Create an access token that opens everything until it expires."""
     return f"{int(until)}.{_sign(token, str(int(until)))}"
 
 
-def metrics_pass(token: bytes) -> str:
-    """Opens `/metrics` alone, so that a scraper's config is no way into the mail."""
+def metrics_token(token: bytes) -> str:
+    """Create an access token for `/metrics` only, so that a scraper's config gives no access to mail."""
     return f"metrics.{_sign(token, 'metrics')}"
 
 
-def is_owner_pass(token: bytes, offered: str, now: float) -> bool:
+def is_owner_token(token: bytes, offered: str, now: float) -> bool:
     until = offered.partition(".")[0][:12]
-    return until.isdecimal() and int(until) > now and same(offered, owner_pass(token, int(until)))
+    return until.isdecimal() and int(until) > now and same(offered, owner_token(token, int(until)))
 
 
 def same(offered: str, secret: str) -> bool:
-    """In constant time, whatever the lengths."""
+    """Compare two strings in constant time, whatever their lengths."""
     return hmac.compare_digest(
         *(hashlib.sha256(text.encode(errors="replace")).digest() for text in (offered, secret))
     )
@@ -55,5 +55,5 @@ def _sign(token: bytes, claim: str) -> str:
 
 
 def _in_place(path: str, flags: int) -> int:
-    """The daemon must never find it empty."""
+    """Open a file without truncating it, so that the daemon never finds it empty."""
     return os.open(path, flags & ~os.O_TRUNC | os.O_NOFOLLOW, 0o600)

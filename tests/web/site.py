@@ -13,7 +13,16 @@ BROWSER = {"Accept": "text/html"}
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+    """Return a port that the kernel gives to nobody else for a minute, although a server can bind it.
+
+    A port that is only probed and closed can go to a parallel test first. This one is left in TIME_WAIT.
+    """
+    with (
+        socket.create_server(("127.0.0.1", 0), reuse_port=True) as probe,
+        socket.create_connection(probe.getsockname()) as client,
+    ):
+        probe.accept()[0].close()
+        client.recv(1)
         return probe.getsockname()[1]
 
 

@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-fast lint
 
 demo: .venv/installed
 	$(BIN)/heartbeatd run -c config.toml.example
 
 test: .venv/installed
 	$(BIN)/pytest -q -n auto
+
+test-fast: .venv/installed
+	$(BIN)/pytest -q -n auto -m 'not slow and not opt_in'
 
 lint: .venv/installed
 	$(BIN)/ruff check .

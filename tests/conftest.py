@@ -1,10 +1,68 @@
+import inspect
 import os
 from contextlib import aclosing
+from functools import cache
 
 import pytest
 from structlog.testing import capture_logs
 
+from tests.fakes.messages import FakeMessages
+from tests.fakes.server import FakeServer
 from tests.support.rig import Rig
+
+LAUNCHERS = (
+    "subprocess",
+    "playwright",
+    "benchmarks.faults",
+    "tests.fakes.imap",
+    "tests.web.site",
+    "tests.worlds",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark a test `slow` if it, or one of its fixtures, uses a process, a browser or a server."""
+    for item in items:
+        fixtures = [definitions[-1].func for definitions in item._fixtureinfo.name2fixturedefs.values()]
+        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if any(map(is_slow, [item.function, *fixtures, *filter(is_code, values)])):
+            item.add_marker("slow")
+
+
+def is_code(thing):
+    return inspect.isfunction(thing) or inspect.isclass(thing) or inspect.ismodule(thing)
+
+
+def names_in(code):
+    yield from code.co_names
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from names_in(inner)
+
+
+@cache
+def is_slow(start):
+    """Follow the global names that a function uses, through the tests' own helpers, to a launcher.
+
+    The fake Messages API does not count, because most tests of the pipeline need a model.
+    A process that the product itself starts is not seen, so mark such a test by hand if it takes long.
+    """
+    found, seen = [start], set()
+    while found:
+        thing = inspect.unwrap(found.pop())
+        if id(thing) in seen or thing is FakeMessages:
+            continue
+        seen.add(id(thing))
+        module = thing.__name__ if inspect.ismodule(thing) else thing.__module__ or ""
+        if module.startswith(LAUNCHERS) or (inspect.isclass(thing) and issubclass(thing, FakeServer)):
+            return True
+        if not module.startswith("tests."):
+            continue
+        if inspect.isclass(thing):
+            found += filter(inspect.isfunction, vars(thing).values())
+        elif inspect.isfunction(thing):
+            found += filter(is_code, map(thing.__globals__.get, names_in(thing.__code__)))
+    return False
 
 
 @pytest.fixture

@@ -97,6 +97,7 @@ async def test_a_migration_that_fails_takes_the_earlier_ones_of_its_upgrade_back
     assert contents(state) == before
 
 
+@pytest.mark.slow
 async def test_a_kill_in_mid_migration_changes_nothing_and_the_next_start_migrates(state, monkeypatch):
     version, rows = contents(state)
     script = rebuild_of_items(state, midway="UPDATE bodies SET text = hex(zeroblob(99999)); SELECT die()")

@@ -7,6 +7,7 @@ from importlib import import_module
 
 import typer
 
+from heartbeatd.actions import ActionError
 from heartbeatd.cli.common import Refused
 from heartbeatd.config.files import ConfigError
 from heartbeatd.store.database import StateError
@@ -62,7 +63,7 @@ def main() -> None:
         atexit.register(gc.freeze)
     try:
         _app(command)(prog_name="heartbeatd")
-    except (ConfigError, StateError, Refused) as error:
+    except (ActionError, ConfigError, StateError, Refused) as error:
         print(error, file=sys.stderr)
         sys.exit(_BAD_CONFIG if isinstance(error, ConfigError) else 1)
     except UnicodeEncodeError as error:

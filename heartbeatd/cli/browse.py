@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from heartbeatd.actions import NoSuchItem
 from heartbeatd.base.text import cut, dollars, relative, span
 from heartbeatd.cli.common import (
     LARGEST_NUMBER,
@@ -17,7 +18,6 @@ from heartbeatd.cli.common import (
     WhenOption,
     database,
     moment,
-    no_such_item,
     require_known,
     state_dir,
 )
@@ -81,7 +81,7 @@ def why(id: ItemId, config: ConfigOption = None, json: JsonOption = False) -> No
     with database(config) as db:
         found = story(db, id, time.time())
     if not found:
-        raise no_such_item(id)
+        raise NoSuchItem(id)
     if json:
         return print_json(found)
     name, address = found.sender_name, found.sender

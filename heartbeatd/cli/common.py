@@ -45,10 +45,6 @@ class Refused(Exception):
     """The command cannot do what was asked. Its message is printed, and the exit status is 1."""
 
 
-def no_such_item(id: int) -> Refused:
-    return Refused(f"there is no item {id}; `heartbeatd items` lists those that are kept")
-
-
 def require_known(what: str, name: str | None, valid: Collection[str]) -> None:
     if name is not None and name not in valid:
         raise Refused(unknown(what, name, valid) if valid else "the daemon has not run yet; start it first")

@@ -1,16 +1,15 @@
-"""The commands that go with the dashboard."""
+"""The `dashboard` command, which prints a sign-in link."""
 
 import sys
 import time
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from heartbeatd.base.units import HOUR
-from heartbeatd.cli.common import ConfigOption, ItemId, Refused, database, no_such_item
+from heartbeatd.cli.common import ConfigOption, Refused
 from heartbeatd.config.files import find_config
-from heartbeatd.reports.items import give_feedback
-from heartbeatd.store.database import daemon_pid, transaction
+from heartbeatd.store.database import daemon_pid
 from heartbeatd.web import tokens
 
 app = typer.Typer()
@@ -50,21 +49,3 @@ def dashboard(
     print(f"{base.rstrip('/')}/login?token={tokens.owner_token(token, time.time() + HOUR)}")
     stopped = "" if daemon_pid(state) else " Start heartbeatd first: it is not running."
     return print(f"The link works for an hour, and opens every seat's items.{stopped}", file=sys.stderr)
-
-
-@app.command(rich_help_panel="Steer")
-def feedback(
-    id: ItemId,
-    label: Annotated[
-        Literal["useful", "noise", "missed", "none"],
-        typer.Argument(case_sensitive=False, help="`none` takes a label back."),
-    ],
-    config: ConfigOption = None,
-) -> None:
-    """Say what an item was worth. `report` counts it, and `tune` learns from it."""
-    with database(config) as db, transaction(db):
-        if not give_feedback(db, id, None if label == "none" else label):
-            raise no_such_item(id)
-    print(f"Item {id} has no label now." if label == "none" else f"Marked item {id} as {label}.")
-    if label == "missed":
-        print(f"`heartbeatd wake {id}` delivers it.")

@@ -3,24 +3,25 @@
 import signal
 import time
 from pathlib import Path
-from sqlite3 import Connection, Row
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
+from heartbeatd import actions
 from heartbeatd.base.text import counted, span
 from heartbeatd.cli.common import (
     LARGEST_NUMBER,
     ConfigOption,
+    ItemId,
     Refused,
     SeatOption,
-    no_such_item,
+    database,
     require_known,
     seconds,
     signal_daemon,
     state_dir,
 )
-from heartbeatd.store import browse, retention, steering
+from heartbeatd.store import browse, retention
 from heartbeatd.store.browse import seat_names
 from heartbeatd.store.database import daemon_pid, open_for_command, transaction
 from heartbeatd.store.steering import Snooze
@@ -28,6 +29,23 @@ from heartbeatd.store.steering import Snooze
 app = typer.Typer()
 seats = typer.Typer(help="Manage a seat's data.", no_args_is_help=True)
 app.add_typer(seats, name="seat", rich_help_panel="Steer")
+
+
+@app.command(rich_help_panel="Steer")
+def feedback(
+    id: ItemId,
+    label: Annotated[
+        Literal["useful", "noise", "missed", "none"],
+        typer.Argument(case_sensitive=False, help="`none` takes a label back."),
+    ],
+    config: ConfigOption = None,
+) -> None:
+    """Say what an item was worth. `report` counts it, and `tune` learns from it."""
+    with database(config) as db, transaction(db):
+        actions.give_feedback(db, id, None if label == "none" else label)
+    print(f"Item {id} has no label now." if label == "none" else f"Marked item {id} as {label}.")
+    if label == "missed":
+        print(f"`heartbeatd wake {id}` delivers it.")
 
 
 @app.command(rich_help_panel="Steer")
@@ -43,11 +61,9 @@ def wake(
     with open_for_command(state) as db, transaction(db):
         require_known("seat", seat, seat_names(db))
         ids = sorted(set(ids or ()))
-        woken = len(ids) or steering.release_waiting(db, seat)
+        woken = len(ids) or actions.wake_all(db, seat)
         for id in ids:
-            _item(db, id)
-            if not steering.force(db, id, time.time()):
-                raise Refused(f"item {id} is being judged now; `heartbeatd why {id}` shows how far it is")
+            actions.wake(db, id, time.time())
     print(f"Waking for {counted(woken, 'item')}{_when(state)}." if woken else "Nothing is waiting.")
 
 
@@ -70,20 +86,18 @@ def snooze(
         raise typer.BadParameter("give one of an item's ID, --sender and --source")
     state, length = state_dir(config), seconds(duration, "--for")
     with open_for_command(state) as db, transaction(db):
+        until = time.time() + length
         if id:
-            item = _item(db, id)
-            if not item["thread"]:
-                raise Refused(f"item {id} is in no thread; snooze its --sender or --source")
-            what, name = Snooze(item["seat"], item["source"], item["thread"]), f"the thread of item {id}"
+            name = f"the thread of item {id}"
+            actions.snooze_like(db, id, "thread", until)
         elif source:
-            owners = {row["name"]: row["seat"] for row in browse.active_sources(db)}
+            name, owners = f"source {source}", {row["name"]: row["seat"] for row in browse.active_sources(db)}
             require_known("source", source, owners)
-            what, name = Snooze(owners[source], source), f"source {source}"
+            actions.snooze(db, Snooze(owners[source], source), until)
         else:
             name = _sender(sender or "")
             require_known("seat", seat, seat_names(db))
-            what = Snooze(seat, sender=name)
-        steering.snooze(db, what, time.time() + length)
+            actions.snooze(db, Snooze(seat, sender=name), until)
     signal_daemon(state, signal.SIGUSR1)
     print(f"Snoozed {name} for {span(length)}." if length else f"Ended the snooze of {name}.")
 
@@ -109,12 +123,6 @@ def erase(
     if not rows:
         raise Refused(f"nothing is stored of a seat named {name}")
     print(f"Erased seat {name}.")
-
-
-def _item(db: Connection, id: int) -> Row:
-    if not (item := browse.item(db, id)):
-        raise no_such_item(id)
-    return item
 
 
 def _sender(text: str) -> str:

@@ -86,13 +86,6 @@ def search(db: Connection, wanted: ItemFilter, limit: int, patience: float) -> F
         wanted = replace(wanted, before=floor)
 
 
-def give_feedback(db: Connection, id: int, label: Label | None) -> bool:
-    """Label an item, counted on the day that it arrived. Return False if there is no such item."""
-    if row := browse.item(db, id):
-        feedback.give(db, id, label, local(row["seen_at"], zone_of(db)).date().isoformat())
-    return row is not None
-
-
 def story(db: Connection, id: int, now: float) -> Story | None:
     if not (row := browse.item(db, id)):
         return None

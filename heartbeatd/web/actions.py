@@ -1,17 +1,16 @@
-"""What the buttons do: the same as `feedback`, `wake` and `snooze`."""
+"""Handles the dashboard's buttons, each of which calls `heartbeatd.actions`."""
 
 from collections.abc import Callable
-from sqlite3 import Connection, Row
+from sqlite3 import Connection
 
 from aiohttp import web
 
+from heartbeatd import actions
 from heartbeatd.base.units import DAY, HOUR
-from heartbeatd.reports.items import give_feedback
-from heartbeatd.store import browse, steering
 from heartbeatd.store.feedback import LABELS
 from heartbeatd.store.steering import Snooze
 from heartbeatd.web.access import form
-from heartbeatd.web.request import Refusal, RequestContext, T
+from heartbeatd.web.request import Refusal, RequestContext
 
 SNOOZE_FOR = {"an hour": HOUR, "a day": DAY, "a week": 7 * DAY}
 
@@ -24,14 +23,12 @@ async def feedback(context: RequestContext, id: str) -> web.Response:
     labels = {label: label for label in LABELS} | {"none": None}
     if (name := (await form(context)).get("label")) not in labels:
         raise Refusal(400, "The label must be useful, noise, missed or none.")
-    await _change(context, lambda db: give_feedback(db, _item(db, id)["id"], labels[name]))
+    await _change(context, lambda db: actions.give_feedback(db, int(id), labels[name]))
     return context.see_other(f"items/{id}")
 
 
 async def wake(context: RequestContext, id: str) -> web.Response:
-    if not await _change(context, lambda db: steering.force(db, _item(db, id)["id"], context.now)):
-        raise Refusal(409, "This item is being judged now; try again in a moment.")
-    await context.pipeline.resume()
+    await _change(context, lambda db: actions.wake(db, int(id), context.now))
     return context.see_other(f"items/{id}?done=woken")
 
 
@@ -39,39 +36,28 @@ async def snooze(context: RequestContext, id: str) -> web.Response:
     fields = await form(context)
     if not (length := SNOOZE_FOR.get(fields.get("for", ""))):
         raise Refusal(400, "Choose how long to snooze for.")
-
-    def commit(db: Connection) -> None:
-        item, what = _item(db, id), fields.get("what", "")
-        choices = {
-            "thread": Snooze(item["seat"], item["source"], item["thread"]),
-            "sender": Snooze(item["seat"], sender=item["sender"].lower()),
-            "source": Snooze(item["seat"], item["source"]),
-        }
-        if what not in choices or not item[what]:
-            raise Refusal(400, "Choose a thread, sender or source that this item has.")
-        if what == "sender" and "*" in item["sender"]:
-            raise Refusal(400, "The * in this sender would hold others too; snooze its thread or source.")
-        steering.snooze(db, choices[what], context.now + length)
-
-    await _change(context, commit)
+    what, until = fields.get("what", ""), context.now + length
+    await _change(context, lambda db: actions.snooze_like(db, int(id), what, until))
     return context.see_other(f"items/{id}")
 
 
 async def unsnooze(context: RequestContext) -> web.Response:
     fields = await form(context)
     what = Snooze(fields.get("seat", ""), *map(fields.get, ("source", "thread", "sender")))
-    await _change(context, lambda db: steering.snooze(db, what, context.now))
-    await context.pipeline.resume()
+    await _change(context, lambda db: actions.snooze(db, what, context.now))
     item = fields.get("item", "")
     return context.see_other(f"items/{item}" if item.isascii() and item.isdecimal() else "")
 
 
-async def _change(context: RequestContext, work: Callable[[Connection], T]) -> T:
+async def _change(context: RequestContext, action: Callable[[Connection], object]) -> None:
+    """Run an action in a transaction, and have the pipeline pick up what it changed."""
     context.require_writable()
-    return await context.pipeline.runtime.store.write(work)
-
-
-def _item(db: Connection, id: str) -> Row:
-    if not (item := browse.item(db, int(id))):
-        raise no_such_item()
-    return item
+    try:
+        await context.pipeline.runtime.store.write(action)
+    except actions.NoSuchItem:
+        raise no_such_item() from None
+    except actions.ItemBusy:
+        raise Refusal(409, "This item is being judged now; try again in a moment.") from None
+    except actions.ActionError as error:
+        raise Refusal(400, f"{str(error).capitalize()}.") from None
+    await context.pipeline.resume()

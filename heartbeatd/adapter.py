@@ -1,10 +1,10 @@
-"""Everything an adapter imports from the core. See docs/adapters.md."""
+"""The adapter contract: everything that an adapter imports from the core. See docs/adapters.md."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import anyio
 
@@ -26,6 +26,7 @@ __all__ = [
     "MINUTE",
     "Adapter",
     "Changes",
+    "ComparedText",
     "ConfigPath",
     "Context",
     "Duration",
@@ -43,6 +44,7 @@ __all__ = [
     "RetryAt",
     "Secret",
     "Settings",
+    "SignIn",
     "Transient",
     "WebUrl",
     "html_to_text",
@@ -60,7 +62,7 @@ class Settings(Table):
     """A source's own keys. The keys that every source has belong to the core."""
 
     def identity(self) -> str:
-        """What is watched. When this changes, the source takes a new baseline; only a hash is stored."""
+        """Name what is watched. If this changes, the source takes a new baseline. Only a hash is stored."""
         return ""
 
 
@@ -70,7 +72,7 @@ CursorT = TypeVar("CursorT")
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """What the core lends an adapter."""
+    """The services that the core provides to an adapter."""
 
     name: str
     """The source's name in the config."""
@@ -81,9 +83,9 @@ class Context:
     thorough: bool
     """True under `run --once`: do the slow sweeps now, whether or not they are due."""
     unseen: Callable[[Sequence[str]], Awaitable[list[str]]]
-    """Those of these item ids that are not stored yet, to spare a costly fetch."""
+    """Returns the item ids that are not stored yet, so that the adapter can skip a costly fetch."""
     sleep: Sleep = anyio.sleep
-    """Lets this many seconds pass on that clock."""
+    """Waits this many seconds on the clock of `now`."""
 
 
 @dataclass(frozen=True)
@@ -94,16 +96,18 @@ class Reading:
     numbers: Mapping[str, float]
     detail: str = ""
     sample: Callable[[], Item] | None = None
-    """For a poll that did not trip: what it saw, should it be picked for audit."""
+    """Returns what a poll saw when it did not trip. It is called if the poll is picked for audit."""
 
 
 @dataclass(frozen=True)
 class Changes(Generic[CursorT]):
+    """The result of one poll."""
+
     items: Sequence[Item]
     cursor: CursorT
     """Committed in one transaction with the items. Return the same object if nothing moved."""
     more: bool = False
-    """More waits: commit this, then call again at once."""
+    """True if there is another page. The core commits this one and calls again at once."""
     problem: Failure | None = None
     """A part failed while the rest went on. This is committed, and the owner hears of the problem."""
     reading: Reading | None = None
@@ -117,7 +121,30 @@ class Push:
 
     body: bytes
     headers: Mapping[str, str]
-    """Their names match in any case."""
+    """Header names are case-insensitive."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComparedText:
+    """The content that a source compares as a whole, for `heartbeatd try` to show."""
+
+    digest: str
+    """A hash of the text without its volatile parts."""
+    volatile: tuple[str, ...]
+    expect_empty: bool
+    without: Callable[[tuple[str, ...]], str | None]
+    """Returns the text with these patterns removed, or None if it was too large to keep."""
+    diff: Callable[[list[str], list[str]], tuple[str, str]]
+    """Returns a summary of how two lists of lines differ, and the lines marked with - and +."""
+
+
+class SignIn(Protocol):
+    """An OAuth sign-in in progress. The owner opens `url`, and pastes back where it led."""
+
+    url: str
+
+    def finish(self, pasted_url: str) -> str:
+        """Return the credentials to save, or raise a `Failure`, after which it can be called again."""
 
 
 class Adapter(ABC, Generic[SettingsT, CursorT]):
@@ -128,32 +155,42 @@ class Adapter(ABC, Generic[SettingsT, CursorT]):
     """Any type that pydantic can write as JSON and read back."""
 
     def __init__(self, settings: SettingsT, context: Context) -> None:
-        """Does no I/O and reads no secret."""
+        """Keep the settings. A constructor must do no I/O and read no secret."""
         self.settings = settings
         self.context = context
         self.retrier = Retrier(context.now, context.sleep)
 
     @abstractmethod
     async def changes(self, cursor: CursorT | None) -> Changes[CursorT]:
-        """What happened since `cursor`, which is None on the first poll. Raises a `Failure`.
+        """Return what happened since `cursor`, which is None on the first poll. Raises a `Failure`.
 
-        After a failure or a missed deadline the core closes this adapter, and calls a new one
+        After a failure or a timeout the core closes this adapter, and calls a new one
         with the last committed cursor.
         """
 
     async def answered(self, item: Item) -> bool:
-        """Whether the owner has written in this item's thread since `item.at`. Raises a `Failure`.
+        """Say whether the owner has written in this item's thread since `item.at`. Raises a `Failure`.
 
         An adapter that overrides this supports `unanswered_after`. It is called only after `changes`.
         """
         raise NotImplementedError
 
     async def pushed(self, push: Push) -> Sequence[Item]:
-        """The items in a push. Raises a `Failure`, which the sender is told.
+        """Return the items in a push. Raises a `Failure`, which the sender is told.
 
         An adapter that overrides this needs `secret` and `daemon.listen`, and a new one reads each push.
         For the others, a push only triggers a poll.
         """
+        raise NotImplementedError
+
+    @staticmethod
+    def compared_text(cursor: CursorT) -> ComparedText | None:
+        """Return the content kept in `cursor`, if the source compares its content as a whole."""
+        return None
+
+    @staticmethod
+    def start_sign_in(client: str) -> SignIn:
+        """Start a sign-in for `heartbeatd auth` from the text of an OAuth client, or raise a `Failure`."""
         raise NotImplementedError
 
     async def aclose(self) -> None:

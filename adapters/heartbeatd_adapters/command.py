@@ -21,6 +21,7 @@ from heartbeatd_adapters.fallback import (
     FallbackSettings,
     JmesPath,
     compare,
+    compared_text,
     read_json,
     read_json_lines,
 )
@@ -64,6 +65,7 @@ class CommandSettings(FallbackSettings):
 class Command(Adapter[CommandSettings, Cursor]):
     settings_type = CommandSettings
     cursor_type = Cursor
+    compared_text = staticmethod(compared_text)
 
     async def changes(self, cursor: Cursor | None) -> Changes[Cursor]:
         output = await self._run()

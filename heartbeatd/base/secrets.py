@@ -41,11 +41,11 @@ class Secret:
             _revealed.setdefault(value[-_SHORTEST_SCRUBBED:], set()).add(value)
         return value
 
-    def reveal_for_header(self) -> str:
+    def reveal_for_header(self, advice: str = "keep only the key in it") -> str:
         """Read the secret and check that it fits in an HTTP header, since a library's error may quote it."""
         value = self.reveal()
         if not (value.isascii() and value.isprintable()):
-            raise NeedsOperator(f"{self} has a line break or a non-ASCII character; keep only the key in it")
+            raise NeedsOperator(f"{self} has a line break or a non-ASCII character; {advice}")
         return value
 
     def __str__(self) -> str:

@@ -114,14 +114,14 @@ def google(
     drive: Annotated[bool, typer.Option("--drive", help="Also ask to see Drive's file list.")] = False,
 ) -> None:
     """Sign in to Gmail and Calendar. It needs no browser on this machine."""
+    from heartbeatd.config.kinds import adapter_type
     from heartbeatd.setup.ownership import acting_for, require_writable, save
-    from heartbeatd_adapters.google.signin import SignIn
 
     silence_libraries()
     path = find_config(config)
     out = Path(os.path.expanduser(out or path.with_name("google.json"))).absolute()  # noqa: PTH111
     with _refusing():
-        sign_in = SignIn(read_text(client_json)[1], drive=drive)
+        sign_in = adapter_type("drive" if drive else "gmail").start_sign_in(read_text(client_json)[1])
         require_writable(out)
         if out.exists() and (before := read_text(out)[1].strip()):
             if '"refresh_token"' not in before:
@@ -166,7 +166,7 @@ def install(
 
 @contextmanager
 def _refusing() -> Iterator[None]:
-    """No config is loaded within, so a `ConfigError` is about some other file."""
+    """Turn a failure into `Refused`. No config is loaded here, so a `ConfigError` is about another file."""
     try:
         yield
     except (Failure, ConfigError) as failure:
@@ -178,7 +178,7 @@ def _config_option(path: Path) -> str:
 
 
 def _answers(flags: dict[str, list[str] | None], *, interactive: bool) -> dict[str, list[str]]:
-    """Every flag is checked before anything is asked."""
+    """Collect the answers for `init`. Every flag is validated before any question is asked."""
     from heartbeatd.setup.questions import QUESTIONS
 
     answers = {}

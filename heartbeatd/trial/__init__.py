@@ -1,1 +1,1 @@
-"""`try`: what a source would do, with nothing stored and no model called."""
+"""The `try` command, which shows what a source would do, with nothing stored and no model called."""

@@ -1,4 +1,4 @@
-"""Polls a source as the daemon would, twice, and keeps what came of it in memory."""
+"""Polls a source twice, as the daemon would, and keeps the results in memory."""
 
 from collections.abc import Sequence
 from contextlib import aclosing
@@ -13,13 +13,14 @@ from heartbeatd.base.errors import Failure, unexpected
 from heartbeatd.base.secrets import scrub
 from heartbeatd.base.text import cut, one_line, printable
 from heartbeatd.base.units import DAY
+from heartbeatd.config.kinds import adapter_type
 from heartbeatd.config.model import Seat, Source
 from heartbeatd.domain import Item
 from heartbeatd.gates import triage
 from heartbeatd.gates.rules import apply_rules
 from heartbeatd.pipeline.ingest import cleaned
 from heartbeatd.pipeline.source import OpenSource
-from heartbeatd.trial.unstable import Unstable, compared_text, unstable_between
+from heartbeatd.trial.unstable import Unstable, unstable_between
 
 PAUSE = 1.1  # so that a clock that shows seconds has moved
 RECENT = 7 * DAY
@@ -36,7 +37,7 @@ class Judged:
     text: str
     degraded: str
     verdict: str | None
-    """None if it is for the triage model to say."""
+    """None if the triage model would decide."""
     why: str
 
 
@@ -96,15 +97,15 @@ class _Gatherer:
         self._seen: set[str] = set()
 
     async def gather(self, pause: float, recent: float) -> None:
-        trial = self._trial
+        trial, compared_text = self._trial, adapter_type(self._source.keys.kind).compared_text
         async with self._watch(None) as watch:
             trial.runs.append(await self._run(watch))
-            first = watch.cursor
-            if (text := compared_text(first)) is not None:
-                trial.content = _shown(text)
+            if first := compared_text(watch.cursor):
+                text = first.without(first.volatile)
+                trial.content = "(too large to show)" if text is None else _shown(text)
             await self._clock.sleep(pause)
             trial.runs.append(await self._run(watch))
-            trial.unstable = unstable_between(first, watch.cursor)
+            trial.unstable = unstable_between(first, compared_text(watch.cursor))
         all_shown = trial.content is not None or trial.runs[0].reading
         if recent and not all_shown:
             async with self._watch(datetime.fromtimestamp(max(0, self._clock.now() - recent), UTC)) as watch:

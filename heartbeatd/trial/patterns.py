@@ -1,4 +1,4 @@
-"""Narrow patterns for what differs between two texts: the kind of value, after the label that it has."""
+"""Builds narrow regular expressions for what differs between two texts: a label, then a kind of value."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -57,7 +57,7 @@ class _Place(NamedTuple):
 
 
 def patterns_for(old: list[str], new: list[str]) -> list[str]:
-    """None at all if lines came, went or moved, or if too much differs."""
+    """Return patterns for the differences, or none if lines came, went or moved, or too much differs."""
     if len(old) != len(new) or Counter(old) == Counter(new):
         return []
     changed = [line for line in range(len(new)) if old[line] != new[line]]
@@ -89,7 +89,7 @@ def _tokens(line: str) -> list[_Token]:
 
 
 def _places(line: int, old: list[_Token], new: list[_Token]) -> Iterator[_Place]:
-    """From the right, so that no pattern removes what a later one looks behind for."""
+    """Work from the right, so that no pattern removes what a later one looks behind for."""
     shift = len(old) - len(new)
     for start, end in reversed(_differing(old, new)):
         # In a table, the padding gives way as the value grows.
@@ -101,7 +101,7 @@ def _places(line: int, old: list[_Token], new: list[_Token]) -> Iterator[_Place]
 
 
 def _differing(old: list[_Token], new: list[_Token]) -> list[tuple[int, int]]:
-    """Spans of `new`: each run that differs if the tokens line up, else one that covers all."""
+    """Find the spans of `new`: each run that differs if the tokens line up, else one that covers all."""
     pairs = list(zip(old, new, strict=False))
     lined_up = all(one == other or "sign" not in (one.kind, other.kind) for one, other in pairs)
     if len(old) == len(new) and lined_up:
@@ -118,7 +118,7 @@ def _differing(old: list[_Token], new: list[_Token]) -> list[tuple[int, int]]:
 
 
 def _value(old: list[_Token], new: list[_Token]) -> str:
-    """The narrowest pattern that is likely to fit the next value too."""
+    """Return the narrowest pattern that is likely to fit the next value too."""
     texts = _text(old), _text(new)
     shapes = [_shape(each) for each in (new, old) if not any(t.kind in ("word", "id") for t in each)]
     blanks = r"\s+" if texts[1][:1].isspace() else ""
@@ -127,7 +127,7 @@ def _value(old: list[_Token], new: list[_Token]) -> str:
 
 
 def _candidates(place: _Place) -> Iterator[str]:
-    """From the shortest label to the whole line."""
+    """List candidate patterns, from the shortest label to the whole line."""
     left, right = place.tokens[: place.start], place.tokens[place.end :]
     label, trail = _label(left[::-1])[::-1], _label(right)
     named, followed = (any(token.kind == "word" for token in each) for each in (label, trail))
@@ -147,7 +147,7 @@ def _candidates(place: _Place) -> Iterator[str]:
 
 
 def _label(outward: list[_Token]) -> list[_Token]:
-    """The nearest words, and what lies between them and the value."""
+    """Find the label: the nearest words, and what lies between them and the value."""
     words = [at for at, token in enumerate(outward[: 2 * _LABEL_TOKENS]) if token.kind == "word"]
     if not words:
         return list(takewhile(lambda token: token.kind not in _VALUES, outward[:_LABEL_TOKENS]))
@@ -163,7 +163,7 @@ def _behind(context: str, *, whole: bool) -> str:
 
 
 def _shape(tokens: Sequence[_Token]) -> str:
-    """Words stand for themselves, and values for their kind."""
+    """Build a pattern that matches words literally, and values by their kind."""
 
     def shape(token: _Token) -> str:
         if token.kind == "id":
@@ -188,7 +188,7 @@ def _time_shape(part: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    """Only where it must be, to stay readable, and with nothing that a terminal would act on."""
+    """Escape text only where a pattern needs it, and write control characters as codes."""
     text = regex.sub(r"[][\\.^$*+?{}()|]", r"\\\g<0>", text)
     return "".join(c if c.isprintable() and c != "'" else _code(ord(c)) for c in text)
 

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 def run_until_signalled(work: Callable[[], Awaitable[T]]) -> T:
-    """On SIGTERM or SIGHUP, exits with the status that a shell would give. `nohup` still holds."""
+    """Run `work`. SIGTERM or SIGHUP cancels it and exits with 128 plus the signal, unless it is ignored."""
     heeded = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) != signal.SIG_IGN]
     received: list[int] = []
 

@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 import structlog
 from pydantic import Field
 
-from heartbeatd.adapter import Adapter, Changes, Context, Duration
+from heartbeatd.adapter import Adapter, Changes, Context, Duration, SignIn
 from heartbeatd_adapters.drive.cursor import Cursor
 from heartbeatd_adapters.drive.items import FILE_FIELDS
 from heartbeatd_adapters.drive.news import News
-from heartbeatd_adapters.google import DRIVE, Api, GoogleSettings, Json, Rejected, instant
+from heartbeatd_adapters.google import DRIVE, Api, GoogleSettings, Json, Rejected, instant, start_sign_in
 
 _PAGE = 500
 _ALL_DRIVES = {"supportsAllDrives": True, "includeItemsFromAllDrives": True}
@@ -34,6 +34,10 @@ class Drive(Adapter[DriveSettings, Cursor]):
         self._api = Api(DRIVE, settings, context.now, self.retrier)
         self._account = ""
         self._looked: datetime | None = None
+
+    @staticmethod
+    def start_sign_in(client: str) -> SignIn:
+        return start_sign_in(client, drive=True)
 
     async def changes(self, cursor: Cursor | None) -> Changes[Cursor]:
         self.retrier.begin()

@@ -10,7 +10,7 @@ from heartbeatd_adapters.fallback.content import (
     read_time,
 )
 from heartbeatd_adapters.fallback.expression import strictly_quoted
-from heartbeatd_adapters.fallback.gate import Cursor, compare, unchanged
+from heartbeatd_adapters.fallback.gate import Cursor, compare, compared_text, unchanged
 from heartbeatd_adapters.fallback.parsing import read_json, read_json_lines
 from heartbeatd_adapters.fallback.rows import MAX_ROWS, field_text, row_item, rows_of
 from heartbeatd_adapters.fallback.settings import FallbackSettings, JmesPath, checked_jmespath
@@ -25,6 +25,7 @@ __all__ = [
     "Row",
     "checked_jmespath",
     "compare",
+    "compared_text",
     "describe_binary",
     "digest",
     "field_text",

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
-from heartbeatd.adapter import Changes, Context
+from heartbeatd.adapter import Changes, ComparedText, Context
 from heartbeatd_adapters.fallback.content import Content
 from heartbeatd_adapters.fallback.damping import Damping, damp, merged
-from heartbeatd_adapters.fallback.diff import Snapshot, changed_text
+from heartbeatd_adapters.fallback.diff import Snapshot, changed_text, unpack
+from heartbeatd_adapters.fallback.lines import describe_change
 from heartbeatd_adapters.fallback.rows import SeenRows, new_rows
 from heartbeatd_adapters.fallback.settings import FallbackSettings
 from heartbeatd_adapters.fallback.threshold import Alarm, tripped_rows
@@ -19,6 +20,19 @@ class Cursor:
     damping: Damping = field(default_factory=Damping)
     rows: SeenRows | None = None
     alarm: Alarm | None = None
+
+
+def compared_text(cursor: Cursor) -> ComparedText | None:
+    """Implement `Adapter.compared_text` for a source that uses these gates."""
+    if not (snapshot := cursor.snapshot):
+        return None
+    return ComparedText(
+        digest=snapshot.digest,
+        volatile=snapshot.volatile,
+        expect_empty=snapshot.expect_empty,
+        without=lambda volatile: unpack(snapshot, volatile),
+        diff=describe_change,
+    )
 
 
 def compare(

@@ -1,4 +1,4 @@
-"""Blocking GET requests through PyGithub, with every way of failing turned into a `Failure`."""
+"""Sends blocking GET requests through PyGithub, and turns every error into a `Failure`."""
 
 import json
 import logging
@@ -9,12 +9,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from github import Auth, Github
+from requests.exceptions import RequestException, SSLError
 from requests.utils import parse_header_links
-from urllib3.exceptions import HTTPError, SSLError
+from urllib3.exceptions import HTTPError
 
 from heartbeatd.adapter import NeedsOperator, Retrier, RetryAt, Transient, retry_after
-from heartbeatd_adapters.github.transport import Connection
-from heartbeatd_adapters.pools import pools_for
+from heartbeatd_adapters.github.transport import LoopGuard, connect
 
 Record = dict[str, Any]
 
@@ -51,15 +51,13 @@ class Page:
 
 class Api:
     def __init__(self, base_url: str, token: str, now: Callable[[], datetime], retrier: Retrier) -> None:
-        if not (token.isascii() and token.isprintable()):
-            raise BadToken("`token` holds more than a GitHub token; keep the token alone, on one line")
         self.token = token
         self.calls = 0
         self._now = now
         self._retrier = retrier
         self._spent_until: datetime | None = None
         self._origin = _origin(base_url)
-        self._pools = pools_for(self._origin)
+        self._connection = connect(self._origin)
         self._requester = Github(
             auth=Auth.Token(token),
             base_url=base_url.rstrip("/"),
@@ -73,7 +71,7 @@ class Api:
         return self._retrier.call_blocking(lambda: self._record(url))
 
     def page(self, url: str, *, etag: str = "", key: str = "") -> Page:
-        """One page of a list, which is under `key` if the reply wraps it."""
+        """Fetch one page of a list, which is under `key` if the reply wraps it."""
         return self._retrier.call_blocking(lambda: self._page(url, etag, key))
 
     def _record(self, url: str) -> Record:
@@ -96,7 +94,7 @@ class Api:
         )
 
     def _get(self, url: str, etag: str = "") -> tuple[Any, dict[str, str]]:
-        """The parsed body, which is None for "not modified", and the headers."""
+        """Return the parsed body, which is None for "not modified", and the headers."""
         status, headers, text = self._send(url, etag)
         now = self._now()
         if headers.get("x-ratelimit-remaining") == "0":
@@ -130,12 +128,13 @@ class Api:
             raise RetryAt(_RATE_LIMITED, self._spent_until)
         self.calls += 1
         headers = {"Accept": "application/vnd.github+json"} | ({"If-None-Match": etag} if etag else {})
-        connection = Connection(self._origin, self._pools, self._retrier.timeout())
+        self._connection.timeout = self._retrier.timeout()  # type: ignore[assignment]  # a float works
+        self._connection.session.hooks["response"] = [LoopGuard()]
         try:
-            return self._requester.requestJson("GET", url, headers=headers, cnx=connection)
+            return self._requester.requestJson("GET", url, headers=headers, cnx=self._connection)
         except SSLError:
             raise Transient("TLS to GitHub failed; if this lasts, check that its CA is trusted") from None
-        except HTTPError as error:
+        except (RequestException, HTTPError) as error:
             raise Transient(f"cannot reach GitHub ({type(error).__name__}); check the network") from None
         except RuntimeError:  # how PyGithub declines a redirect
             raise Refused("a redirect to another server", _USE_OWN_NAME) from None

@@ -119,7 +119,8 @@ class GitHub(Adapter[GitHubSettings, Cursor]):
         return session
 
     def _sign_in(self) -> _Session:
-        api = Api(self.settings.base_url, self.settings.token.reveal(), self.context.now, self.retrier)
+        token = self.settings.token.reveal_for_header("keep the token alone in `token`, on one line")
+        api = Api(self.settings.base_url, token, self.context.now, self.retrier)
         account, login = _whose_token(api)
         followers = [Follower(each, api, login, self.context) for each in listings(self.settings)]
         return _Session(api, account, followers, self.context.now())

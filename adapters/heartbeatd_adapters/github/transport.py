@@ -1,59 +1,45 @@
-"""The connection under PyGithub. Its own would give every source a pool and a TLS context."""
+"""Sets up PyGithub's connection, and stops the loops that PyGithub would never leave."""
 
-from collections.abc import ItemsView
+import ssl
+from urllib.parse import urlsplit
 
-import urllib3
-from github.Requester import HTTPSRequestsConnectionClass, RequestsResponse
+from github.Requester import HTTPRequestsConnectionClass, HTTPSRequestsConnectionClass
+from requests import Response
+from requests.adapters import HTTPAdapter
+from requests.utils import get_environ_proxies
 
-from heartbeatd.adapter import MIB, Lasting, Transient
+from heartbeatd.adapter import Lasting, Transient
 
-_MAX_HOPS = 5
-_MAX_MEGABYTES = 32
+Connection = HTTPRequestsConnectionClass | HTTPSRequestsConnectionClass
 
-
-class _Reply(RequestsResponse):
-    def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
-        self.status = response.status
-        self._headers = dict(response.headers)
-        limit = _MAX_MEGABYTES * MIB
-        self._body = bytearray()
-        for chunk in response.stream(2**16):
-            self._body += chunk
-            if len(self._body) > limit:
-                response.close()
-                response.release_conn()
-                raise Lasting(f"GitHub's reply is over {_MAX_MEGABYTES} MB; check `base_url`")
-
-    def getheaders(self) -> ItemsView[str, str]:
-        return self._headers.items()
-
-    def read(self) -> str:
-        return self._body.decode(errors="replace")
+_MAX_REDIRECTS = 4
+# All sources share one pool. A TLS connection for each would load the CAs again, at about 1 MB each.
+_POOL = HTTPAdapter(pool_maxsize=128)
 
 
-class Connection(HTTPSRequestsConnectionClass):
-    """Carries one request and its redirects, to `origin` and nowhere else."""
+def connect(origin: str) -> Connection:
+    """Create a connection to `origin` that trusts the machine's CAs and uses the environment's proxy."""
+    url, trusted = urlsplit(origin), ssl.get_default_verify_paths()
+    kind = HTTPSRequestsConnectionClass if url.scheme == "https" else HTTPRequestsConnectionClass
+    host = url.netloc.removesuffix(f":{url.port}")  # an IPv6 address keeps its brackets
+    connection: Connection = kind(host, url.port, verify=trusted.cafile or trusted.capath or True)
+    connection.session.mount(f"{url.scheme}://", _POOL)
+    connection.session.trust_env = False  # or `requests` would scan the environment on every call
+    connection.session.proxies = get_environ_proxies(origin)
+    return connection
 
-    def __init__(self, origin: str, pools: urllib3.PoolManager, timeout: float) -> None:
-        self._origin = origin
-        self._pools = pools
-        self._timeout = timeout
-        self._hops = 0
 
-    def getresponse(self) -> RequestsResponse:
-        self._hops += 1
-        if self._hops > _MAX_HOPS:
+class LoopGuard:
+    """A response hook for one request. PyGithub repeats a 202 and follows a 301 without a limit."""
+
+    def __init__(self) -> None:
+        self._redirects = 0
+
+    def __call__(self, response: Response, **_: object) -> None:
+        self._redirects += response.is_redirect
+        if self._redirects > _MAX_REDIRECTS:
+            response.close()
             raise Lasting("GitHub redirects in a circle; check `base_url`")
-        response = self._pools.urlopen(
-            self.verb,
-            f"{self._origin}/{self.url.removeprefix('/')}",
-            headers={**self.headers, "Accept-Encoding": "gzip"},
-            timeout=self._timeout,
-            retries=False,
-            redirect=False,
-            preload_content=False,
-        )
-        reply = _Reply(response)
-        if reply.status == 202:  # PyGithub would sleep and ask again without end
+        if response.status_code == 202:
+            response.close()
             raise Transient("GitHub is still preparing its answer; it will be asked again")
-        return reply

@@ -8,12 +8,22 @@ from typing import Annotated
 import structlog
 from pydantic import Field, field_validator
 
-from heartbeatd.adapter import Adapter, Changes, Context, Failure, Item, NeedsOperator, OneOrMany, RetryAt
+from heartbeatd.adapter import (
+    Adapter,
+    Changes,
+    Context,
+    Failure,
+    Item,
+    NeedsOperator,
+    OneOrMany,
+    RetryAt,
+    SignIn,
+)
 from heartbeatd_adapters.gmail.answers import is_answered
 from heartbeatd_adapters.gmail.cursor import Cursor, Label, Mark, Search, Waiting
 from heartbeatd_adapters.gmail.fetch import fetch_waiting
 from heartbeatd_adapters.gmail.labels import NEVER_NEWS, arrivals, resolve
-from heartbeatd_adapters.google import GMAIL, Api, GoogleSettings, Json, Rejected
+from heartbeatd_adapters.google import GMAIL, Api, GoogleSettings, Json, Rejected, start_sign_in
 
 _PAGE = 500
 _SWEEP_EVERY = timedelta(hours=1)
@@ -42,6 +52,10 @@ class Gmail(Adapter[GmailSettings, Cursor]):
         super().__init__(settings, context)
         self._api = Api(GMAIL, settings, context.now, self.retrier)
         self._checked = False
+
+    @staticmethod
+    def start_sign_in(client: str) -> SignIn:
+        return start_sign_in(client)
 
     async def changes(self, cursor: Cursor | None) -> Changes[Cursor]:
         self.retrier.begin()

@@ -1,6 +1,6 @@
-"""What the sources on Google's APIs share."""
+"""The client, settings and errors that Gmail, Calendar and Drive share."""
 
-from heartbeatd_adapters.google.api import Api, Json
+from heartbeatd_adapters.google.api import Api, Json, start_sign_in
 from heartbeatd_adapters.google.errors import Forbidden, Rejected, TooLarge, garbled
 from heartbeatd_adapters.google.services import CALENDAR, DRIVE, GMAIL
 from heartbeatd_adapters.google.settings import GoogleSettings
@@ -18,4 +18,5 @@ __all__ = [
     "TooLarge",
     "garbled",
     "instant",
+    "start_sign_in",
 ]

@@ -1,10 +1,10 @@
-"""A Google API as an adapter sees it."""
+"""Calls a Google API from an adapter, with retries."""
 
 from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from heartbeatd.adapter import NeedsOperator, Retrier, in_thread
+from heartbeatd.adapter import NeedsOperator, Retrier, SignIn, in_thread
 from heartbeatd_adapters.google.errors import garbled
 from heartbeatd_adapters.google.services import Service
 from heartbeatd_adapters.google.settings import GoogleSettings
@@ -13,6 +13,13 @@ if TYPE_CHECKING:
     from heartbeatd_adapters.google.session import Session
 
 Json = dict[str, Any]
+
+
+def start_sign_in(client_json: str, *, drive: bool = False) -> SignIn:
+    """Start an OAuth sign-in for Gmail and Calendar, and for Drive if asked."""
+    from heartbeatd_adapters.google import signin  # here, so that reading a config does not load urllib3
+
+    return signin.SignIn(client_json, drive=drive)
 
 
 class Api:
@@ -24,14 +31,14 @@ class Api:
         self._session: Session | None = None
 
     async def call(self, method: str, *, expect: tuple[str, ...], **params: object) -> Json:
-        """Call a method such as "users.history.list". A true reply has one of the keys in `expect`."""
+        """Call a method such as "users.history.list". A valid reply has one of the keys in `expect`."""
         return await self.retrier.call(lambda: self._call_once(method, expect, params))
 
     async def _call_once(self, method: str, expect: tuple[str, ...], params: Json) -> Json:
         try:
             reply = await in_thread(lambda: self._open().call(method, params))
         except NeedsOperator:
-            self._session = None  # so that a mended credential is read
+            self._session = None  # so that a fixed credential is read
             raise
         if not isinstance(reply, dict) or reply.keys().isdisjoint(expect):
             raise garbled()

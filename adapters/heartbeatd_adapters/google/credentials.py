@@ -1,4 +1,4 @@
-"""The two kinds of Google credential, read from their JSON."""
+"""Loads a user's sign-in or a service-account key from its JSON."""
 
 # mypy: allow-untyped-calls
 
@@ -55,6 +55,6 @@ def load_credentials(settings: GoogleSettings, service: Service) -> Credentials:
 
 @lru_cache(maxsize=16)
 def _service_account(email: str, key: str, token_uri: str, scope: str) -> Any:
-    """Parsing a key is slow, and a whole company's seats share one."""
+    """Parse a service-account key. It is cached, since parsing is slow and many seats share one key."""
     info = {"client_email": email, "private_key": key, "token_uri": token_uri}
     return service_account.Credentials.from_service_account_info(info, scopes=[scope])

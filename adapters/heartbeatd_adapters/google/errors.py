@@ -1,4 +1,4 @@
-"""Google's refusals as failures. Its own wording is never passed on: it can quote the request."""
+"""Turns Google's errors into failures. No message repeats Google's text, which can quote the request."""
 
 import json
 import re
@@ -26,7 +26,7 @@ class Forbidden(NeedsOperator):
 
 
 class TooLarge(Lasting):
-    """A reply was given up part way."""
+    """A reply was over the size limit."""
 
 
 def garbled() -> Transient:
@@ -34,7 +34,7 @@ def garbled() -> Transient:
 
 
 def json_object(text: str | bytes) -> dict[str, Any]:
-    """Empty unless the text is a JSON object."""
+    """Parse a JSON object. Any other text gives an empty dict."""
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
@@ -52,7 +52,7 @@ def rate_limit(header: str | None, body: bytes, now: datetime) -> RetryAt:
 
 
 def api_failure(service: Service, status: int, header: str | None, body: bytes, now: datetime) -> Failure:
-    """`header` is Retry-After."""
+    """Classify an API's error reply. `header` is its Retry-After."""
     name = service.title
     said = str(json_object(body).get("error", ""))
     if status == 429 or (status == 403 and _THROTTLED.search(said)) or (status >= 500 and header):
@@ -75,7 +75,7 @@ def api_failure(service: Service, status: int, header: str | None, body: bytes, 
 
 
 def token_failure(service: Service, status: int, body: bytes, *, delegated: bool) -> Failure:
-    """Why no access token was given. `delegated`: a service account asked."""
+    """Classify a refused token request. `delegated` means that a service account made it."""
     error = json_object(body).get("error")
     if status not in (400, 401, 403) or not error:
         return Transient(f"Google's sign-in service answered HTTP {status}; it will be tried again")

@@ -1,4 +1,4 @@
-"""One account's calls through the SDK. Everything here blocks."""
+"""Makes one account's calls through Google's SDK. Everything here blocks."""
 
 # mypy: allow-untyped-calls
 
@@ -24,7 +24,7 @@ _building = threading.Lock()  # the SDK edits a discovery document as it builds 
 
 @cache
 def _resource(service: Service, root_url: str | None, path: tuple[str, ...]) -> Any:
-    """Part of an API, built once for all accounts. It holds no credential and sends nothing itself."""
+    """Build an API resource, once for all accounts. It holds no credential and sends nothing itself."""
     if path:
         return getattr(_resource(service, root_url, path[:-1]), path[-1])()
     document = json.loads(get_static_doc(service.name, service.version))
@@ -60,7 +60,7 @@ class Session:
     def request(
         self, uri: str, method: str, body: str | None, headers: dict[str, str]
     ) -> tuple[httplib2.Response, bytes]:
-        """What the SDK calls in place of httplib2."""
+        """Send a request with the access token. The SDK calls this in place of httplib2."""
         if not self._credentials.valid:
             self._credentials.refresh(self._ask_for_token)
         self._credentials.apply(headers)
@@ -75,7 +75,7 @@ class Session:
         return httplib2.Response({"status": "200"}), reply.data
 
     def _ask_for_token(self, *, method: str, url: str, headers: dict[str, str], body: bytes) -> Reply:
-        """Raises before google-auth sees a refusal, which it would sleep on and retry."""
+        """Send google-auth's token request. A refusal raises here, or google-auth would sleep and retry."""
         reply = send(method, url, headers, body, self._timeout())
         if reply.status == 429:
             raise rate_limit(reply.headers.get("Retry-After"), reply.data, self._now())

@@ -40,7 +40,7 @@ class SignIn:
         self.url = f"{self._client['auth_uri']}?{urlencode(query)}"
 
     def finish(self, pasted_url: str) -> str:
-        """The authorized-user JSON to save. Raises `NeedsOperator`, or `Transient` if Google is down."""
+        """Return the authorized-user JSON to save. Raises a `Failure`."""
         grant = self._exchange(self._code_in(pasted_url))
         scopes = [service.scope for service in self._services]
         granted = grant["scope"].split() if "scope" in grant else scopes

@@ -1,25 +1,25 @@
-"""How every Google source sends its requests.
+"""Sends the HTTP requests of every Google source, through shared urllib3 pools.
 
 The SDK's own transport, httplib2, is not thread-safe and loads a TLS context per connection.
 """
 
-import zlib
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache
 from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 
-from heartbeatd.adapter import MIB, NeedsOperator, Transient
+from heartbeatd.adapter import MIB, NeedsOperator, Transient, tls_context
 from heartbeatd_adapters.google.errors import TooLarge, garbled
-from heartbeatd_adapters.pools import pools_for
 
-_LARGEST_REPLY_MB = 16
-_pools_for = lru_cache(pools_for)  # reading the proxy variables would be a tenth of a quiet poll
+_MAX_BYTES = 16 * MIB  # anyone can send a huge mail
+_POOL_SIZE = 128  # one connection for each thread, so that a burst of polls needs no new TLS handshake
 
 
 class Reply(NamedTuple):
-    """Has the shape that google-auth expects of a response."""
+    """A response, in the shape that google-auth expects."""
 
     status: int
     headers: Mapping[str, str]
@@ -29,13 +29,11 @@ class Reply(NamedTuple):
 def send(
     method: str, url: str, headers: Mapping[str, str], body: str | bytes | None, timeout: float
 ) -> Reply:
-    """Blocks. Any status is a reply."""
+    """Send one blocking request, and return the reply whatever its status."""
     sent = urllib3.HTTPHeaderDict(headers)
     sent["Accept-Encoding"] = "gzip"
     try:
-        if not url.startswith(("https://", "http://")):  # urllib3 would guess
-            raise ValueError
-        response = _pools_for("/".join(url.split("/")[:3])).urlopen(
+        response = _pool(*urlsplit(url)[:2]).urlopen(
             method,
             url,
             headers=sent,
@@ -46,11 +44,12 @@ def send(
             preload_content=False,
         )
         try:
-            return Reply(response.status, response.headers, _read(response))
+            zipped = response.headers.get("Content-Encoding", "").lower() == "gzip"
+            data = response.read(_MAX_BYTES + 1, decode_content=zipped)  # it decompresses no more than this
         finally:
             response.close()  # a reply that was read to its end has given its connection back already
             response.release_conn()
-    except zlib.error:
+    except urllib3.exceptions.DecodeError:
         raise garbled() from None
     except ValueError:
         raise NeedsOperator("`token_uri` in the Google JSON is not a web address; correct it") from None
@@ -58,18 +57,20 @@ def send(
         raise Transient(
             f"cannot reach Google ({type(error).__name__}); check the network if it lasts"
         ) from None
+    if len(data) > _MAX_BYTES:
+        raise TooLarge(
+            f"Google's reply was over {_MAX_BYTES // MIB} MB; if this lasts, check the network and `base_url`"
+        )
+    return Reply(response.status, response.headers, data)
 
 
-def _read(response: urllib3.BaseHTTPResponse) -> bytes:
-    """Inflates once, and no further than the limit."""
-    data, most = bytearray(), _LARGEST_REPLY_MB * MIB
-    zipped = response.headers.get("Content-Encoding", "").lower() == "gzip"
-    gzip = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
-    for chunk in response.stream(2**16, decode_content=False):
-        data += gzip.decompress(chunk, most + 1 - len(data)) if zipped else chunk
-        if len(data) > most:
-            raise TooLarge(
-                f"Google's reply was over {_LARGEST_REPLY_MB} MB; if this lasts, check the network "
-                "and `base_url`"
-            )
-    return bytes(data)
+@cache
+def _pool(scheme: str, host: str) -> urllib3.PoolManager:
+    """Return the connection pool for a host. It uses the proxy that the environment names."""
+    if scheme not in ("http", "https"):  # urllib3 would guess
+        raise ValueError
+    if proxy_bypass(host) or not (proxy := getproxies().get(scheme)):
+        return urllib3.PoolManager(maxsize=_POOL_SIZE, ssl_context=tls_context())
+    url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    login = urllib3.make_headers(proxy_basic_auth=url.auth and unquote(url.auth))
+    return urllib3.ProxyManager(url.url, proxy_headers=login, maxsize=_POOL_SIZE, ssl_context=tls_context())

@@ -1,4 +1,4 @@
-"""One bounded request, with its redirects, and every way it fails as a sentence."""
+"""Fetches a URL with a size limit, follows its redirects, and turns every error into a `Failure`."""
 
 import ssl
 from base64 import b64encode
@@ -37,12 +37,12 @@ _ADVICE = {
 @dataclass(frozen=True)
 class Reply:
     request: httpx.Request
-    """As it was before any redirect."""
+    """The first request, before any redirect."""
     final_url: httpx.URL
     status: int
     headers: httpx.Headers
     body: bytes
-    """As it was sent, so perhaps compressed."""
+    """The raw body, which may be compressed."""
     at: datetime
 
     @property
@@ -59,7 +59,7 @@ class Reply:
         return self._parsed().links.get("next", {}).get("url")
 
     def _parsed(self) -> httpx.Response:
-        """Headers are parsed only on demand, since a quiet poll needs none of them."""
+        """Wrap the headers in a response, so that httpx parses them."""
         return httpx.Response(self.status, headers=self.headers, stream=httpx.ByteStream(b""))
 
 
@@ -77,14 +77,15 @@ class Fetcher:
         self._url = url.copy_with(userinfo=b"")
         self._private = _private_headers(settings, url)
         self._client = http_client(keep_alive=_KEEP_ALIVE)
-        self._prepared: tuple[tuple[dict[str, str], Target], httpx.Request] | None = None
+        self._used = False
 
     async def fetch(self, conditions: dict[str, str], target: Target) -> Reply:
-        """A 2xx reply, a 304 if there are `conditions`, or a 400 from GraphQL, whose body says why."""
+        """Return a 2xx reply, a 304 if there are `conditions`, or a GraphQL 400, whose body says why."""
         try:
-            if self._prepared:  # the server may close a kept connection just as it is used
+            if self._used:  # the server may close a kept connection just as it is used
                 with suppress(httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
                     return await self._follow(conditions, target)
+            self._used = True
             return await self._follow(conditions, target)
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, ssl.SSLError) as error:
             raise self._unreachable(error) from None  # its message may quote the URL
@@ -106,20 +107,14 @@ class Fetcher:
         headers["Accept-Encoding"] = "gzip"
         return self._client.build_request(method, url, content=body, headers=headers)
 
-    def _first_request(self, conditions: dict[str, str], target: Target) -> httpx.Request:
-        """Building one is a good part of a quiet poll's cost, so the last is kept."""
-        if self._prepared is None or self._prepared[0] != (conditions, target):
-            method, url = "POST" if target.body else "GET", httpx.URL(target.url).copy_with(userinfo=b"")
-            if not self._is_home(url):
-                raise NeedsOperator(
-                    f"{self._host} puts its next page at another origin, which gets no `headers`; "
-                    "set `url` to that origin, or send a token with {page}"
-                )
-            self._prepared = (conditions, target), self._request(method, url, conditions, target.body)
-        return self._prepared[1]
-
     async def _follow(self, conditions: dict[str, str], target: Target) -> Reply:
-        first = request = self._first_request(conditions, target)
+        url = httpx.URL(target.url).copy_with(userinfo=b"")
+        if not self._is_home(url):
+            raise NeedsOperator(
+                f"{self._host} puts its next page at another origin, which gets no `headers`; "
+                "set `url` to that origin, or send a token with {page}"
+            )
+        first = request = self._request("POST" if target.body else "GET", url, conditions, target.body)
         for _ in range(_MAX_REDIRECTS + 1):
             response = await self._client.send(request, stream=True)
             status, onward = response.status_code, response.next_request
@@ -182,8 +177,5 @@ def _private_headers(settings: HttpSettings, url: httpx.URL) -> httpx.Headers:
     if url.userinfo:
         headers["Authorization"] = "Basic " + b64encode(f"{url.username}:{url.password}".encode()).decode()
     for name, secret in settings.headers.items():
-        value = secret.reveal()
-        if not (value.isascii() and value.isprintable()):
-            raise NeedsOperator(f"the header {name} must be one line of plain ASCII; correct {secret}")
-        headers[name] = value
+        headers[name] = secret.reveal_for_header(f"the header {name} must be one line of plain ASCII")
     return headers

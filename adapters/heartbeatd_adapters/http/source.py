@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from heartbeatd.adapter import Adapter, Changes, Context, in_thread
-from heartbeatd_adapters.fallback import Content, Cursor, compare, unchanged
+from heartbeatd.adapter import Adapter, Changes, ComparedText, Context, in_thread
+from heartbeatd_adapters.fallback import Content, Cursor, compare, compared_text, unchanged
 from heartbeatd_adapters.http.body import Kind, kind_of, read_body
 from heartbeatd_adapters.http.fetch import Fetcher
 from heartbeatd_adapters.http.pagination import Pages
@@ -32,6 +32,10 @@ class Http(Adapter[HttpSettings, HttpCursor]):
         self._fetcher: Fetcher | None = None
         # A page with a clock in it has a new version at every poll. That is not worth a write to disk.
         self._unsaved: tuple[HttpCursor, Version] | None = None
+
+    @staticmethod
+    def compared_text(cursor: HttpCursor) -> ComparedText | None:
+        return compared_text(cursor.compared)
 
     async def changes(self, cursor: HttpCursor | None) -> Changes[HttpCursor]:
         settings = self.settings

@@ -1,4 +1,4 @@
-"""Calls to Slack's Web API: within its limits, and failing in the core's terms."""
+"""Calls Slack's Web API within its rate limits, and turns every error into a `Failure`."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -16,16 +16,13 @@ from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from heartbeatd.adapter import (
-    MIB,
     MINUTE,
     Context,
     Failure,
-    Lasting,
     NeedsOperator,
     Retrier,
     RetryAt,
     Transient,
-    read_start,
     retry_after,
     tls_context,
 )
@@ -37,7 +34,7 @@ Json = dict[str, Any]
 GONE = ("channel_not_found", "not_in_channel")
 UNKNOWN = "unknown_method"
 MALFORMED = (ArithmeticError, AttributeError, KeyError, TypeError, ValueError)
-"""What reading a reply of the wrong shape raises."""
+"""The exceptions that reading a reply of the wrong shape can raise."""
 
 _NEEDED_SCOPES = frozenset(
     {f"{kind}:{right}" for kind in ("channels", "groups", "im", "mpim") for right in ("history", "read")}
@@ -48,14 +45,13 @@ _BAD_TOKEN = ("invalid_auth", "not_authed", "token_revoked", "token_expired", "a
 _PASSING = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
 _NEW_TOKEN = "set `token` to the User OAuth Token on the Slack app's OAuth & Permissions page"
 _ADD_SCOPES = "add it under User Token Scopes in the Slack app and reinstall the app"
-_LARGEST_REPLY_MB = 32
 
 # At debug level the SDK logs whole replies. This logger is outside the tree that handlers hear.
 _SILENT = logging.Logger("slack_sdk", logging.CRITICAL + 1)
 
 
 class BadToken(NeedsOperator):
-    """No call can succeed."""
+    """No call can succeed with this token."""
 
 
 class Refused(NeedsOperator):
@@ -67,7 +63,7 @@ class Refused(NeedsOperator):
 
 
 class Spent(Exception):
-    """This source has had its share of the method for now."""
+    """This source has used up its share of the method's rate limit for now."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,24 +74,8 @@ class Account:
     is_bot: bool
 
 
-class _BoundedResponse(aiohttp.ClientResponse):
-    """The SDK reads every body through `read`, which by itself has no limit."""
-
-    async def read(self) -> bytes:
-        if self._body is None:
-            most = _LARGEST_REPLY_MB * MIB
-            if len(body := await read_start(self.content.iter_any(), most)) > most:  # inflated piece by piece
-                self.close()
-                raise Lasting(
-                    f"Slack's reply was over {_LARGEST_REPLY_MB} MB; if this lasts, check the network "
-                    "and `base_url`"
-                )
-            self._body = bytes(body)
-        return self._body
-
-
 class _Connections:
-    """One session, and so one connector, for all Slack sources. It closes with the last of them."""
+    """The HTTP session that all Slack sources share. It closes when the last of them does."""
 
     def __init__(self) -> None:
         self.users = 0
@@ -103,7 +83,6 @@ class _Connections:
             # Unlimited, or hung calls would queue the rest. A source makes one call at a time.
             connector=aiohttp.TCPConnector(ssl=tls_context(), limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
-            response_class=_BoundedResponse,
             timeout=aiohttp.ClientTimeout(),  # each call has its own
         )
 
@@ -112,15 +91,13 @@ _connections = RunVar[_Connections]("slack_connections")
 
 
 class Api:
-    """`sign_in` comes first."""
+    """One source's Slack client. Call `sign_in` before anything else."""
 
     account: Account
     limiter: Limiter
 
     def __init__(self, settings: SlackSettings, context: Context, retrier: Retrier) -> None:
-        token = settings.token.reveal()
-        if not (token.isascii() and token.isprintable()):
-            raise BadToken(f"{settings.token} holds more than a Slack token; {_NEW_TOKEN}")
+        token = settings.token.reveal_for_header(_NEW_TOKEN)
         shared = _connections.get(None)
         if shared is None or not shared.users:
             shared = _Connections()
@@ -170,7 +147,7 @@ class Api:
         return await self._get(method, params, self.limiter.take)
 
     async def call_reserved(self, method: str, **params: str | int | None) -> Json:
-        """A call between polls, which cannot be put off as a job can."""
+        """Call a method from the reserved part of the rate limit, for work that cannot be put off."""
         now = self.clock()
         if not self.limiter.take_reserved(method, now):
             until = max(self.limiter.held_until(method), now + MINUTE)
@@ -178,7 +155,7 @@ class Api:
         return await self._get(method, params, self.limiter.take_reserved)
 
     async def _get(self, method: str, params: Json, take: Callable[[str, float], bool]) -> Json:
-        """A repeat is drawn from the allowance as the first try was."""
+        """Call a method with retries. Each retry counts against the rate limit."""
         return await self.retrier.call(
             lambda: self._get_once(method, params), may_repeat=lambda: take(method, self.clock())
         )
@@ -194,13 +171,13 @@ class Api:
         return self._context.now().timestamp()
 
     def slack_clock(self) -> float:
-        """The time that Slack gives messages. Ours is finer, and serves if the last reply agrees with it."""
+        """Return Slack's time. The local clock is finer, so it is used if the last reply agrees."""
         now = self._context.now()
         theirs = retry_after(self._headers.get("Date"), now) or now
         return (now if timedelta(0) <= now - theirs < timedelta(seconds=2) else theirs).timestamp()
 
     def missing_scope(self) -> Failure | None:
-        """Known from any reply, so a first poll finds it without trying each kind of conversation."""
+        """Return a failure if the token lacks a scope. Every reply lists the scopes."""
         granted = self._headers.get("X-OAuth-Scopes", "").replace(",", " ").split()
         missing = _NEEDED_SCOPES.difference(granted)
         return _lacks(", ".join(sorted(missing))) if granted and missing else None

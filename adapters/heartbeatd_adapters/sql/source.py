@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from heartbeatd.adapter import Adapter, Changes, NeedsOperator, Secret, in_thread, resolve_path
-from heartbeatd_adapters.fallback import Content, Cursor, FallbackSettings, compare
+from heartbeatd_adapters.fallback import Content, Cursor, FallbackSettings, compare, compared_text
 from heartbeatd_adapters.sql import sqlite
 from heartbeatd_adapters.sql.result import only_reading
 
@@ -46,6 +46,7 @@ class SqlSettings(FallbackSettings):
 class Sql(Adapter[SqlSettings, Cursor]):
     settings_type = SqlSettings
     cursor_type = Cursor
+    compared_text = staticmethod(compared_text)
 
     async def changes(self, cursor: Cursor | None) -> Changes[Cursor]:
         content = await self._ask(self.settings.url.reveal(), self.settings.query)

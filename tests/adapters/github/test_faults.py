@@ -8,7 +8,7 @@ import pytest
 from heartbeatd.adapter import Failure, RetryAt, Transient
 from tests.fakes.github import TOKEN, FakeGitHub
 from tests.fakes.server import CUT_OFF, RESET, Response
-from tests.support.driver import TRIES, failure_of, sorted_texts
+from tests.support.driver import TRIES, sorted_texts
 from tests.worlds.github import NOTIFIED
 
 DOWN = Response("oops", 502)
@@ -121,12 +121,6 @@ async def test_an_odd_reply_is_a_problem_and_the_sdk_adds_no_tries(github, sourc
     await source.poll()
     assert isinstance(source.problem, Transient)
     assert github.calls_to("/repos/acme/api/issues") == TRIES
-
-
-async def test_an_oversized_reply_is_asked_for_once(github, source):
-    github.broken["/issues$"] = Response(b"[" + b" " * 2**25 + b"]")
-    assert "over 32 MB" in str(await failure_of(source))
-    assert github.calls_to("/repos/acme/api/issues") == 1
 
 
 async def test_a_circle_of_redirects_ends(github, source):

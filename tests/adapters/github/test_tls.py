@@ -1,8 +1,8 @@
-"""The adapter replaces PyGithub's connection, so it must be shown to verify certificates."""
+"""The adapter verifies certificates against the machine's CAs."""
 
 import pytest
 
-from heartbeatd.adapter import Transient, tls_context
+from heartbeatd.adapter import Transient
 from tests.fakes.github import TOKEN, FakeGitHub
 from tests.fakes.tls import server_context
 from tests.support.driver import Clock, Driver
@@ -16,10 +16,8 @@ def github(tmp_path, monkeypatch, trusted, issued_to):
     github = FakeGitHub(Clock())
     github._server.socket = context.wrap_socket(github._server.socket, server_side=True)
     github.api = github.api.replace("http:", "https:")
-    tls_context.cache_clear()
     with github:
         yield github
-    tls_context.cache_clear()
 
 
 @pytest.fixture

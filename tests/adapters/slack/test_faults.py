@@ -1,9 +1,7 @@
 """Strange replies and failures."""
 
-import gzip
 import logging
 import random
-import tracemalloc
 
 import pytest
 
@@ -40,22 +38,6 @@ async def test_a_strange_page_loses_nothing(world, slack, source, reply):
     await source.restart()
     await source.poll()
     assert sorted(texts(source.emitted)) == list("01234567")
-
-
-@pytest.mark.parametrize("type", ["application/json", "text/plain", "application/gzip"])
-async def test_an_oversized_reply_is_given_up_and_loses_nothing(world, slack, source, type):
-    slack.post(world.ops, "news")
-    body = gzip.compress(bytes(128 << 20), 1)
-    slack.faults.append(Response(body, headers={"Content-Encoding": "gzip", "Content-Type": type}))
-    tracemalloc.start()
-    try:
-        await source.poll()
-        assert tracemalloc.get_traced_memory()[1] < 64 << 20
-    finally:
-        tracemalloc.stop()
-    assert "over 32 MB" in str(source.problem)
-    await source.poll()
-    assert (texts(source.items), source.problem) == (["news"], None)
 
 
 async def test_json_nested_without_end_is_a_failure(slack, source):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from heartbeatd.base.text import span
@@ -11,8 +12,11 @@ from heartbeatd.base.units import HOUR
 VerdictName = Literal["ignore", "rule", "triage", "fail_open", "sleep", "audit"]
 WAKING = ("rule", "triage", "fail_open")
 """The verdicts that send an item to the agent."""
-Decision = Literal["needed", "dismissed", "handed_over", "plain", "bypassed", "unjudged"]
+Decision = Literal["needed", "dismissed", "handed_over", "plain", "bypassed"]
 """`plain` marks an item that no agent was meant to see, and `bypassed` one that the agent failed on."""
+ReviewQueue = Literal["personal", "bulk", "gate"]
+"""Bulk mail is reviewed in calls of its own. `gate` holds polls that did not trip a threshold."""
+Screening = Literal["pending", "passed", "deferred"]
 NotificationKind = Literal["wake", "fallback", "health", "digest"]
 
 _LATE_AFTER = HOUR
@@ -46,9 +50,21 @@ class Item:
     """The sender failed authentication, so it gets no VIP shortcut."""
     requested: bool = False
     """The owner asked to hear of just this, as with a diff. It skips triage unless `triage = true`."""
+    severe: bool = False
+    """It reports something grave. It skips triage, and is delivered whatever the agent says."""
     attachments: tuple[str, ...] = ()
     degraded: str = ""
     """What could not be read, if anything."""
+
+
+class Priority(IntEnum):
+    """Which waits an item skips on its way to the agent. Higher ones go first."""
+
+    NORMAL = 0
+    VIP = 1
+    """It skips the batch's wait and its thread's cooldown."""
+    RELEASED = 2
+    """The owner woke it by hand, so it passes snoozes too."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -68,10 +84,25 @@ class QueuedItem:
     """Whether it passes quiet hours."""
     simple: bool = False
     """Whether triage thinks that `agent.simple_model` can handle it."""
-    sample: bool = False
-    """Whether it slept and was picked for audit."""
-    gate_sample: bool = False
-    """Whether it is a poll that did not trip a threshold. It is audited, but never delivered."""
+    always_told: bool = False
+    """Whether it is delivered whatever the agent says, as VIP, urgent, severe and hand-woken items are."""
+    rule_hit: bool = False
+    keyword: bool = False
+    match_text: str = ""
+    """The text around the keyword, if that lies past the item's start."""
+    review: ReviewQueue | None = None
+    """Set if it slept and was picked for review."""
+    headline: bool = False
+    """Whether the reviewer reads only its start."""
+    screen: Screening | None = None
+    """Set if the reviewer reads it before an agent that can act does."""
+    retries: int = 0
+    """How often its present stage has had to ask about it again."""
+
+    @property
+    def caught_late(self) -> bool:
+        """Whether triage or the screen held it back before it was found to be needed."""
+        return self.review is not None or self.screen == "deferred"
 
     def age_if_late(self, now: float) -> str | None:
         """Return the item's age if it was already old when it was fetched, as after downtime."""
@@ -91,27 +122,32 @@ class Verdict:
     """The triage model's own answer, before the threshold was applied."""
     confidence: float | None = None
     simple: bool = False
+    keyword: bool = False
+    match_text: str = ""
     sample_rate: float | None = None
+    review: ReviewQueue | None = None
+    headline: bool = False
+    screened: bool = False
+    in_digest: bool = False
     cost_usd: float | None = 0.0
 
 
 @dataclass(frozen=True, slots=True)
 class Wake:
-    """A batch of items on its way to the agent or the auditor. Every retry has the same `key`."""
+    """A batch of items on its way to the agent. Every retry has the same `key`."""
 
     id: int
     seat: str
     key: str
     created_at: float
     simple: bool
-    audit_only: bool
     retry_at: float = 0
     """When the rate limit that the batch met ends."""
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """What became of an item that was in a wake."""
+    """What a model's answer, or the lack of one, means for an item."""
 
     queued: QueuedItem
     decision: Decision
@@ -121,10 +157,8 @@ class Outcome:
     @property
     def told(self) -> bool:
         """Whether the item goes into a notification."""
-        if self.queued.gate_sample:
-            return False
         return self.decision in ("needed", "plain", "bypassed") or (
-            self.decision == "dismissed" and self.queued.vip
+            self.decision == "dismissed" and self.queued.always_told
         )
 
 
@@ -139,8 +173,9 @@ class Line(NamedTuple):
     why: str = ""
     url: str = ""
     late: str = ""
-    """For a catch-up, the item's age and whether it was read."""
+    """For a catch-up or a late catch, the item's age and whether it was read."""
     item: int | None = None
+    caught_late: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,7 +3,9 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
+from ipaddress import ip_address
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
@@ -43,6 +45,8 @@ class Traits:
     def can_act(self) -> bool:
         return self.is_called and not self.tool_less
 
+
+_LOCAL_DOMAINS = (".localhost", ".local", ".lan", ".home", ".internal", ".home.arpa", ".ts.net")
 
 KINDS = {
     "none": Traits(),
@@ -95,6 +99,17 @@ class BackendConfig(Table):
         """Return the API key. A key from the environment goes only to the kind's own service."""
         variable = "" if self.base_url else self.traits.key_variable
         return self.api_key or (Secret("env", variable) if variable else None)
+
+    @property
+    def is_hosted(self) -> bool:
+        """Whether items leave the owner's network. A program of the owner's own counts as local."""
+        if not self.traits.billed_by_token or not self.base_url:
+            return self.traits.tool_less
+        host = urlsplit(self.base_url).hostname or ""
+        try:
+            return ip_address(host).is_global
+        except ValueError:
+            return "." in host and not host.endswith(_LOCAL_DOMAINS)
 
     @property
     def connection(self) -> Hashable:

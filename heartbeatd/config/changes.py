@@ -51,7 +51,7 @@ def _seat_keys(old: Seat, new: Seat) -> Iterator[str]:
         if isinstance(value, BaseModel):
             yield from (f"{name}.{key}" for key in _differing(getattr(old, name), value))
         elif value != getattr(old, name):
-            yield f"the text of agent.{name}"
+            yield "the text of " + ("audit.context" if name == "audit_context" else f"agent.{name}")
 
 
 def _differing(old: BaseModel, new: BaseModel) -> list[str]:

@@ -38,7 +38,7 @@ _SEAT_TABLES: dict[str, type[Table]] = {
     "notify": Notify,
 }
 _GROUPS = ("seats", "sources", "prices")
-_PERSONAL = {"notify": {"urls"}, "triage": {"about"}, "agent": {"context"}}
+_PERSONAL = {"notify": {"urls"}, "triage": {"about"}, "agent": {"context"}, "audit": {"context"}}
 _FOR_ALL_SEATS = {"agent": "shared_context", "budget": "total_daily_usd"}
 _BACKEND_KEYS = {*BackendConfig.model_fields, "simple_model"}
 
@@ -153,6 +153,7 @@ class Loader:
             name=name,
             shared_context=self._context(agent.shared_context, self.tables.get("agent", entry)),
             context=self._context(agent.context, entry),
+            audit_context=self._context(tables["audit"].context, entry),
             **tables,
         )
 

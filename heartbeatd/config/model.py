@@ -11,6 +11,7 @@ from heartbeatd.config.files import ConfigFile
 from heartbeatd.config.tables import Agent, Audit, Budget, Daemon, Notify, Route, Rules, SourceKeys, Triage
 
 DEFAULT_SEAT = "default"
+_PRIVATE_RATE = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,7 @@ class Seat:
     notify: Notify
     shared_context: str
     context: str
+    audit_context: str
 
     @property
     def auditor(self) -> BackendConfig | None:
@@ -33,11 +35,24 @@ class Seat:
         return self.agent if self.agent.traits.tool_less else None
 
     @property
+    def keeps_sleeps_private(self) -> bool:
+        """Whether reviewing every sleep would, unasked, send locally triaged items to a hosted model."""
+        local_triage = self.triage.traits.is_called and not self.triage.is_hosted
+        hosted_reviewer = bool(self.auditor and self.auditor.is_hosted)
+        return local_triage and hosted_reviewer and "rate" not in self.audit.model_fields_set
+
+    @property
+    def review_rate(self) -> float:
+        """The share of sleeps that are reviewed."""
+        return 0 if not self.auditor else _PRIVATE_RATE if self.keeps_sleeps_private else self.audit.rate
+
+    @property
+    def screens(self) -> bool:
+        """Whether the `[audit]` backend reads what triage woke before the agent does."""
+        return self.audit.screen and self.agent.traits.can_act
+
+    @property
     def digest(self) -> time | None:
-        """Return the digest time. By default, sleeping items that no model audits are listed mornings."""
-        if self.notify.digest is None:
-            checked = self.triage.traits.is_called and self.auditor and self.audit.rate
-            return None if checked else time(8)
         return self.notify.digest or None
 
 

@@ -2,14 +2,14 @@
 
 import math
 import re
-from datetime import timedelta
+from datetime import time, timedelta
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from heartbeatd.base.fields import ConfigPath, Duration, OneOrMany, Table, WebUrl, parse_duration
 from heartbeatd.base.secrets import Secret
-from heartbeatd.base.units import DAY, MINUTE
+from heartbeatd.base.units import DAY, HOUR, MINUTE
 from heartbeatd.config.backends import KINDS, BackendConfig
 from heartbeatd.config.times import Cron, DigestTime, Quiet, Seconds, ZoneName
 
@@ -117,7 +117,7 @@ class Agent(_Gate):
     simple_model: str = ""
     context: Files = ()
     shared_context: Files = ()
-    keep_warm: bool = False
+    keep_warm: bool = True
     batch_wait: Seconds = 20
     cooldown: Seconds = 10 * MINUTE
     fallback_after: Seconds = 15 * MINUTE
@@ -126,14 +126,18 @@ class Agent(_Gate):
 class Audit(_Gate):
     kind: Annotated[Literal["none", "anthropic", "openai", "claude-code", "command"], Lowered] = "none"
     timeout: Duration = Field(timedelta(minutes=5), gt=timedelta(0))
-    rate: Share = 0.05
+    rate: Share = 1.0
     gate_rate: Share = 0.02
-    wait: Seconds = 3 * DAY
+    wait: Seconds = 12 * HOUR
+    screen: bool = False
+    context: Files = ()
 
     @model_validator(mode="after")
     def _only_judges(self) -> Self:
         if self.delivers:
             raise ValueError("an auditor only judges, so it cannot have `delivers`")
+        if (self.screen or self.context) and not self.traits.is_called:
+            raise ValueError('`screen` and `context` need a model of their own, such as kind = "anthropic"')
         return self
 
 
@@ -152,7 +156,7 @@ class Route(Table):
 
 
 class Notify(Route):
-    digest: DigestTime = None
+    digest: DigestTime = time(8)
 
 
 class SourceKeys(Table):

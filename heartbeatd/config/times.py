@@ -81,4 +81,4 @@ Seconds = Annotated[float, BeforeValidator(lambda value: parse_duration(value).t
 Cron = Annotated[str, AfterValidator(_cron)]
 ZoneName = Annotated[str, AfterValidator(_zone_name)]
 Quiet = Annotated[QuietHours | None, PlainValidator(QuietHours.parse)]
-DigestTime = Annotated[time | Literal[False] | None, PlainValidator(_digest)]
+DigestTime = Annotated[time | Literal[False], PlainValidator(_digest)]

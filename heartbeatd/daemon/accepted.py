@@ -34,7 +34,7 @@ def _terms(config: Config) -> Iterator[tuple[str, Terms]]:
         return PricedModel(model, known) if known else None
 
     for name, seat in config.seats.items():
-        instructions, brief = (len(block.text) for block in agent_system(seat, context=False))
+        instructions, brief = (len(block.text) for block in agent_system(seat, None))
         shared = (instructions + len(seat.shared_context)) // 4
         prefix = shared + (brief + len(seat.context)) // 4
         rubric = len(triage_prompt(seat, seat.triage.rubric, "", "", 0).system[0].text) // 4
@@ -49,7 +49,7 @@ def _terms(config: Config) -> Iterator[tuple[str, Terms]]:
                 shared_tokens=shared,
                 rubric_tokens=rubric,
                 keep_warm=seat.agent.keep_warm,
-                audit_rate=seat.audit.rate if seat.auditor else 0,
+                audit_rate=seat.review_rate,
                 audit_wait=seat.audit.wait,
                 threshold=seat.triage.threshold,
                 own_threshold="threshold" in written.get(name, {}).get("triage", {}),

@@ -78,8 +78,13 @@ def _announce(config: Config, lock: TextIO | None) -> None:
     if not config.sources:
         log.warning("nothing_to_watch", why=f"{config.path} has no [sources.NAME] table")
     for seat in config.seats.values():
-        if seat.audit.rate == 1 and not seat.auditor and seat.name in seats:
-            log.warning("nobody_audits", seat=seat.name, why="observe mode needs a `kind` under [audit]")
+        if (
+            "rate" in seat.audit.model_fields_set
+            and seat.audit.rate
+            and not seat.auditor
+            and seat.name in seats
+        ):
+            log.warning("nobody_audits", seat=seat.name, why="audit.rate needs a `kind` under [audit]")
     tell_systemd("READY=1", f"STATUS={summary(config)}")
 
 

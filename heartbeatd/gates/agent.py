@@ -32,8 +32,19 @@ def brief(source: Source, batch: Sequence[QueuedItem]) -> dict[str, object]:
 
 
 def bypassed(batch: Sequence[QueuedItem], reason: str) -> list[Outcome]:
-    """Return an item's outcome when the agent is skipped. Audit samples slept, so they are not sent."""
-    return [Outcome(queued, "unjudged" if queued.sample else "bypassed", reason) for queued in batch]
+    return [Outcome(queued, "bypassed", reason) for queued in batch]
+
+
+def may_be_silenced(outcome: Outcome, batch: Sequence[QueuedItem]) -> bool:
+    """Say whether another sender's text may have made the agent dismiss a keyword or threshold item."""
+    queued = outcome.queued
+    if outcome.decision != "dismissed" or outcome.told or not (queued.keyword or queued.item.requested):
+        return False
+    return any(
+        other.item.unverified or (other.source, other.item.sender) != (queued.source, queued.item.sender)
+        for other in batch
+        if other is not queued
+    )
 
 
 def read_reply(batch: Sequence[QueuedItem], reply: Reply, *, outside: bool) -> list[Outcome]:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
 from functools import lru_cache
 
 import regex
@@ -15,6 +16,7 @@ from heartbeatd.mail.quotes import without_context
 # In these scripts a word boundary can fall between any two characters.
 _UNSPACED = r"[\p{Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _SPACED_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]"
+_AROUND_MATCH = 200
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200d\u2060\ufeff]|(?<=i)\u0307")
 
 
@@ -24,12 +26,14 @@ def apply_rules(item: Item, source: Source, *, raised: bool = False) -> Verdict 
     vip = _names(rules.vips, item.sender)
     if vip and not item.unverified:
         return Verdict("rule", "rules", f"from the VIP {item.sender}", vip=True)
-    keyword = _find_keyword(rules.keywords, item)
+    keyword, match_text = _find_keyword(rules.keywords, item)
     ignored = _names(rules.ignore, item.sender)
-    if ignored and not (keyword or vip):
+    if ignored and not (keyword or vip or item.severe):
         return Verdict("ignore", "rules", f"the sender matches {ignored}")
     if keyword and not ignored:
-        return Verdict("rule", "rules", f'keyword "{keyword}"')
+        return Verdict("rule", "rules", f'keyword "{keyword}"', keyword=True, match_text=match_text)
+    if item.severe:
+        return Verdict("rule", "rules", "it is severe")
     if item.requested and not keys.triage:
         return Verdict("rule", "rules", "you asked to hear of changes here")
     if keys.triage is False:
@@ -37,15 +41,22 @@ def apply_rules(item: Item, source: Source, *, raised: bool = False) -> Verdict 
     return None
 
 
-def _find_keyword(keywords: tuple[str, ...], item: Item) -> str | None:
+def _find_keyword(keywords: tuple[str, ...], item: Item) -> tuple[str, str]:
+    """Return the first keyword that the item holds, and the text around it if that lies past the start."""
     if not keywords:
-        return None
-    text = _folded(f"{item.subject}\0{without_context(item.text, item.subject)}")
+        return "", ""
+    text = f"{item.subject}\0{without_context(item.text, item.subject)}"
+    folded = _folded(text)
     for keyword in keywords:
         first_word, pattern = _keyword_pattern(keyword)
-        if first_word in text and pattern.search(text):
-            return keyword
-    return None
+        if first_word in folded and (match := pattern.search(folded)):
+            # Folding can change the length of the text before the match.
+            at = bisect_left(range(len(text)), match.start(), key=lambda end: len(_folded(text[:end])))
+            start = at - _AROUND_MATCH
+            return keyword, text[start : at + len(keyword) + _AROUND_MATCH] if start > len(
+                item.subject
+            ) else ""
+    return "", ""
 
 
 def _names(patterns: tuple[str, ...], sender: str) -> str | None:

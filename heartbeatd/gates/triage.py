@@ -5,22 +5,24 @@ from random import Random
 
 from heartbeatd.base.text import one_line
 from heartbeatd.config.model import Seat, Source
-from heartbeatd.domain import Item, Verdict
+from heartbeatd.domain import Item, QueuedItem, Verdict
 from heartbeatd.llm.protocol import TriageAnswer
 
 BATCH = 20
 TEXT_LIMIT = 2000
+_BULK_IN_FULL = 0.05
+"""The share of bulk mail that is reviewed in full, which shows what headlines miss."""
 
 
 def builtin(item: Item) -> Verdict:
     if item.bulk and not item.requested:
-        return Verdict("sleep", "triage", "bulk: from a list or a bot")
+        return Verdict(
+            "sleep", "triage", "bulk: from a list or a bot", in_digest=True
+        )  # nothing has read its text
     return Verdict("triage", "triage", "not from a list or a bot")
 
 
-def from_answer(answer: TriageAnswer | None, threshold: float) -> Verdict:
-    if answer is None:
-        return Verdict("fail_open", "triage", "triage gave no valid verdict on it")
+def from_answer(answer: TriageAnswer, threshold: float) -> Verdict:
     why = one_line(answer.why, 200) or "triage gave no reason"
     said = Verdict("sleep", "triage", why, said_wake=answer.wake, confidence=answer.confidence)
     if answer.wake:
@@ -30,9 +32,20 @@ def from_answer(answer: TriageAnswer | None, threshold: float) -> Verdict:
     return said
 
 
-def sampled(verdict: Verdict, seat: Seat, source: Source | None, random: Random) -> Verdict:
-    """Decide whether to audit a sleeping item. All have the same chance, so the miss rate is unbiased."""
-    auditable = seat.auditor and (source is None or source.keys.agent)
-    if verdict.name == "sleep" and auditable and random.random() < seat.audit.rate:
-        return replace(verdict, name="audit", sample_rate=seat.audit.rate)
-    return verdict
+def routed(
+    verdict: Verdict, queued: QueuedItem, seat: Seat, source: Source | None, random: Random
+) -> Verdict:
+    """Decide who reads an item next: the reviewer or the digest for a sleep, and maybe the screen."""
+    for_models = source is None or source.keys.agent
+    if verdict.name != "sleep":
+        return replace(verdict, screened=seat.screens and for_models and not queued.always_told)
+    if not (for_models and random.random() < seat.review_rate):
+        return replace(verdict, in_digest=True)
+    bulk = queued.item.bulk
+    return replace(
+        verdict,
+        name="audit",
+        sample_rate=seat.review_rate,
+        review="bulk" if bulk else "personal",
+        headline=bulk and random.random() >= _BULK_IN_FULL,
+    )

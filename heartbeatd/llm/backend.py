@@ -66,6 +66,10 @@ class MaybeBilled(Transient):
     """A failure after which the request may have run, so its worst-case cost stays on the budget."""
 
 
+class TimedOut(MaybeBilled):
+    """The backend did not answer within its `timeout`. A smaller batch may be quick enough."""
+
+
 class Backend(ABC):
     """One way to reach a model. The caller handles timeouts and retries."""
 

@@ -12,6 +12,10 @@ TRIAGE_RESERVE = 0.1
 """The share of a dollar cap reserved for triage, so that it still filters noise when wakes must stop."""
 
 
+_REVIEWS_STOP_AT = 0.5
+"""The share of any cap at which reviews stop, so that the rest is left for real wakes."""
+
+
 class OverBudget(Failure):
     pass
 
@@ -27,10 +31,12 @@ def worst_case(prompt: Prompt, prices: Prices) -> float | None:
     return prices.cost(prompt.model, Usage(output=prompt.max_tokens, **tokens))
 
 
-def check(budget: Budget, spent: Spend, hold: Hold, *, triage: bool, paid: bool) -> None:
+def check(budget: Budget, spent: Spend, hold: Hold, *, role: str, paid: bool) -> None:
     """Raise `OverBudget` if the call could exceed a cap. A call that is not `paid` uses a subscription."""
     if hold.calls and spent.calls + hold.calls > budget.daily_calls:
         raise OverBudget(f"today's {budget.daily_calls:g} calls are used up (budget.daily_calls)")
+    if role == "audit" and hold.calls and spent.calls >= budget.daily_calls * _REVIEWS_STOP_AT:
+        raise OverBudget("reviews stop at half of today's calls (budget.daily_calls)")
     if not paid:
         return
     caps = {
@@ -38,7 +44,9 @@ def check(budget: Budget, spent: Spend, hold: Hold, *, triage: bool, paid: bool)
         "total_daily_usd": (budget.total_daily_usd, spent.all_seats_usd),
     }
     for key, (cap, used) in caps.items():
-        if used + hold.usd > cap * (1 if triage else 1 - TRIAGE_RESERVE):
+        if role == "audit" and used >= cap * _REVIEWS_STOP_AT:
+            raise OverBudget(f"reviews stop at half of today's ${cap:.2f} (budget.{key})")
+        if used + hold.usd > cap * (1 if role == "triage" else 1 - TRIAGE_RESERVE):
             most = f"${hold.usd:.2f}" if hold.usd else "any amount"
             raise OverBudget(
                 f"${used:.2f} of today's ${cap:.2f} is spent, and the call could cost {most} (budget.{key})"

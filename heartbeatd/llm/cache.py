@@ -111,7 +111,7 @@ class PromptCache:
         return uses
 
     def forget(self) -> None:
-        """Drop the histories of unused prefixes, which would otherwise pile up after reloads."""
+        """Drop the histories from memory, so that those of replaced prefixes do not pile up."""
         self._histories.clear()
         self._cold_at.clear()
 

@@ -20,11 +20,13 @@ from heartbeatd.llm import budget
 from heartbeatd.llm.backend import MaybeBilled, Prompt, Reply, Usage
 from heartbeatd.llm.budget import OverBudget
 from heartbeatd.llm.cache import Prefix, PromptCache, prefixes
+from heartbeatd.llm.cache_plan import live_ttl
 from heartbeatd.llm.pool import BackendPool
 from heartbeatd.llm.prices import Prices
+from heartbeatd.llm.prompts import ping_prompt
 from heartbeatd.store import counters, ledger
 from heartbeatd.store.connection import Store
-from heartbeatd.store.ledger import Hold
+from heartbeatd.store.ledger import CacheUse, Hold
 
 Role = Literal["triage", "agent", "audit", "ping"]
 _EVENTS = {"triage": "triage_call", "agent": "wake", "audit": "audit_call", "ping": "cache_ping"}
@@ -36,6 +38,7 @@ class Answer:
     model: str
     cost_each: float | None
     """Each item's share of the cost, or None if the model has no price."""
+    seconds: float
     prefixes: Sequence[Prefix]
     """The parts of the prompt that can be cached."""
 
@@ -56,7 +59,7 @@ class ModelClient:
         self._clock = clock
         self._backends = backends
         self._may_ping = may_ping
-        self._capped_on: dict[str, str] = {}
+        self._capped_on: dict[tuple[str, bool], str] = {}
         self.cache = PromptCache(store)
         self.configure(config)
 
@@ -67,6 +70,14 @@ class ModelClient:
     def keeps_warm(self, seat: Seat) -> bool:
         return seat.agent.keep_warm and self._may_ping
 
+    async def last_cached(self, seat: Seat) -> CacheUse | None:
+        """Return the last use of the whole prefix of a seat's agent, if that is still in the cache."""
+        now, prompt = self._clock.now(), ping_prompt(seat, seat.agent.model)
+        if not (found := prefixes(seat.agent, prompt)):
+            return None
+        history = await self.cache.history(found[-1], now)
+        return history[-1] if live_ttl(history, now) else None
+
     async def preload(self) -> None:
         """Import the SDKs and the price list, which takes two seconds that the first VIP should not wait."""
         used = (backend for seat in self._config.seats.values() for backend in (seat.triage, seat.agent))
@@ -75,7 +86,14 @@ class ModelClient:
             await in_thread(partial(self.prices.cost, backend.model, Usage()))
 
     async def ask(
-        self, seat: Seat, role: Role, backend: BackendConfig, prompt: Prompt, batch: Sequence[QueuedItem]
+        self,
+        seat: Seat,
+        role: Role,
+        backend: BackendConfig,
+        prompt: Prompt,
+        batch: Sequence[QueuedItem],
+        *,
+        in_place_of_ping: bool = False,
     ) -> Answer:
         """Make one attempt, with no retry. It raises a `Failure`, which may be `OverBudget`."""
         now, ping = self._clock.now(), role == "ping"
@@ -84,6 +102,7 @@ class ModelClient:
         keep_warm = backend is seat.agent and self.keeps_warm(seat)
         prompt = await self.cache.marked(prompt, found, self.prices, now, keep_warm=keep_warm, ping=ping)
         call = await self._reserve(seat, role, backend, prompt, batch)
+        started = self._clock.monotonic()
         try:
             reply = await (self._backends.refresh_cache if ping else self._backends.ask)(backend, prompt)
         except Failure as failure:
@@ -92,10 +111,15 @@ class ModelClient:
             unknown = None if maybe else 0
             await self._store.write_unsynced(_settle, call, held, "failed", prompt.model, unknown, None)
             raise
+        seconds = self._clock.monotonic() - started
         model = one_line(reply.model or prompt.model, 100)
         cost = self.prices.of_reply(reply, prompt.model)
         counted = call.reserved.usd if cost is None else 0 if backend.traits.on_subscription else cost
-        uses = self.cache.observe(prompt, found, reply.usage, now, ping=ping) if reply.usage else {}
+        uses = (
+            self.cache.observe(prompt, found, reply.usage, now, ping=ping or in_place_of_ping)
+            if reply.usage
+            else {}
+        )
 
         def settle(db: Connection) -> None:
             held = replace(call.reserved, usd=counted)
@@ -112,7 +136,7 @@ class ModelClient:
             **tokens,
             cost_usd=cost and round(cost, 6),
         )
-        return Answer(reply, model or backend.kind, cost and cost / max(len(batch), 1), found)
+        return Answer(reply, model or backend.kind, cost and cost / max(len(batch), 1), seconds, found)
 
     async def _reserve(
         self, seat: Seat, role: Role, backend: BackendConfig, prompt: Prompt, batch: Sequence[QueuedItem]
@@ -126,14 +150,14 @@ class ModelClient:
 
         def reserve(db: Connection) -> int:
             spent = ledger.spend(db, hold.day, seat.name, all_seats=seat.budget.total_daily_usd < math.inf)
-            budget.check(seat.budget, spent, hold, triage=role == "triage", paid=paid)
+            budget.check(seat.budget, spent, hold, role=role, paid=paid)
             return ledger.open_call(db, hold, now, role, prompt.model, len(batch))
 
         try:
             id = await self._store.write(reserve)
         except OverBudget as cap:
-            if self._capped_on.get(seat.name) != hold.day:
-                self._capped_on[seat.name] = hold.day
+            if self._capped_on.get((seat.name, role == "audit")) != hold.day:
+                self._capped_on[seat.name, role == "audit"] = hold.day
                 log.warning("budget_reached", seat=seat.name, gate=role, why=str(cap))
             raise
         return _Call(id, role, hold, Counter([queued.source for queued in batch] or [""]))

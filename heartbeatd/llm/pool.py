@@ -11,7 +11,7 @@ from heartbeatd.base.clock import Clock, Timer
 from heartbeatd.base.errors import MAX_RATE_LIMIT, Failure, NeedsOperator, RetryAt, unexpected
 from heartbeatd.base.text import span
 from heartbeatd.config.backends import BackendConfig
-from heartbeatd.llm.backend import Backend, MaybeBilled, Prompt, Reply
+from heartbeatd.llm.backend import Backend, MaybeBilled, Prompt, Reply, TimedOut
 
 OpenBackend = Callable[[BackendConfig, Callable[[], datetime]], Backend]
 _MAX_CONCURRENT = 16
@@ -67,7 +67,7 @@ class BackendPool:
             async with shared.slots:
                 with anyio.move_on_after(timeout):
                     return await call(shared.backend)
-            raise MaybeBilled(f"it did not answer within {span(timeout)}; check it, or raise `timeout`")
+            raise TimedOut(f"it did not answer within {span(timeout)}; check it, or raise `timeout`")
         except RetryAt as limit:
             wait = min(limit.at.timestamp() - self._clock.now(), MAX_RATE_LIMIT)
             self._rate_limits[key, model] = str(limit), Timer(self._clock, wait)

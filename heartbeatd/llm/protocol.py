@@ -68,12 +68,16 @@ def request(
 
     def described(queued: QueuedItem) -> dict[str, object]:
         item, told = queued.item, (last_told or {}).get(queued.id)
+        text = cut(item.text, text_limit)
         where_known = {
             "from_name": item.sender_name,
             "bulk": item.bulk,
             "unverified": item.unverified,
             "attachments": item.attachments,
             "degraded": item.degraded,
+            "severe": item.severe,
+            "rule": queued.rule_hit and queued.why,
+            "match": queued.match_text not in text and queued.match_text,
             "age": queued.age_if_late(now),
             "last_told": told and {"at": local(told[0]), "message": told[1]},
         }
@@ -82,7 +86,7 @@ def request(
             "source": queued.source,
             "from": item.sender,
             "subject": item.subject,
-            "text": cut(item.text, text_limit),
+            "text": text,
             "at": local(item.at.timestamp() if item.at else queued.seen_at),
             "url": item.url,
             "to_me": item.to_me,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from heartbeatd.base.text import cut, one_line
+from heartbeatd.base.text import cut, one_line, span
 from heartbeatd.domain import Line, Notification, Outcome
 
 _LINK = re.compile(r"(?:\b[a-z][a-z0-9+.-]{1,20}://|\bwww\.|\bmailto:)\S*[^\s.,;:!?)\]>\"']", re.IGNORECASE)
@@ -40,7 +40,7 @@ def _note(told: list[Outcome], now: float) -> Notification:
         created_at=now,
         preface=preface,
         lines=[_line(outcome, now, with_message=not shared) for outcome in told],
-        urgent=any(outcome.queued.urgent and not outcome.queued.sample for outcome in told),
+        urgent=any(outcome.queued.urgent and not outcome.queued.review for outcome in told),
     )
 
 
@@ -51,14 +51,18 @@ def _line(outcome: Outcome, now: float, *, with_message: bool) -> Line:
     sender = f"{item.sender} (unverified)" if item.unverified else item.sender_name or item.sender
     sender = sender or ("" if item.subject.startswith(queued.source) else queued.source)
     excerpt = cut(item.text.strip(), 1000) if item.requested else one_line(item.text, 280)
-    age = queued.age_if_late(now)
+    if queued.match_text and not item.requested:
+        excerpt = f"…{one_line(queued.match_text, 450)}…"
+    age = span(now - queued.seen_at) if queued.caught_late else queued.age_if_late(now)
+    late = f"{'caught late: ' * queued.caught_late}{age} ago{', already read' * bool(item.read)}"
     return Line(
         headline=headline(sender, item.subject),
         message=_strip_links(outcome.reason) if explained and with_message else "",
         excerpt="" if explained else excerpt or item.degraded or ", ".join(item.attachments),
-        why="" if explained or queued.sample else _strip_links(queued.why),
+        why="" if explained or queued.review else _strip_links(queued.why),
         url=item.url,
-        late=f"{age} ago{', already read' if item.read else ''}" if age else "",
+        late=late if age else "",
+        caught_late=queued.caught_late,
         item=queued.id,
     )
 

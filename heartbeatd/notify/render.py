@@ -48,6 +48,8 @@ def _title(notes: Sequence[Notification], lines: Sequence[Line]) -> str:
     if not wakes:
         return f"heartbeatd: {counted(len(notes), 'notice')}"
     catch_up = "Catch-up: " if all(line.late for line in wakes) else ""
+    if all(line.caught_late for line in wakes):
+        catch_up = "Caught late: "
     more = f" (+{len(wakes) - 1} more)" if wakes[1:] else ""
     return f"{catch_up}{one_line(wakes[0].headline, 120)}{more}"
 

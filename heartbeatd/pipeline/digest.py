@@ -1,4 +1,4 @@
-"""The daily digest: a list of what slept, made without a model."""
+"""The daily digest, which lists the sleeps that no model read and the rule hits that were dismissed."""
 
 from sqlite3 import Connection
 
@@ -9,7 +9,7 @@ from heartbeatd.notify.notes import headline
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.store import digests, kv, outbox
 
-_MAX_LISTED = 50
+_MAX_SLEEPS = 50
 
 
 async def send_digest(runtime: Runtime, name: str) -> float | None:
@@ -33,13 +33,24 @@ def _post(db: Connection, seat: str, since: float, now: float) -> list[str]:
     """Put a digest in the outbox for each route that has something to list, and return those routes."""
     kv.put(db, seat, "digest", now)
     totals = digests.totals(db, seat, since, now)
-    for route, total in totals.items():
-        slept = digests.first_few(db, seat, route, since, now, _MAX_LISTED)
-        lines = [Line(f"{headline(sender, subject)} (#{id})", url=url) for id, sender, subject, url in slept]
-        if total > len(slept):
-            lines.append(Line(f"and {total - len(slept):,} more: heartbeatd items --verdict sleep"))
-        title = f"heartbeatd digest: {counted(total, 'item')} slept"
+    for route, slept, dismissed in totals:
+        hits = digests.first_few(db, seat, route, since, now, dismissed, dismissed=True)
+        sleeps = digests.first_few(db, seat, route, since, now, _MAX_SLEEPS, dismissed=False)
+        lines = [
+            Line(f"Dismissed: {headline(sender, subject)} (#{id})", why=why, url=url)
+            for id, sender, subject, url, why in hits
+        ]
+        lines += [
+            Line(f"{headline(sender, subject)} (#{id})", url=url) for id, sender, subject, url, _ in sleeps
+        ]
+        if slept > len(sleeps):
+            lines.append(Line(f"and {slept - len(sleeps):,} more: heartbeatd items --verdict sleep"))
+        counts = (
+            dismissed and f"{counted(dismissed, 'rule hit')} dismissed",
+            slept and f"{counted(slept, 'item')} slept",
+        )
+        title = f"heartbeatd digest: {', '.join(filter(None, counts))}"
         outbox.post(
             db, Notification(seat=seat, route=route, kind="digest", created_at=now, title=title, lines=lines)
         )
-    return list(totals)
+    return [route for route, *_ in totals]

@@ -17,7 +17,7 @@ from heartbeatd.gates.rules import apply_rules
 from heartbeatd.gates.unanswered import asks_the_owner
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import Stage
-from heartbeatd.store import counters, outbox, queue, sources, unanswered, wakes
+from heartbeatd.store import counters, outbox, queue, reviews, sources, unanswered, wakes
 
 _MAX_SEARCHED = 1_000_000
 _MAX_STORED = 20_000
@@ -80,13 +80,12 @@ async def sample_gate(runtime: Runtime, source: Source, reading: Reading) -> Non
         return
 
     def commit(db: Connection) -> None:
-        if not queue.has_gate_sample(db, seat.name, source.name):
+        if not reviews.has_gate_sample(db, seat.name, source.name):
             queued = _enqueue(db, source, replace(cleaned(sample()), requested=False), now)
-            # Observe mode sends samples at once, and this one must still wait.
-            queue.make_gate_sample(db, queued.id, audit.gate_rate, now, now + audit.wait * (audit.rate == 1))
+            reviews.make_gate_sample(db, queued.id, audit.gate_rate, now)
 
     await runtime.store.write_unsynced(commit)
-    runtime.scheduler.schedule(Stage.BATCH, seat.name)
+    runtime.scheduler.schedule(Stage.REVIEW, seat.name)
 
 
 def store_verdicts(db: Connection, seat: Seat, judged: Judged, now: float, day: str) -> None:
@@ -94,9 +93,7 @@ def store_verdicts(db: Connection, seat: Seat, judged: Judged, now: float, day: 
     counts = Counter[tuple[str, str, str]]()
     for queued, verdict in judged:
         held_until, due_at = 0.0, now
-        if verdict.vip:
-            due_at = 0
-        elif verdict.name in WAKING:
+        if verdict.name in WAKING and not verdict.vip:
             if queued.item.thread and (woke_at := wakes.thread_woke_at(db, queued)):
                 held_until = woke_at + seat.agent.cooldown
             due_at = max(now + seat.agent.batch_wait, held_until)
@@ -107,7 +104,7 @@ def store_verdicts(db: Connection, seat: Seat, judged: Judged, now: float, day: 
 
 
 def announce_verdicts(runtime: Runtime, seat: Seat, judged: Judged) -> None:
-    """Log stored verdicts, and schedule the batch stage."""
+    """Log stored verdicts, and schedule the stages that come next."""
     for queued, verdict in judged:
         log.info(
             "verdict",
@@ -120,6 +117,10 @@ def announce_verdicts(runtime: Runtime, seat: Seat, judged: Judged) -> None:
         )
     if judged:
         runtime.scheduler.schedule(Stage.BATCH, seat.name)
+    if any(verdict.screened for _, verdict in judged):
+        runtime.scheduler.schedule(Stage.SCREEN, seat.name)
+    if any(verdict.review for _, verdict in judged):
+        runtime.scheduler.schedule(Stage.REVIEW, seat.name)
 
 
 def _unquoted(reason: str, text: str) -> str:

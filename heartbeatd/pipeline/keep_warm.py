@@ -6,10 +6,9 @@ from heartbeatd.base.errors import Failure, Transient
 from heartbeatd.base.logs import log
 from heartbeatd.config.model import Seat
 from heartbeatd.llm import cache_plan
-from heartbeatd.llm.backend import Prompt
 from heartbeatd.llm.cache import Prefix, prefixes, rates
 from heartbeatd.llm.client import ModelClient
-from heartbeatd.llm.prompts import agent_system
+from heartbeatd.llm.prompts import ping_prompt
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import Stage
 
@@ -30,7 +29,7 @@ class KeepWarm:
         for seat in self._runtime.config.seats.values():
             if self._client.keeps_warm(seat):
                 for model in filter(None, (seat.agent.model, seat.agent.simple_model)):
-                    self._watch(seat, prefixes(seat.agent, _ping(seat, model)), at_start=True)
+                    self._watch(seat, prefixes(seat.agent, ping_prompt(seat, model)), at_start=True)
 
     async def run(self, key: str) -> float | None:
         runtime, now = self._runtime, self._runtime.clock.now()
@@ -44,11 +43,13 @@ class KeepWarm:
         # A seat's own ping refreshes the shared prefix too, so that one waits a little longer.
         if now < (due := history[-1].at + cache_plan.PING_EVERY + (60 if prefix.blocks == 1 else 0)):
             return due
+        if name in runtime.reviewing:  # the review refreshes the prefix, unless it fails
+            return now + _RETRY_AFTER / 2
         known = rates(prefix, self._client.prices, keep_warm=True)
         if known and cache_plan.worth_a_ping(history, now, known):
             try:
                 answer = await self._client.ask(
-                    seat, "ping", seat.agent, _ping(seat, prefix.model, prefix.blocks), ()
+                    seat, "ping", seat.agent, ping_prompt(seat, prefix.model, prefix.blocks), ()
                 )
                 self.used(seat, answer.prefixes)
             except Failure as failure:
@@ -69,9 +70,3 @@ class KeepWarm:
                 self._users[prefix.key] = seat.name, prefix
                 due = 0 if at_start else self._runtime.clock.now() + cache_plan.PING_EVERY / 2
                 self._runtime.scheduler.schedule(Stage.KEEP_WARM, prefix.key, at=due)
-
-
-def _ping(seat: Seat, model: str, blocks: int | None = None) -> Prompt:
-    return Prompt(
-        model=model, system=agent_system(seat)[:blocks], request="{}", key="", schema=None, max_tokens=0
-    )

@@ -25,6 +25,8 @@ class Runtime:
         self.once = once
         self.failed = False
         """Whether anything has failed, which decides the exit status of `run --once`."""
+        self.reviewing: set[str] = set()
+        """The seats that have a review in flight."""
         self.seats: dict[str, Seat] = {}
         self.sources: dict[str, Source] = {}
         """Like `seats`, this keeps those that a reload removed, whose items must still be delivered."""
@@ -34,13 +36,13 @@ class Runtime:
         self.config, self.configured_at = config, self.clock.now()
         self.seats |= config.seats
         self.sources |= config.sources
-        self._index_routes()
+        self._index_sources()
 
     def recall(self, earlier: Config) -> None:
         """Add the seats and sources that only an earlier config had."""
         self.seats = {**earlier.seats, **self.seats}
         self.sources = {**earlier.sources, **self.sources}
-        self._index_routes()
+        self._index_sources()
 
     def backoff(self, failures: int, *, first: float, longest: float) -> float:
         """Return the seconds to wait before a retry: exponential, with jitter."""
@@ -50,6 +52,10 @@ class Runtime:
         """Return the seat's source of this name, or None if it is gone or has moved to another seat."""
         source = self.sources.get(name)
         return source if source and source.seat == seat.name else None
+
+    def kept_from_models(self, seat: Seat) -> list[str]:
+        """Return the seat's sources that have `agent = false`."""
+        return self._without_agent.get(seat.name, [])
 
     def route(self, seat: Seat, name: str) -> Route:
         source = self.source_of(seat, name)
@@ -72,9 +78,12 @@ class Runtime:
             for destination in self.destinations(self.seats[seat], route):
                 self.scheduler.schedule(Stage.DELIVER, seat, route, destination)
 
-    def _index_routes(self) -> None:
+    def _index_sources(self) -> None:
         self._own_routes: dict[str, list[str]] = {}
+        self._without_agent: dict[str, list[str]] = {}
         for source in self.sources.values():
+            if not source.keys.agent:
+                self._without_agent.setdefault(source.seat, []).append(source.name)
             if source.route:
                 self._own_routes.setdefault(source.seat, []).append(source.name)
 

@@ -16,8 +16,10 @@ class Stage(IntEnum):
 
     POLL = auto()
     TRIAGE = auto()
+    SCREEN = auto()
     BATCH = auto()
     AGENT = auto()
+    REVIEW = auto()
     DIGEST = auto()
     DELIVER = auto()
     KEEP_WARM = auto()

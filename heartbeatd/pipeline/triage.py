@@ -1,7 +1,7 @@
 """The triage stage: judges the items that no rule decided. Whatever goes wrong here, the item wakes."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from sqlite3 import Connection
 from typing import NamedTuple, Protocol
@@ -14,6 +14,7 @@ from heartbeatd.config.model import Seat
 from heartbeatd.domain import QueuedItem, Verdict
 from heartbeatd.gates import triage
 from heartbeatd.llm import protocol
+from heartbeatd.llm.backend import TimedOut
 from heartbeatd.llm.budget import OverBudget
 from heartbeatd.llm.client import Answer, ModelClient
 from heartbeatd.llm.prompts import triage_prompt
@@ -25,13 +26,15 @@ from heartbeatd.store import kv, queue
 from heartbeatd.store.failures import TRIAGE
 
 _MAX_RATE_LIMIT_WAIT = 60
+_FIRST_BATCH = 2
+"""For a model whose speed is unknown."""
 _DOUBTS_TOLD_AT = 8
 _MAX_DOUBTS = 20
 
 
 class Judgement(NamedTuple):
-    verdicts: list[Verdict]
-    """One for each item of the batch."""
+    verdicts: list[tuple[QueuedItem, Verdict]]
+    """For some or all of the batch. The other items go on waiting."""
     failure: Failure | None = None
     """Why some of them failed open."""
 
@@ -39,7 +42,7 @@ class Judgement(NamedTuple):
 class Triage(Protocol):
     """What the built-in triage and a triage model both offer."""
 
-    def batch_size(self, seat: Seat) -> int: ...
+    max_batch: int
 
     async def judge(self, seat: Seat, rubric: str, batch: Sequence[QueuedItem]) -> Judgement: ...
 
@@ -56,25 +59,27 @@ class TriageStage:
         if not (seat := runtime.seats.get(name)):
             return None
         judge: Triage = self._model if seat.triage.traits.is_called else self._builtin
-        limit = judge.batch_size(seat)
-        waiting = await runtime.store.read(queue.awaiting_triage, name, limit)
-        by_rubric: dict[str, list[QueuedItem]] = {}
-        for queued in waiting:
-            source = runtime.source_of(seat, queued.source)
-            by_rubric.setdefault((source and source.keys.rubric) or seat.triage.rubric, []).append(queued)
-        for rubric, batch in by_rubric.items():
-            verdicts, failure = await judge.judge(seat, rubric, batch)
-            await self._report_health(seat, await self._store(seat, batch, verdicts), failure)
-        return AT_ONCE if len(waiting) == limit else None
+        if not (waiting := await runtime.store.read(queue.awaiting_triage, name, judge.max_batch)):
+            return None
 
-    async def _store(self, seat: Seat, batch: Sequence[QueuedItem], verdicts: Sequence[Verdict]) -> int:
+        def rubric_of(queued: QueuedItem) -> str:
+            source = runtime.source_of(seat, queued.source)
+            return (source and source.keys.rubric) or seat.triage.rubric
+
+        rubric = rubric_of(waiting[0])
+        verdicts, failure = await judge.judge(seat, rubric, [q for q in waiting if rubric_of(q) == rubric])
+        if verdicts:
+            await self._report_health(seat, await self._store(seat, verdicts), failure)
+        return None if len(verdicts) == len(waiting) < judge.max_batch else AT_ONCE
+
+    async def _store(self, seat: Seat, verdicts: Sequence[tuple[QueuedItem, Verdict]]) -> int:
         """Store the verdicts, and return the seat's doubts: a score that only fail-opens raise."""
         runtime, now = self._runtime, self._runtime.clock.now()
         judged = [
-            (queued, triage.sampled(verdict, seat, runtime.source_of(seat, queued.source), runtime.random))
-            for queued, verdict in zip(batch, verdicts, strict=True)
+            (q, triage.routed(verdict, q, seat, runtime.source_of(seat, q.source), runtime.random))
+            for q, verdict in verdicts
         ]
-        rise = sum(1 if verdict.name == "fail_open" else -1 for verdict in verdicts)
+        rise = sum(1 if verdict.name == "fail_open" else -1 for _, verdict in verdicts)
 
         def commit(db: Connection) -> int:
             store_verdicts(db, seat, judged, now, runtime.config.day(now))
@@ -102,40 +107,58 @@ class TriageStage:
 
 
 class _BuiltinTriage:
-    def batch_size(self, seat: Seat) -> int:
-        return 500
+    max_batch = 500
 
     async def judge(self, seat: Seat, rubric: str, batch: Sequence[QueuedItem]) -> Judgement:
-        return Judgement([triage.builtin(queued.item) for queued in batch])
+        return Judgement([(queued, triage.builtin(queued.item)) for queued in batch])
 
 
 class _ModelTriage:
+    """Sizes each call by the speed of the last, and retries a timeout or an omission in smaller calls."""
+
+    max_batch = triage.BATCH
+
     def __init__(self, runtime: Runtime, client: ModelClient) -> None:
         self._runtime = runtime
         self._client = client
-
-    def batch_size(self, seat: Seat) -> int:
-        return triage.BATCH
+        self._sizes: dict[Hashable, int] = {}
 
     async def judge(self, seat: Seat, rubric: str, batch: Sequence[QueuedItem]) -> Judgement:
+        key = seat.name, seat.triage.connection, seat.triage.model
+        size = self._sizes.get(key, self.max_batch if seat.triage.traits.runs_claude else _FIRST_BATCH)
+        asked = batch[:size]
         try:
-            answer = await self._ask(seat, rubric, batch)
+            answer = await self._ask(seat, rubric, asked)
         except OverBudget as cap:
-            return Judgement([_failed_open(f"is over budget: {cap}")] * len(batch), cap)
+            return Judgement([(queued, _failed_open(f"is over budget: {cap}")) for queued in batch], cap)
         except Failure as failure:
+            if isinstance(failure, TimedOut) and len(asked) > 1:
+                self._sizes[key] = 1  # not half, so that a hung model costs two timeouts and no more
+                return Judgement([])
             self._runtime.failed = True
-            return Judgement([_failed_open(f"failed: {failure}")] * len(batch), failure)
+            return Judgement([(queued, _failed_open(f"failed: {failure}")) for queued in batch], failure)
         reply = answer.reply
         said = None if reply.unusable else protocol.answers(reply.text, protocol.TriageAnswer)
-        if said is None:
-            self._runtime.failed = True
-            given = [_failed_open(reply.unusable or "did not answer in the JSON asked for")] * len(batch)
+        verdicts = [
+            (
+                q,
+                replace(
+                    triage.from_answer(said[str(q.id)], seat.triage.threshold), cost_usd=answer.cost_each
+                ),
+            )
+            for q in asked
+            if said and str(q.id) in said
+        ]
+        if len(verdicts) == len(asked):
+            fits = seat.triage.timeout.total_seconds() / 2 * len(asked) / max(answer.seconds, 0.001)
+            self._sizes[key] = max(min(int(fits), max(size, 4 * len(asked)), self.max_batch), 1)
+        elif len(asked) > 1:
+            self._sizes[key] = len(asked) // 2
         else:
-            given = [triage.from_answer(said.get(str(queued.id)), seat.triage.threshold) for queued in batch]
-        return Judgement(
-            [replace(verdict, cost_usd=answer.cost_each) for verdict in given],
-            next((Failure(verdict.why) for verdict in given if verdict.name == "fail_open"), None),
-        )
+            self._runtime.failed |= said is None
+            why = "did not answer in the JSON asked for" if said is None else "gave no valid verdict on it"
+            verdicts = [(asked[0], replace(_failed_open(reply.unusable or why), cost_usd=answer.cost_each))]
+        return Judgement(verdicts, next((Failure(v.why) for _, v in verdicts if v.name == "fail_open"), None))
 
     async def _ask(self, seat: Seat, rubric: str, batch: Sequence[QueuedItem]) -> Answer:
         """Call the model, and wait out a short rate limit, which is cheaper than waking the agent."""

@@ -23,8 +23,10 @@ from heartbeatd.pipeline.keep_warm import KeepWarm
 from heartbeatd.pipeline.orphans import adopt_orphans
 from heartbeatd.pipeline.poll import PollStage
 from heartbeatd.pipeline.poll_buffer import PollBuffer
+from heartbeatd.pipeline.review import ReviewStage
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import Job, Scheduler, Stage
+from heartbeatd.pipeline.screen import ScreenStage
 from heartbeatd.pipeline.triage import TriageStage
 from heartbeatd.store import outbox, queue, wakes
 from heartbeatd.store.connection import Store
@@ -56,12 +58,15 @@ class Pipeline:
         self._keep_warm = KeepWarm(runtime, client)
         self.poller = PollStage(runtime, health, self._poll_buffer)
         self._agent = AgentStage(runtime, client, health, self._keep_warm)
+        self._review = ReviewStage(runtime, client, health, self._keep_warm)
         self._deliver = DeliverStage(runtime, health, send)
         self._stages: dict[Stage, Callable[..., Awaitable[float | None]]] = {
             Stage.POLL: self.poller.run,  # which ends in `ingest`
             Stage.TRIAGE: TriageStage(runtime, client, health).run,
+            Stage.SCREEN: ScreenStage(runtime, client, health).run,
             Stage.BATCH: BatchStage(runtime, self._agent).run,
             Stage.AGENT: self._agent.run,
+            Stage.REVIEW: self._review.run,
             Stage.DIGEST: partial(send_digest, runtime),
             Stage.DELIVER: self._deliver.run,
             Stage.KEEP_WARM: self._keep_warm.run,
@@ -83,8 +88,8 @@ class Pipeline:
         """Schedule all the work that the store holds, as after a restart or a command that changed it."""
         store = self.runtime.store
         for seat in await store.read(queue.seats_with_work):
-            self.scheduler.schedule(Stage.TRIAGE, seat)
-            self.scheduler.schedule(Stage.BATCH, seat)
+            for stage in (Stage.TRIAGE, Stage.SCREEN, Stage.BATCH, Stage.REVIEW):
+                self.scheduler.schedule(stage, seat)
         for seat, key in await store.read(wakes.all_open):
             self.scheduler.schedule(Stage.AGENT, seat, key)
         for seat, route in await store.read(outbox.routes_with_notes):
@@ -103,6 +108,7 @@ class Pipeline:
         self._client.configure(config)
         self._keep_warm.configure()
         self._agent.forget_backoff()
+        self._review.forget_backoff()
         self._deliver.forget_backoff()
         for seat in self.runtime.seats:
             self.scheduler.schedule(Stage.DIGEST, seat)

@@ -30,7 +30,7 @@ def stored_trace(config: Config, only: str | None = None) -> Trace:
 
 
 def _was_news(queued: QueuedItem) -> bool:
-    return queued.why != ECHO.why and not queued.gate_sample
+    return queued.why != ECHO.why and queued.review != "gate"
 
 
 def _arrival(past: Past) -> Arrival:

@@ -1,20 +1,26 @@
-"""What slept in a period, and was never delivered."""
+"""Finds the items that a digest lists: sleeps that no reviewer read, and rule hits that were dismissed."""
 
 from sqlite3 import Connection, Row
 
-_SLEPT = "seat = ? AND judged_at >= ? AND judged_at < ? AND verdict IN ('sleep', 'audit') AND note IS NULL"
+_LISTED = "seat = ? AND digest_at >= ? AND digest_at < ? AND note IS NULL AND outcome IS NOT 'handed_over'"
+_DISMISSED = "verdict = 'rule'"
 
 
-def totals(db: Connection, seat: str, since: float, until: float) -> dict[str, int]:
-    """By route."""
-    query = f"SELECT route, count(*) FROM items WHERE {_SLEPT} GROUP BY route"
-    return dict(db.execute(query, (seat, since, until)).fetchall())
-
-
-def first_few(db: Connection, seat: str, route: str, since: float, until: float, limit: int) -> list[Row]:
-    """The id, sender, subject and link of each. What a person wrote comes first."""
+def totals(db: Connection, seat: str, since: float, until: float) -> list[Row]:
+    """Return each route, with how many of its items slept and how many were dismissed."""
     return db.execute(
-        f"""SELECT id, coalesce(nullif(sender_name, ''), nullif(sender, ''), source), subject, url FROM items
-            WHERE {_SLEPT} AND route = ? ORDER BY json_extract(traits, '$.bulk'), id LIMIT ?""",
-        (seat, since, until, route, limit),
+        f"SELECT route, sum(NOT {_DISMISSED}), sum({_DISMISSED}) FROM items WHERE {_LISTED} GROUP BY route",
+        (seat, since, until),
+    ).fetchall()
+
+
+def first_few(
+    db: Connection, seat: str, route: str, since: float, until: float, limit: int, *, dismissed: bool
+) -> list[Row]:
+    """Return each item's id, sender, subject, link and why. What a person wrote comes first."""
+    return db.execute(
+        f"""SELECT id, coalesce(nullif(sender_name, ''), nullif(sender, ''), source), subject, url, why
+            FROM items WHERE {_LISTED} AND route = ? AND ({_DISMISSED}) = ?
+            ORDER BY json_extract(traits, '$.bulk'), id LIMIT ?""",
+        (seat, since, until, route, dismissed, limit),
     ).fetchall()

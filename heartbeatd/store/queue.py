@@ -1,4 +1,4 @@
-"""The one queue. An item goes from `triage` to `wake` or `audit`, then `called`, and ends `done`."""
+"""The queue of items. One goes from `triage` to `wake` and `called`, or to `audit`, and ends in `done`."""
 
 import json
 from collections.abc import Iterable
@@ -6,14 +6,16 @@ from datetime import UTC, datetime
 from sqlite3 import Connection, Row
 from typing import NamedTuple
 
-from heartbeatd.domain import WAKING, Item, QueuedItem, Verdict
+from heartbeatd.domain import WAKING, Item, Priority, QueuedItem, Verdict
 
 GATE_SAMPLE = "gate_sample"
-"""The verdict of what a threshold gate saw and did not trip on. It is judged, but never delivered."""
+"""The verdict on a poll that did not trip a threshold. It is reviewed, but never delivered."""
 PENDING = "state != 'done' AND state"
-"""Opens a test of the state in the form that SQLite needs to use its partial index."""
+"""The start of a test of the state, in the form that SQLite needs to use its partial index."""
 
-_TRAITS = ("to_me", "bulk", "read", "unverified", "requested", "attachments", "degraded")
+_FLAGS = ("vip", "urgent", "simple", "always_told", "keyword", "headline")
+_FIELDS = ("match_text", "review", "screen", "retries")
+_TRAITS = ("to_me", "bulk", "read", "unverified", "requested", "severe", "attachments", "degraded")
 
 
 class Step(NamedTuple):
@@ -33,42 +35,39 @@ def add(
     traits = json.dumps({name: getattr(item, name) for name in _TRAITS})
     about = (item.id, item.at and item.at.timestamp(), item.sender, item.sender_name, item.subject, item.url)
     id = db.execute(
-        """INSERT INTO items (seat, source, route, urgent, seen_at, state,
+        """INSERT INTO items (seat, source, route, urgent, always_told, seen_at, state,
                               key, at, sender, sender_name, subject, url, thread, traits)
-           VALUES (?, ?, ?, ?, ?, 'triage', ?, ?, ?, ?, ?, ?, ?, ?)""",
-        (seat, source, route, urgent, now, *about, item.thread, traits),
+           VALUES (?, ?, ?, ?, ?, ?, 'triage', ?, ?, ?, ?, ?, ?, ?, ?)""",
+        (seat, source, route, urgent, urgent or item.severe, now, *about, item.thread, traits),
     ).lastrowid
     assert id
-    db.execute("INSERT INTO bodies VALUES (?, ?)", (id, item.text))
+    db.execute("INSERT INTO bodies (item, text) VALUES (?, ?)", (id, item.text))
     return QueuedItem(id=id, seat=seat, source=source, route=route, seen_at=now, item=item, urgent=urgent)
 
 
 def judge(db: Connection, id: int, verdict: Verdict, now: float, *, held_until: float, due_at: float) -> None:
-    state = "wake" if verdict.name in WAKING else "audit" if verdict.name == "audit" else "done"
-    said = (verdict.said_wake, verdict.confidence, verdict.simple, verdict.sample_rate)
+    """Store a verdict, which moves the item to its next state."""
+    derived = {
+        "id": id,
+        "now": now,
+        "state": "wake" if verdict.name in WAKING else "audit" if verdict.review else "done",
+        "priority": Priority.VIP if verdict.vip else Priority.NORMAL,
+        "held_until": held_until,
+        "due_at": due_at,
+    }
     db.execute(
-        """UPDATE items SET state = ?, verdict = ?, why = ?, judged_at = ?, vip = ?, urgent = urgent OR ?,
-               said_wake = ?, confidence = ?, simple = ?, sample_rate = ?, held_until = ?, due_at = ?
-           WHERE id = ?""",
-        (state, verdict.name, verdict.why, now, verdict.vip, verdict.vip, *said, held_until, due_at, id),
+        """UPDATE items SET state = :state, verdict = :name, why = :why, judged_at = :now,
+               vip = :vip, urgent = urgent OR :vip, always_told = always_told OR :vip, priority = :priority,
+               said_wake = :said_wake, confidence = :confidence, simple = :simple, keyword = :keyword,
+               sample_rate = :sample_rate, review = :review, headline = :headline,
+               screen = iif(:screened, 'pending', NULL), digest_at = iif(:in_digest, :now, NULL),
+               held_until = :held_until, due_at = :due_at
+           WHERE id = :id""",
+        {name: getattr(verdict, name) for name in Verdict.__slots__} | derived,
     )
+    if verdict.match_text:
+        db.execute("UPDATE bodies SET match_text = ? WHERE item = ?", (verdict.match_text, id))
     add_steps(db, [Step(id, now, verdict.gate, verdict.name, verdict.why, verdict.cost_usd)])
-
-
-def has_gate_sample(db: Connection, seat: str, source: str) -> bool:
-    query = f"""SELECT 1 FROM items
-                WHERE seat = ? AND {PENDING} IN ('audit', 'called') AND source = ? AND verdict = ?"""
-    return bool(db.execute(query, (seat, source, GATE_SAMPLE)).fetchone())
-
-
-def make_gate_sample(db: Connection, id: int, rate: float, now: float, due_at: float) -> None:
-    why = "the gate did not trip, and this poll was picked for audit"
-    db.execute(
-        """UPDATE items SET state = 'audit', verdict = ?, why = ?, judged_at = ?, sample_rate = ?, due_at = ?
-           WHERE id = ?""",
-        (GATE_SAMPLE, why, now, rate, due_at, id),
-    )
-    add_steps(db, [Step(id, now, "rules", GATE_SAMPLE, why)])
 
 
 def add_steps(db: Connection, steps: Iterable[Step]) -> None:
@@ -84,7 +83,7 @@ def seats_with_work(db: Connection) -> list[str]:
 
 
 def owners_of_work(db: Connection) -> list[tuple[str, str]]:
-    """The seat and source of every pending item, and the seat and route of every pending note."""
+    """Return the seat and source of every pending item, and the seat and route of every notification."""
     rows = db.execute(
         """SELECT seat, source FROM items WHERE state != 'done'
            UNION SELECT seat, route FROM notes WHERE done_at IS NULL"""
@@ -92,10 +91,16 @@ def owners_of_work(db: Connection) -> list[tuple[str, str]]:
     return [(seat, source) for seat, source in rows]
 
 
-def select(db: Connection, condition: str, values: dict[str, object], limit: int = -1) -> list[QueuedItem]:
-    """Those due first come first."""
+def select(
+    db: Connection,
+    condition: str,
+    values: dict[str, object],
+    limit: int = -1,
+    order: str = "priority DESC, due_at, id",
+) -> list[QueuedItem]:
+    """Load the items that meet a condition, by default in the order that they fall due."""
     rows = db.execute(
-        f"SELECT * FROM items JOIN bodies ON item = id WHERE {condition} ORDER BY due_at, id LIMIT :limit",
+        f"SELECT * FROM items JOIN bodies ON item = id WHERE {condition} ORDER BY {order} LIMIT :limit",
         values | {"limit": limit},
     )
     return [_queued(row) for row in rows]
@@ -114,6 +119,7 @@ def _queued(row: Row) -> QueuedItem:
         thread=row["thread"],
         **traits | {"attachments": tuple(traits["attachments"])},
     )
+    columns = {name: row[name] for name in _FIELDS} | {name: bool(row[name]) for name in _FLAGS}
     return QueuedItem(
         id=row["id"],
         seat=row["seat"],
@@ -122,9 +128,6 @@ def _queued(row: Row) -> QueuedItem:
         seen_at=row["seen_at"],
         item=item,
         why=row["why"] or "",
-        vip=bool(row["vip"]),
-        urgent=bool(row["urgent"]),
-        simple=bool(row["simple"]),
-        sample=row["sample_rate"] is not None,
-        gate_sample=row["verdict"] == GATE_SAMPLE and row["sample_rate"] is not None,
+        rule_hit=row["verdict"] == "rule",
+        **columns,
     )

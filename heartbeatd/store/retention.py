@@ -29,9 +29,9 @@ def prune(db: Connection, now: float, keep: float) -> int:
             cutoffs,
         ).rowcount
 
-    owed_to_a_digest = """verdict IN ('sleep', 'audit') AND EXISTS (
+    owed_to_a_digest = """digest_at IS NOT NULL AND EXISTS (
         SELECT 1 FROM marks WHERE marks.seat = items.seat AND name = 'digest'
-            AND json_extract(value, '$') <= judged_at)"""
+            AND json_extract(value, '$') <= digest_at)"""
     awaits_a_reply = "id IN (SELECT item FROM questions)"
     deleted = [
         delete(

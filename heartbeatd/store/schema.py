@@ -257,4 +257,50 @@ MIGRATIONS = (
         raw BLOB NOT NULL
     );
     """,
+    """
+    -- `QueuedItem` says what these hold.
+    ALTER TABLE items ADD COLUMN priority INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE items ADD COLUMN always_told INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE items ADD COLUMN keyword INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE items ADD COLUMN review TEXT;
+    ALTER TABLE items ADD COLUMN headline INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE items ADD COLUMN screen TEXT;
+    ALTER TABLE items ADD COLUMN retries INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE bodies ADD COLUMN match_text TEXT NOT NULL DEFAULT '';
+    -- When the item became due for the next digest.
+    ALTER TABLE items ADD COLUMN digest_at REAL;
+
+    -- Format 1 gave a VIP's item a `due_at` of 0 and a hand-woken one -1, and put samples in wakes.
+    UPDATE items SET always_told = vip OR (urgent AND due_at >= 0),
+            keyword = coalesce(why GLOB 'keyword *', 0)
+        WHERE state != 'done';
+    UPDATE items SET priority = iif(due_at < 0, 2, 1), due_at = seen_at
+        WHERE state != 'done' AND state IN ('wake', 'called') AND due_at <= 0;
+    UPDATE items SET state = 'audit', wake = NULL, due_at = judged_at,
+            review = iif(verdict = 'gate_sample', 'gate',
+                         iif(json_extract(traits, '$.bulk'), 'bulk', 'personal'))
+        WHERE state != 'done' AND sample_rate IS NOT NULL;
+    DELETE FROM wakes WHERE audit_only;
+    ALTER TABLE wakes DROP COLUMN audit_only;
+    UPDATE items SET digest_at = judged_at WHERE id IN (
+        SELECT id FROM marks JOIN items USING (seat)
+        WHERE name = 'digest' AND judged_at >= json_extract(value, '$') AND verdict IN ('sleep', 'audit'));
+
+    DROP INDEX items_pending;
+    CREATE INDEX items_pending ON items (seat, state, priority DESC, due_at) WHERE state != 'done';
+    CREATE INDEX items_to_review ON items (seat, retries, review, due_at) WHERE state = 'audit';
+    CREATE INDEX items_to_screen ON items (seat, screen, due_at) WHERE state = 'wake' AND screen IS NOT NULL;
+    CREATE INDEX items_for_digest ON items (seat, digest_at) WHERE digest_at IS NOT NULL;
+
+    -- Of the items that needed the owner: those told at once, those told late, and the sum of their delays.
+    ALTER TABLE tallies ADD COLUMN at_once NUMERIC NOT NULL DEFAULT 0;
+    ALTER TABLE tallies ADD COLUMN late NUMERIC NOT NULL DEFAULT 0;
+    ALTER TABLE tallies ADD COLUMN late_seconds NUMERIC NOT NULL DEFAULT 0;
+    -- Parts of `audited` and `misses`: bulk mail that was reviewed as a headline, and in full.
+    ALTER TABLE tallies ADD COLUMN headline_audited NUMERIC NOT NULL DEFAULT 0;
+    ALTER TABLE tallies ADD COLUMN headline_misses NUMERIC NOT NULL DEFAULT 0;
+    ALTER TABLE tallies ADD COLUMN bulk_audited NUMERIC NOT NULL DEFAULT 0;
+    ALTER TABLE tallies ADD COLUMN bulk_misses NUMERIC NOT NULL DEFAULT 0;
+    UPDATE tallies SET at_once = notified - misses, late = misses;
+    """,
 )

@@ -1,12 +1,13 @@
-"""What the owner changes by hand: forced wakes and snoozes."""
+"""What the owner changes by hand: wakes and snoozes."""
 
 from sqlite3 import Connection
 from typing import NamedTuple
 
+from heartbeatd.domain import Priority
 from heartbeatd.store.queue import PENDING, Step, add_steps
-from heartbeatd.store.wakes import FORCED
 
-_FORCE = f"""UPDATE items SET state = 'wake', due_at = {FORCED}, held_until = 0, urgent = 1, simple = 0"""
+_RELEASE = f"""UPDATE items SET state = 'wake', priority = {Priority.RELEASED:d}, held_until = 0, urgent = 1,
+                   simple = 0, screen = NULL"""
 
 
 class Snooze(NamedTuple):
@@ -17,9 +18,10 @@ class Snooze(NamedTuple):
 
 
 def force(db: Connection, id: int, now: float) -> bool:
-    """Send an item to the agent, and deliver it whatever the agent says. False if a gate has it now."""
+    """Queue an item for the agent, to be delivered whatever it says. Return False if it is being judged."""
     forced = db.execute(
-        f"""{_FORCE}, vip = 1, sample_rate = NULL, why = 'you woke it'
+        f"""{_RELEASE}, vip = 1, always_told = 1, sample_rate = NULL, review = NULL, retries = 0,
+                why = 'you woke it'
             WHERE id = ? AND state NOT IN ('triage', 'called')""",
         (id,),
     ).rowcount
@@ -28,7 +30,7 @@ def force(db: Connection, id: int, now: float) -> bool:
 
 
 def release_waiting(db: Connection, seat: str | None) -> int:
-    return db.execute(f"{_FORCE} WHERE {PENDING} = 'wake' AND coalesce(seat = ?, 1)", (seat,)).rowcount
+    return db.execute(f"{_RELEASE} WHERE {PENDING} = 'wake' AND coalesce(seat = ?, 1)", (seat,)).rowcount
 
 
 def snooze(db: Connection, what: Snooze, until: float) -> None:

@@ -1,48 +1,49 @@
-"""What waits for the agent, and the batches on their way to it."""
+"""The items that wait for the agent, and the wakes that are on their way to it."""
 
 import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from sqlite3 import Connection
 
-from heartbeatd.domain import QueuedItem, Wake
+from heartbeatd.domain import Outcome, Priority, QueuedItem, Wake
 from heartbeatd.store.queue import PENDING, select
 
-_UNSILENCED = """
-    (urgent OR route NOT IN (SELECT value FROM json_each(:quiet)))
-    AND NOT EXISTS (
-        SELECT 1 FROM snoozes z WHERE z.seat = items.seat AND z.until > :now
-            AND coalesce(z.source = items.source, 1) AND coalesce(z.thread = items.thread, 1)
-            AND (z.sender IS NULL OR is_sender(z.sender, items.sender))
-            AND NOT (items.vip AND z.thread IS NULL AND z.sender IS NULL)
-            AND items.due_at >= 0
-    )"""
-_WAITING = f"seat = :seat AND {PENDING} = 'wake' AND {_UNSILENCED}"
-_SAMPLED = f"seat = :seat AND {PENDING} = 'audit' AND {_UNSILENCED}"
-FORCED = -1.0
-"""The `due_at` of an item that the owner woke by hand. It passes snoozes; a VIP's is 0."""
+NOT_SNOOZED = f"""NOT EXISTS (
+    SELECT 1 FROM snoozes z WHERE z.seat = items.seat AND z.until > :now
+        AND coalesce(z.source = items.source, 1) AND coalesce(z.thread = items.thread, 1)
+        AND (z.sender IS NULL OR is_sender(z.sender, items.sender))
+        AND NOT (items.vip AND z.thread IS NULL AND z.sender IS NULL)
+        AND items.priority < {Priority.RELEASED:d})"""
+_WAITING = f"""seat = :seat AND {PENDING} = 'wake' AND screen IS NOT 'pending' AND {NOT_SNOOZED}
+               AND (urgent OR route NOT IN (SELECT value FROM json_each(:quiet)))"""
 
 
 @dataclass(frozen=True, slots=True)
 class BatchStatus:
+    """What decides when a seat's next batch is due."""
+
     open: list[Wake]
     first_due: float | None
-    first_sampled: float | None
+    has_priority: bool
+    first_deferred: float | None
+    """When the first item that the screen deferred stops waiting for another wake."""
     triage_pending: bool
     snooze_ends: float | None
 
 
 def batch_status(db: Connection, seat: str, now: float, quiet: Collection[str]) -> BatchStatus:
-    """`quiet` names the routes that are in their quiet hours."""
-    times = db.execute(
-        f"""SELECT (SELECT due_at FROM items WHERE {_WAITING} ORDER BY due_at LIMIT 1),
-                   (SELECT due_at FROM items WHERE {_SAMPLED} ORDER BY due_at LIMIT 1),
+    """Look at what waits for a seat's agent. `quiet` names the routes that are in their quiet hours."""
+    first = f"FROM items WHERE {_WAITING} AND screen IS NOT 'deferred' ORDER BY priority DESC, due_at LIMIT 1"
+    row = db.execute(
+        f"""SELECT (SELECT due_at {first}), coalesce((SELECT priority > 0 {first}), 0),
+                   (SELECT due_at FROM items INDEXED BY items_to_screen
+                    WHERE {_WAITING} AND screen = 'deferred' ORDER BY due_at LIMIT 1),
                    EXISTS (SELECT 1 FROM items WHERE seat = :seat AND {PENDING} = 'triage'),
                    (SELECT min(until) FROM snoozes WHERE seat = :seat AND until > :now)""",
         _values(seat, now, quiet),
     ).fetchone()
     return BatchStatus(
-        [Wake(*row) for row in db.execute("SELECT * FROM wakes WHERE seat = ?", (seat,))], *times
+        [Wake(*one) for one in db.execute("SELECT * FROM wakes WHERE seat = ?", (seat,))], *row
     )
 
 
@@ -53,15 +54,9 @@ def waiting(
     return select(db, condition, _values(seat, now, quiet), limit)
 
 
-def samples(db: Connection, seat: str, now: float, quiet: Collection[str], limit: int) -> list[QueuedItem]:
-    return select(db, _SAMPLED, _values(seat, now, quiet), limit)
-
-
 def open_wake(db: Connection, batch: Sequence[QueuedItem], key: str, now: float, *, simple: bool) -> None:
-    values = (batch[0].seat, key, now, simple, all(queued.sample for queued in batch))
-    id = db.execute(
-        "INSERT INTO wakes (seat, key, created_at, simple, audit_only) VALUES (?, ?, ?, ?, ?)", values
-    ).lastrowid
+    values = (batch[0].seat, key, now, simple)
+    id = db.execute("INSERT INTO wakes (seat, key, created_at, simple) VALUES (?, ?, ?, ?)", values).lastrowid
     assert id
     db.executemany("UPDATE items SET state = 'called', wake = ? WHERE id = ?", [(id, q.id) for q in batch])
     start_cooldown(db, batch, now)
@@ -84,24 +79,24 @@ def save(db: Connection, wake: Wake) -> None:
     )
 
 
-def return_samples(db: Connection, wake: Wake) -> None:
+def finish(db: Connection, outcome: Outcome, note: int | None, now: float) -> None:
+    """Mark an item done. A rule hit that nobody is told of is listed in the digest."""
+    listed = outcome.queued.rule_hit and outcome.decision == "dismissed" and not note
     db.execute(
-        f"""UPDATE items SET state = 'audit', wake = NULL
-            WHERE seat = ? AND {PENDING} = 'called' AND wake = ? AND sample_rate IS NOT NULL""",
-        (wake.seat, wake.id),
+        """UPDATE items SET state = 'done', wake = NULL, outcome = ?, note = ?,
+               digest_at = iif(?, ?, digest_at)
+           WHERE id = ?""",
+        (outcome.decision, note, listed, now, outcome.queued.id),
     )
 
 
-def finish(db: Connection, outcomes: Iterable[tuple[str, int | None, int]]) -> None:
-    """Each is an outcome, the note that tells of it, and the item."""
-    db.executemany(
-        "UPDATE items SET state = 'done', wake = NULL, outcome = ?, note = ? WHERE id = ?", outcomes
+def ask_again_alone(db: Connection, id: int, now: float) -> None:
+    db.execute(
+        "UPDATE items SET state = 'wake', wake = NULL, retries = 1, due_at = ? WHERE id = ?", (now, id)
     )
 
 
 def close(db: Connection, wake: Wake) -> None:
-    """Samples that were not finished wait for another call."""
-    return_samples(db, wake)
     db.execute("DELETE FROM wakes WHERE id = ?", (wake.id,))
 
 
@@ -109,7 +104,7 @@ def start_cooldown(db: Connection, batch: Iterable[QueuedItem], now: float) -> N
     db.executemany(
         """INSERT INTO threads (seat, source, thread, woke_at) VALUES (?, ?, ?, ?)
            ON CONFLICT DO UPDATE SET woke_at = excluded.woke_at""",
-        [(q.seat, q.source, q.item.thread, now) for q in batch if q.item.thread and not q.sample],
+        [(q.seat, q.source, q.item.thread, now) for q in batch if q.item.thread],
     )
 
 
@@ -121,7 +116,7 @@ def remember_told(db: Connection, messages: Iterable[tuple[QueuedItem, str]], no
 
 
 def last_told(db: Connection, batch: Iterable[QueuedItem]) -> dict[int, tuple[float, str]]:
-    """By item: when the agent last told the owner about its thread, and what it said."""
+    """Return, by item, when the agent last told the owner about its thread, and what it said."""
     query = "SELECT told_at, told FROM threads WHERE seat = ? AND source = ? AND thread = ? AND told != ''"
     rows = {q.id: db.execute(query, (q.seat, q.source, q.item.thread)).fetchone() for q in batch}
     return {id: (row[0], row[1]) for id, row in rows.items() if row}

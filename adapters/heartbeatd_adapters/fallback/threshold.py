@@ -102,7 +102,8 @@ class _Gate:
         def marks(key: str) -> str:
             return "[new] " * (bool(reported) and key not in reported) + "[severe] " * (key in self.severe)
 
-        return self._item(id, [(marks(key), self.matches[key]) for key in sorted(self.matches, key=rank)])
+        rows = [(marks(key), self.matches[key]) for key in sorted(self.matches, key=rank)]
+        return replace(self._item(id, rows), severe=bool(self.severe))
 
     def sample(self, reported: Mapping[str, int]) -> Item:
         """Build an audit sample of the nearest rows. Reported rows are left out, as they cannot be misses."""

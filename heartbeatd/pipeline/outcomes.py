@@ -1,0 +1,44 @@
+"""Stores how items end: their outcomes, the counters and the notifications, in the caller's transaction."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from sqlite3 import Connection
+
+from heartbeatd.base.text import cut
+from heartbeatd.domain import Outcome, QueuedItem
+from heartbeatd.llm.client import Answer
+from heartbeatd.notify.notes import build_notifications
+from heartbeatd.store import counters, outbox, queue, wakes
+from heartbeatd.store.queue import Step
+
+
+def finish(db: Connection, outcomes: Sequence[Outcome], now: float, day: str) -> list[str]:
+    """Mark these items done, put those that are told in the outbox, and return the routes to deliver to."""
+    posted = {note.route: outbox.post(db, note) for note in build_notifications(outcomes, now)}
+    for outcome in outcomes:
+        wakes.finish(db, outcome, posted[outcome.queued.route] if outcome.told else None, now)
+    said = [(o.queued, cut(o.reason, 500)) for o in outcomes if o.decision == "needed"]
+    wakes.remember_told(db, said, now)
+    reached = [o.queued for o in outcomes if o.told or o.decision == "handed_over"]
+    count(db, day, "notified", ((o.queued, 1) for o in outcomes if o.told))
+    count(db, day, "at_once", ((queued, 1) for queued in reached if not queued.caught_late))
+    count(db, day, "late", ((queued, 1) for queued in reached if queued.caught_late))
+    count(db, day, "late_seconds", ((q, max(now - q.seen_at, 0)) for q in reached if q.caught_late))
+    return list(posted)
+
+
+def count(db: Connection, day: str, name: str, amounts: Iterable[tuple[QueuedItem, float]]) -> None:
+    """Add each amount to this counter of its item's source."""
+    sums = defaultdict[tuple[str, str, str], float](float)
+    for queued, amount in amounts:
+        sums[queued.seat, queued.source, name] += amount
+    counters.add(db, day, sums)
+
+
+def add_step(
+    db: Connection, gate: str, outcome: Outcome, answer: Answer | None, now: float, decision: str = ""
+) -> None:
+    """Record for `why` what a model said of an item. `decision` replaces the outcome's own word for it."""
+    reason = ": ".join(filter(None, (answer.model if answer else "", outcome.reason)))
+    cost = answer.cost_each if answer else 0
+    queue.add_steps(db, [Step(outcome.queued.id, now, gate, decision or outcome.decision, reason, cost)])

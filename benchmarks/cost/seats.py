@@ -14,6 +14,8 @@ from heartbeatd.replay.trace import Arrival
 
 PREFIX = 30_000
 NOWHERE = {"kind": "anthropic", "base_url": "http://127.0.0.1:9", "api_key": "dummy"}
+UNCACHED = {"kind": "openai", "model": "claude-opus-5-5"}
+"""The same model at the same prices, through a backend that has no cache."""
 
 
 def write_context(folder: Path, name: str, tokens: int) -> str:
@@ -21,14 +23,18 @@ def write_context(folder: Path, name: str, tokens: int) -> str:
     return f"{name}.md"
 
 
-def one_seat(prefix: int = PREFIX, *, budget: bool = True, **agent: object) -> Config:
+def one_seat(prefix: int = PREFIX, *, agent: dict[str, object] | None = None, **tables: object) -> Config:
     with TemporaryDirectory() as folder:
         context = write_context(Path(folder), "context", prefix)
-        caps = {} if budget else {"daily_usd": False}
-        return _load(Path(folder), agent | {"context": context}, budget=caps)
+        return _load(Path(folder), (agent or {}) | {"context": context}, **tables)
 
 
-def many_seats(names: list[str], shared: int, **agent: object) -> Config:
+def acting_seat(*, screen: bool) -> Config:
+    """Its agent is a webhook, which has no price, and Opus with no context is its reviewer."""
+    return one_seat(agent={"kind": "webhook", "url": NOWHERE["base_url"]}, audit=NOWHERE | {"screen": screen})
+
+
+def many_seats(names: list[str], shared: int) -> Config:
     """Each has a source of its own name."""
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -40,7 +46,7 @@ def many_seats(names: list[str], shared: int, **agent: object) -> Config:
             for name in names
         }
         sources = {name: {"kind": "gmail", "seat": name} for name in names}
-        agent |= {"shared_context": write_context(folder, "shared", shared)}
+        agent = {"shared_context": write_context(folder, "shared", shared)}
         return _load(folder, agent, seats=seats, sources=sources)
 
 

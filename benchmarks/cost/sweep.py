@@ -1,10 +1,10 @@
-"""Seats unlike the reference seat, with the budget off, each with and without `keep_warm`.
+"""Seats unlike the reference seat, with triage that errs and the budget off.
 
-    python -m benchmarks.cost.sweep [--seeds 10] [--real FILE...]
+    python -m benchmarks.cost.sweep [--seeds 10] [--first-seed 0] [--real FILE...]
 
-A cell is the total of its seeds. It exits 1 if one costs more than the reference gate, or over 5% more than
-with no cache, or misses an item. `--real` takes arrival times from what `replay` reads; JSON Lines are split
-by their `owner`. Each inbox runs with its own labels, if any, and with 1 item in 24 and 1 in 3 actionable.
+A cell is the total of its seeds. It exits 1 if one costs more than the ungated agent, or over 5% more than a
+run with no cache, or misses an item. `--real` takes arrival times from what `replay` reads; JSON Lines are
+split by their `owner`. Each inbox runs with its own labels, if any, and with 1 item in 24 and 1 in 3 needed.
 """
 
 import argparse
@@ -20,35 +20,48 @@ from random import Random
 from typing import NamedTuple
 
 from benchmarks.cost import seats, traffic
-from benchmarks.cost.reference import reference_gate
+from benchmarks.cost.reference import reference_gate, ungated_agent
 from heartbeatd.replay.files import read_trace
 from heartbeatd.replay.trace import Arrival
 
 EVENTS = (0.2, 1, 1.5, 2, 5, 50)
-PREFIXES = (2_000, 30_000, 150_000)
+PREFIXES = (2_000, 13_000, 30_000, 150_000)
 MAX_OVER_NO_CACHE = 1.05
 
 
 class Cell(NamedTuple):
+    """The bill as a ratio to each baseline's."""
+
     to_reference: float
+    to_ungated: float
+    to_terse_ungated: float
     to_no_cache: float
     worst_run: float
     """The highest ratio to no cache of any one seed."""
     missed: int
 
     def holds(self) -> bool:
-        return self.to_reference <= 1 and self.to_no_cache <= MAX_OVER_NO_CACHE and not self.missed
+        return self.to_ungated <= 1 and self.to_no_cache <= MAX_OVER_NO_CACHE and not self.missed
 
 
-def cell(traces: list[list[Arrival]], prefix: int, *, keep_warm: bool, until: float = 0) -> Cell:
-    config = seats.one_seat(prefix, budget=False, keep_warm=keep_warm)
-    results = [seats.run(config, trace, seed, until=until) for seed, trace in enumerate(traces)]
-    usd = sum(result.cost_usd for result in results)
+def cell(traces: list[list[Arrival]], prefix: int, *, until: float = 0) -> Cell:
+    """Run each trace with the planner and with no cache, where reviews come only every `audit.wait`."""
+    traces = [traffic.triaged(Random(f"errors {trace[0].at}"), trace, traffic.ERRS) for trace in traces]
+    configs = (
+        seats.one_seat(prefix, agent=keys, budget={"daily_usd": False}) for keys in ({}, seats.UNCACHED)
+    )
+    planned, uncached = (
+        [seats.run(config, trace, seed, until=until) for seed, trace in enumerate(traces)]
+        for config in configs
+    )
+    usd = sum(result.cost_usd for result in planned)
     return Cell(
         usd / sum(reference_gate(trace, prefix=prefix) for trace in traces),
-        usd / sum(result.cost_without_cache_usd for result in results),
-        max(result.cost_usd / result.cost_without_cache_usd for result in results),
-        sum(result.missed for result in results),
+        usd / sum(ungated_agent(trace, prefix=prefix) for trace in traces),
+        usd / sum(ungated_agent(trace, prefix=prefix, terse=True) for trace in traces),
+        usd / sum(result.cost_usd for result in uncached),
+        max(one.cost_usd / other.cost_usd for one, other in zip(planned, uncached, strict=True)),
+        sum(result.missed for result in planned),
     )
 
 
@@ -72,34 +85,32 @@ def real_traces(path: Path) -> Iterator[tuple[str, list[Arrival]]]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seeds", type=int, default=10, help="0 leaves only the real traces")
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--real", nargs="+", type=Path, default=[], metavar="FILE")
     options = parser.parse_args()
     groups = defaultdict(list)
 
     def sweep(group: str, name: str, traces: list[list[Arrival]], until: float = 0) -> None:
-        for prefix, keep_warm in product(PREFIXES, (False, True)):
-            found = cell(traces, prefix, keep_warm=keep_warm, until=until)
-            groups[group, keep_warm].append(found)
+        for prefix in PREFIXES:
+            found = cell(traces, prefix, until=until)
+            groups[group].append(found)
             figures = " ".join(f"{key}={value:.4g}" for key, value in found._asdict().items())
             verdict = "" if found.holds() else " FAILS"
-            print(f"{group} {name} {prefix=} {keep_warm=} {figures}{verdict}", file=sys.stderr, flush=True)
+            print(f"{group} {name} {prefix=} {figures}{verdict}", file=sys.stderr, flush=True)
 
     for path in options.real:
         for number, (actionable, trace) in enumerate(real_traces(path), 1):
             sweep(f"{path.name}, {actionable}", f"trace={number}", [trace])
     for (name, shape), events in product(traffic.SHAPES.items(), EVENTS if options.seeds else ()):
         seeds = min(options.seeds, math.ceil(options.seeds * 5 / events))  # a busy month varies little
-        months = [shape(Random(f"{name} {events} {seed}"), events) for seed in range(seeds)]
+        months = [shape(Random(f"{name} {events} {options.first_seed + n}"), events) for n in range(seeds)]
         sweep(name, f"{events=}", months, until=traffic.END)
-    print("| traffic | `keep_warm` | cells | to the reference gate | to no cache | worst run | missed |")
-    print("| --- | --- | --- | --- | --- | --- | --- |")
-    for (group, keep_warm), cells in groups.items():
-        reference, no_cache, worst, missed = zip(*cells, strict=True)
-        print(
-            f"| {group} | {'on' if keep_warm else 'off'} | {len(cells)} "
-            f"| {min(reference):.2f} to {max(reference):.2f} | {min(no_cache):.2f} to {max(no_cache):.3f} "
-            f"| {max(worst):.3f} | {sum(missed)} |"
-        )
+    print("| traffic | cells | reference gate | ungated | ungated, terse | no cache | worst run | missed |")
+    print("| --- " * 8 + "|")
+    for group, cells in groups.items():
+        *ratios, worst, missed = zip(*cells, strict=True)
+        ranges = " | ".join(f"{min(ratio):.2f} to {max(ratio):.3f}" for ratio in ratios)
+        print(f"| {group} | {len(cells)} | {ranges} | {max(worst):.3f} | {sum(missed)} |")
     return int(not all(found.holds() for cells in groups.values() for found in cells))
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import accumulate, takewhile
 from random import Random
+from typing import NamedTuple
 
 from heartbeatd.base.units import DAY, HOUR
 from heartbeatd.domain import Item
@@ -14,11 +15,24 @@ DAYS = 30
 START = datetime(2027, 3, 1, tzinfo=UTC).timestamp()  # a Monday
 END = START + DAYS * DAY
 SWEEP_NOISE = 12
-"""Items a day that need nothing. Little noise favours the reference gate, whose audits are dear."""
+"""Items a day that need nothing. Little noise favours the other policies, which pay more for each."""
 ITEMS = {
     wake: Item(id="", sender="colleague@acme.example", subject=subject, text=("word " * 400)[:1994] + ".")
     for wake, subject in ((True, "event"), (False, "noise"))
 }
+WAKES, UNSURE, SLEEPS = (True, 0.95), (False, 0.55), (False, 0.95)
+
+
+class Triage(NamedTuple):
+    """How often, in percent, a triage wakes, is unsure and sleeps."""
+
+    needed: tuple[int, int, int]
+    noise: tuple[int, int, int]
+
+
+PERFECT = Triage((100, 0, 0), (0, 0, 100))
+ERRS = Triage((85, 5, 10), (5, 8, 87))
+EAGER = Triage((100, 0, 0), (28, 0, 72))
 
 
 def arrival(at: float, wake: bool, source: str = "") -> Arrival:
@@ -32,6 +46,29 @@ def reference_seat(random: Random, source: str = "", days: int = DAYS) -> list[A
         for day in range(days)
         for number in range(48)
     ]
+
+
+def bulk_mail(random: Random, a_day: int, days: int = DAYS) -> list[Arrival]:
+    """Noise from lists, in the same 12 hours."""
+    item = replace(ITEMS[False], sender="news@list.example", bulk=True)
+    times = (_in_active_hours(day + random.random()) for day in range(days) for _ in range(a_day))
+    return [Arrival(item=item, at=at, wake=False) for at in times]
+
+
+def triaged(random: Random, arrivals: list[Arrival], triage: Triage) -> list[Arrival]:
+    def verdict(one: Arrival) -> tuple[bool, float]:
+        return random.choices((WAKES, UNSURE, SLEEPS), triage.needed if one.wake else triage.noise)[0]
+
+    return [replace(one, triage_said=verdict(one)) for one in arrivals]
+
+
+def screened(random: Random, arrivals: list[Arrival]) -> list[Arrival]:
+    """The reviewer is wrong on 1 needed item in 20, whether it woke or slept, and on 1 false wake in 10."""
+
+    def is_wrong(one: Arrival) -> bool:
+        return random.random() < (1 / 20 if one.wake else 0 if one.triage_said == SLEEPS else 1 / 10)
+
+    return [replace(one, reviewer_said=one.wake != is_wrong(one)) for one in arrivals]
 
 
 def half_simple(random: Random, arrivals: list[Arrival]) -> list[Arrival]:

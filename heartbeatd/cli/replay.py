@@ -41,7 +41,7 @@ def replay(
     every: Annotated[
         str | None, typer.Option(help="Poll at this interval, such as 15m.", show_default=False)
     ] = None,
-    seed: Annotated[int, typer.Option(help="Chooses the audit samples.")] = 0,
+    seed: Annotated[int, typer.Option(help="Chooses which sleeps are sampled.")] = 0,
     json: JsonOption = False,
 ) -> None:
     """Backtest the config on past items: wakes, misses, delay and dollars."""
@@ -132,10 +132,15 @@ def _show(result: "Result", notes: list[str]) -> None:
         f"{role} {dollars(result.cost_by_role[role])} ({counted(calls, 'call')})"
         for role, calls in result.calls.items()
     ]
-    spending = (
-        [f"Spent on: {', '.join(parts)}. Audited: {counted(result.audited, 'sleep')}."] if parts else []
-    )
-    print("", *map(wrapped, spending + notes), sep="\n")
+    lines = []
+    if late := result.late_delay_s:
+        lines.append(
+            f"Caught late: {counted(result.late, 'needed item')}, "
+            f"after {span(late.median)} at the median and {span(late.longest)} at most."
+        )
+    if parts:
+        lines.append(f"Spent on: {', '.join(parts)}. Reviewed: {counted(result.audited, 'sleep')}.")
+    print("", *map(wrapped, lines + notes), sep="\n")
 
 
 def _billed(bill: "Bill") -> str:

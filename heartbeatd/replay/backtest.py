@@ -50,7 +50,7 @@ def backtest(
     models: Models | None = None,
     advance: Callable[[int], object] = lambda _: None,
 ) -> Record:
-    """Run until every wake is delivered and `until` has passed. Without `models`, the labels answer."""
+    """Run until every item is settled and `until` has passed. Without `models`, the labels answer."""
     with closing(open_in_memory()) as db:
         return _Backtest(db, config, polls).run(seed, until, models, advance)
 
@@ -76,9 +76,9 @@ class _Backtest:
         self._config = _isolated(config, polls)
         self._arrivals = [arrival for poll in polls for arrival in poll.arrivals]
 
-    def identify(self, id: int) -> tuple[Arrival, bool]:
-        key, sample = history.identify(self._db, id)
-        return self._arrivals[int(key)], sample
+    def identify(self, id: int) -> tuple[Arrival, history.Asked]:
+        asked = history.asked(self._db, id)
+        return self._arrivals[int(asked.key)], asked
 
     def run(self, seed: int, until: float, models: Models | None, advance: Callable[[int], object]) -> Record:
         with _no_logs():
@@ -101,17 +101,20 @@ class _Backtest:
                 return Live(backend, now, models, cache)
             return Oracle(backend, now, self.identify, cache)
 
+        def stopped() -> bool:
+            return bool(models and models.failure)
+
         pipeline = Pipeline(
             config, Store(self._db), clock=clock, random=Random(seed), open_backend=open_backend, send=_drop
         )
         try:
             async with aclosing(pipeline):
                 await pipeline.start()
-                await self._feed(pipeline, advance, stopped=lambda: bool(models and models.failure))
+                await self._feed(pipeline, advance, stopped)
                 gathering = max(seat.agent.batch_wait for seat in config.seats.values())
                 await pipeline.scheduler.skip_to(max(until, clock.time + gathering))
-                deadline = clock.time + _MAX_DRAIN
-                while history.has_pending_work(self._db) and clock.time < deadline:
+                deadline = clock.time + max(seat.audit.wait for seat in config.seats.values()) + _MAX_DRAIN
+                while history.has_pending_work(self._db) and clock.time < deadline and not stopped():
                     await pipeline.scheduler.skip_to(clock.time + MINUTE)
         finally:
             if models:

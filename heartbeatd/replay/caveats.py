@@ -7,6 +7,7 @@ from itertools import pairwise
 from heartbeatd.base.text import counted, one_line, span
 from heartbeatd.config.model import Config
 from heartbeatd.config.tables import Agent
+from heartbeatd.replay.oracle import WAKE_TOKENS
 from heartbeatd.replay.polls import Poll
 from heartbeatd.replay.scores import MAX_GAP, Result
 
@@ -50,5 +51,6 @@ def caveats(config: Config, polls: Sequence[Poll], result: Result, *, live: bool
         )
     yield (
         "The reference gate has the same verdicts, audits 5% of its other polls and caches nothing. "
-        "The ungated agent is called at each poll that finds something."
+        "The ungated agent is called at each poll that finds something. "
+        f"Both pay for {WAKE_TOKENS} tokens of answer, even to dismiss an item."
     )

@@ -10,13 +10,16 @@ from heartbeatd.gates import triage
 from heartbeatd.llm.backend import Backend, Prompt, Reply, Usage
 from heartbeatd.llm.cache_plan import LIFETIMES, MIN_CACHED_TOKENS
 from heartbeatd.replay.trace import Arrival
+from heartbeatd.store.history import Asked
 
 TRIAGE_TOKENS = 50
 WAKE_TOKENS = 800
-AUDIT_TOKENS = 40
+"""The answer to a call in which any item is needed, apart from its dismissals."""
+DISMISSAL_TOKENS = 40
+HEADLINE_TOKENS = 10
 
-Identify = Callable[[int], tuple[Arrival, bool]]
-"""Maps an id in a request to its arrival, and whether it is an audit sample."""
+Identify = Callable[[int], tuple[Arrival, Asked]]
+"""Maps an id in a request to its arrival, and to how it is being asked about."""
 
 
 def tokens(characters: int) -> int:
@@ -71,14 +74,19 @@ class Oracle(Backend):
             verdicts = [{"id": id, **_triaged(arrival)} for id, (arrival, _) in items.items()]
             output = TRIAGE_TOKENS * len(items)
         else:
-            verdicts = [
-                {"id": id, "needed": not sample if arrival.wake is None else arrival.wake}
-                for id, (arrival, sample) in items.items()
-            ]
-            samples = sum(sample for _, sample in items.values())
-            output = AUDIT_TOKENS * samples + WAKE_TOKENS * (samples < len(items))
+            needed = {id: _is_needed(*item) for id, item in items.items()}
+            verdicts = [{"id": id, "needed": needed[id]} for id in items]
+            dismissed = (asked for id, (_, asked) in items.items() if not needed[id])
+            output = sum(HEADLINE_TOKENS if asked.headline else DISMISSAL_TOKENS for asked in dismissed)
+            output += WAKE_TOKENS * any(needed.values())
         usage = self._cache.usage(self.config, prompt, self.now().timestamp(), output)
         return Reply(text=json.dumps({"verdicts": verdicts}), usage=usage)
+
+
+def _is_needed(arrival: Arrival, asked: Asked) -> bool:
+    if asked.for_reviewer and arrival.reviewer_said is not None:
+        return arrival.reviewer_said
+    return not asked.slept if arrival.wake is None else arrival.wake
 
 
 def _triaged(arrival: Arrival) -> dict[str, object]:

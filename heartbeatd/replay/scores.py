@@ -49,6 +49,9 @@ class Result(Score):
     items: int
     labelled: int
     needed: int
+    late: int
+    """Needed items that the owner was told of only after triage or the screen had held them back."""
+    late_delay_s: Delay | None
     days: int
     verdicts: dict[str, int]
     audited: int
@@ -58,6 +61,7 @@ class Result(Score):
     calls: dict[str, int]
     cost_by_role: dict[str, float | None]
     cost_without_cache_usd: float | None
+    """The same calls at uncached prices. A seat with no cache would make fewer, since its reviews gather."""
     reference_gate: Score
     ungated: Score
 
@@ -114,12 +118,19 @@ def score(config: Config, record: Record) -> Result:
         ((arrival, fate.told_at) for arrival, fate in items if fate.told_at is not None),
         Bill(call.cost_usd for call in record.calls),
     )
+    late = [
+        fate.told_at - arrival.at
+        for arrival, fate in items
+        if fate.held_back and fate.told_at is not None and arrival.wake is not False
+    ]
     woken = [tick for tick in ticks if _woke(tick)]
     return Result(
         **vars(own),
         items=len(items),
         labelled=labelled,
         needed=labels[True],
+        late=len(late),
+        late_delay_s=_delay(sorted(late)),
         days=max(1, math.ceil(sum(DAY if gap > MAX_GAP else gap for gap in gaps) / DAY)),
         verdicts=dict(Counter(fate.verdict for fate in record.fates)),
         audited=sum(fate.outcome in ("needed", "dismissed") for fate in samples),

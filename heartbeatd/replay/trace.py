@@ -19,6 +19,8 @@ class Arrival:
     hard: bool = True
     triage_said: tuple[bool, float] | None = None
     """The `wake` and `confidence` that a model gave it when it really came."""
+    reviewer_said: bool | None = None
+    """Whether the reviewer or the screen needs it. By default, they agree with the label."""
 
 
 @dataclass(frozen=True)

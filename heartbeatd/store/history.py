@@ -12,7 +12,7 @@ class Past(NamedTuple):
     said_wake: int | None
     confidence: float | None
     judgement: str | None
-    """The owner's feedback, or else the outcome of its wake or audit."""
+    """The owner's feedback, or else the outcome of its wake or review."""
 
 
 class Fate(NamedTuple):
@@ -21,6 +21,18 @@ class Fate(NamedTuple):
     outcome: str | None
     note: int | None
     told_at: float | None
+    held_back: bool
+    """Whether it slept and waited for a review, or the screen deferred it."""
+
+
+class Asked(NamedTuple):
+    """An item that a model is being asked about."""
+
+    key: str
+    slept: bool
+    headline: bool
+    for_reviewer: bool
+    """Whether the call is a review or a screening, as opposed to a wake."""
 
 
 class Call(NamedTuple):
@@ -41,16 +53,19 @@ def past(db: Connection) -> list[Past]:
     return [Past(kept[id], *rest) for id, *rest in rows if id in kept]
 
 
-def identify(db: Connection, id: int) -> tuple[str, bool]:
-    """Return an item's key, and whether it is an audit sample."""
-    key, sample_rate = db.execute("SELECT key, sample_rate FROM items WHERE id = ?", (id,)).fetchone()
-    return key, sample_rate is not None
+def asked(db: Connection, id: int) -> Asked:
+    row = db.execute(
+        """SELECT key, review IS NOT NULL, headline AND state = 'audit',
+                  state = 'audit' OR screen IS 'pending'
+           FROM items WHERE id = ?""",
+        (id,),
+    ).fetchone()
+    return Asked(*row)
 
 
 def has_pending_work(db: Connection) -> bool:
-    """Return whether any work is pending. Audit samples that wait for a wake do not count."""
     row = db.execute(
-        """SELECT EXISTS (SELECT 1 FROM items WHERE state != 'done' AND state != 'audit')
+        """SELECT EXISTS (SELECT 1 FROM items WHERE state != 'done')
                OR EXISTS (SELECT 1 FROM notes WHERE done_at IS NULL)"""
     ).fetchone()
     return bool(row[0])
@@ -60,7 +75,8 @@ def fates(db: Connection) -> list[Fate]:
     """Return each item's outcome. A merged notification has no message of its own."""
     rows = db.execute(
         """SELECT key, verdict, outcome, note,
-               coalesce((SELECT min(sent_at) FROM messages WHERE messages.ref = notes.ref), done_at)
+               coalesce((SELECT min(sent_at) FROM messages WHERE messages.ref = notes.ref), done_at),
+               review IS NOT NULL OR screen IS 'deferred'
            FROM items LEFT JOIN notes ON notes.id = note ORDER BY items.id"""
     )
     return [Fate(*row) for row in rows]

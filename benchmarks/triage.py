@@ -3,7 +3,7 @@
     python -m benchmarks.triage FILE... [-c CONFIG] [--seat NAME] [--yes]
 
 A file is anything that `replay` reads. The backend is the config's `[triage]`, or the built-in one.
-It runs in the daemon's pipeline with the rules, the agent, the audit and the budget off, so a doubt or an
+It runs in the daemon's pipeline with the rules, the agent, reviews and the budget off, so a doubt or an
 unusable answer wakes, as it would in use. Intervals are 95% Wilson intervals.
 """
 

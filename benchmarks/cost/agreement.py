@@ -3,15 +3,15 @@
     python -m benchmarks.cost.agreement [--days 14]
 
 The daemon's pipeline polls a source every minute on a virtual clock, and calls a fake Messages API on
-loopback through the real SDK. The fake keeps its own cache and bill. Then `heartbeatd replay` is given the
-same items and config. It exits 1 unless that bill, the ledger and the replay agree within 2%.
+loopback through the real SDK. The fake keeps its own cache and bill. Then a replay is given the
+same items, verdicts and config. It exits 1 unless that bill, the ledger and the replay agree within 2%.
 """
 
 import argparse
-import json
 import sys
 from contextlib import aclosing
-from datetime import UTC, datetime
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -21,10 +21,11 @@ import anyio
 from structlog.testing import capture_logs
 
 from benchmarks.cost import seats, traffic
-from heartbeatd.base.units import DAY
+from heartbeatd.base.units import DAY, HOUR
+from heartbeatd.config.load import load_config
+from heartbeatd.pipeline.review import HEADLINE_TEXT
 from heartbeatd.replay.trace import Arrival
 from tests.fakes.messages import Says
-from tests.support.cli import heartbeatd
 from tests.support.rig import HAIKU, PHONE, Rig
 
 TOLERANCE = 0.02
@@ -41,20 +42,24 @@ class Bills(NamedTuple):
 
 
 class SameSamples(Random):
-    """Replay runs no empty polls. With their jitter drawn elsewhere, both audit the same items."""
+    """Replay runs no empty polls. With their jitter drawn elsewhere, both sample the same items."""
 
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
         self.uniform = Random(seed).uniform
 
 
-def bills(folder: Path, arrivals: list[Arrival], *, shared: int = 0, **agent: object) -> Bills:
+def bills(
+    folder: Path, arrivals: list[Arrival], *, shared: int = 0, rate: float = 1, **agent: object
+) -> Bills:
     """Each source in `arrivals` is a seat."""
     arrivals = sorted(arrivals, key=lambda one: one.at)
+    # An item's subject is its position, by which the fake finds its verdicts.
+    arrivals = [replace(one, item=replace(one.item, subject=str(n))) for n, one in enumerate(arrivals)]
     names = sorted({one.source for one in arrivals})
     contexts = {name: seats.write_context(folder, name, seats.PREFIX - shared) for name in names}
     tables = {
-        "audit": {"rate": 0.05},
+        "audit": {"rate": rate},
         "budget": {"daily_usd": False},
         "agent": agent
         | {"shared_context": [seats.write_context(folder, "shared", shared)] if shared else []},
@@ -62,48 +67,42 @@ def bills(folder: Path, arrivals: list[Arrival], *, shared: int = 0, **agent: ob
         "sources": {"mail": None}
         | {name: {"kind": "scripted", "feed": name, "seat": name} for name in names},
     }
-    fake, ledger, pings = anyio.run(_run_daemon, folder, arrivals, tables)
-    trace = folder / "trace.jsonl"
-    trace.write_text("".join(json.dumps(_row(one)) + "\n" for one in arrivals))
-    replayed = json.loads(heartbeatd("replay", trace, "-c", folder / "config.toml", "--json").out)
-    return Bills(fake, ledger, replayed["cost_usd"], pings)
+    until = arrivals[-1].at + 13 * HOUR  # past the last review
+    fake, ledger, pings = anyio.run(_run_daemon, folder, arrivals, tables, until)
+    replayed = seats.run(load_config(folder / "config.toml", adapters=False), arrivals, 0, until=until)
+    return Bills(fake, ledger, replayed.cost_usd, pings)
 
 
-async def _run_daemon(folder: Path, arrivals: list[Arrival], tables: dict) -> tuple[float, float, int]:
+async def _run_daemon(
+    folder: Path, arrivals: list[Arrival], tables: dict, until: float
+) -> tuple[float, float, int]:
     with capture_logs() as logs:
         async with aclosing(Rig(folder, logs)) as rig:
             rig.clock.time, rig.random = arrivals[0].at - 60, SameSamples(0)
-            api = rig.models(_answer)
+            api = rig.models(partial(_answer, arrivals))
             await rig.start(**tables)
             for one in arrivals:
                 await rig.pipeline.scheduler.skip_to(one.at)
-                rig.publish(one.item.text, feed=one.source, subject=_subject(one))
-            await rig.run("2m")
+                item = one.item
+                rig.publish(
+                    item.text, feed=one.source, subject=item.subject, sender=item.sender, bulk=item.bulk
+                )
+            await rig.pipeline.scheduler.skip_to(until)
             ledger = rig.db.execute("SELECT total(cost_usd) FROM calls").fetchone()[0]
             return api.bill, ledger, len(rig.logged("cache_ping"))
 
 
-def _subject(arrival: Arrival) -> str:
-    return "noise" if not arrival.wake else "hard" if arrival.hard else "easy"
-
-
-def _row(arrival: Arrival) -> dict[str, object]:
-    at = datetime.fromtimestamp(arrival.at, UTC).isoformat()
-    item = {"from": arrival.item.sender, "subject": _subject(arrival), "text": arrival.item.text}
-    return item | {"at": at, "source": arrival.source, "wake": arrival.wake, "hard": arrival.hard}
-
-
-def _answer(request: dict, body: dict) -> Says:
-    subjects = {item["id"]: item["subject"] for item in request["items"]}
+def _answer(arrivals: list[Arrival], request: dict, body: dict) -> Says:
+    verdicts, dismissals = [], 0
+    for item in request["items"]:
+        one = arrivals[int(item["subject"])]
+        wake, confidence = one.triage_said or (one.wake, 1.0)
+        triaged = {"wake": wake, "confidence": confidence, "hard": one.hard, "why": ""}
+        verdicts.append({"id": item["id"], "needed": one.wake, **triaged})
+        dismissals += 0 if one.wake else 10 if len(item["text"]) <= HEADLINE_TEXT else 40
     if "format" in body["output_config"]:
-        verdicts = [
-            {"id": id, "wake": subject != "noise", "confidence": 1.0, "hard": subject == "hard", "why": ""}
-            for id, subject in subjects.items()
-        ]
         return Says({"verdicts": verdicts}, output_tokens=50 * len(verdicts))
-    verdicts = [{"id": id, "needed": subject != "noise", "message": ""} for id, subject in subjects.items()]
-    audited = sum(not verdict["needed"] for verdict in verdicts)
-    return Says({"verdicts": verdicts}, output_tokens=40 * audited + 800 * (audited < len(verdicts)))
+    return Says({"verdicts": verdicts}, output_tokens=dismissals + 800 * any(v["needed"] for v in verdicts))
 
 
 def main() -> int:
@@ -112,20 +111,26 @@ def main() -> int:
     days, random = parser.parse_args().days, Random(0)
     sys.path.append(str(Path(__file__).parents[2] / "tests" / "plugins"))  # registers the scripted source
 
-    def seat(name: str = "one") -> list[Arrival]:
-        return traffic.reference_seat(random, name, days)
+    def seat(name: str = "one", triage: traffic.Triage = traffic.ERRS) -> list[Arrival]:
+        return traffic.triaged(random, traffic.reference_seat(random, name, days), triage)
 
     end = traffic.START + days * DAY
-    bursts = [traffic.arrival(one.at, one.wake, "one") for one in traffic.bursts(random, 10) if one.at < end]
+    bursts = [replace(one, source="one") for one in traffic.bursts(random, 10) if one.at < end]
+    bulk = [replace(one, source="one") for one in traffic.bulk_mail(random, 50, days)]
     cases = {
-        "default": (seat(), {}),
-        "keep_warm": (seat(), {"keep_warm": True}),
-        "half_simple": (traffic.half_simple(random, seat()), {"simple_model": HAIKU}),
-        "shared by 4": (
-            [one for name in "abcd" for one in seat(name)],
-            {"shared": 27_000, "keep_warm": True},
+        "perfect": (seat(triage=traffic.PERFECT), {}),
+        "errs": (seat(), {}),
+        "errs, 50 bulk mails a day": (seat() + bulk, {}),
+        "errs, `audit.rate = 0.05`": (seat(), {"rate": 0.05}),
+        "errs, half of the needed items are easy": (
+            traffic.half_simple(random, seat()),
+            {"simple_model": HAIKU},
         ),
-        "bursts, 10 events a day": (bursts, {}),
+        "errs, 4 seats share 27,000 tokens": (
+            [one for name in "abcd" for one in seat(name)],
+            {"shared": 27_000},
+        ),
+        "errs, bursts of 10 events a day": (traffic.triaged(random, bursts, traffic.ERRS), {}),
     }
     print("| configuration | the fake's bill | ledger | replay | apart | pings |")
     print("| --- | --- | --- | --- | --- | --- |")

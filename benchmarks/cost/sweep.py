@@ -1,6 +1,6 @@
-"""Seats unlike the reference seat, with triage that errs and the budget off.
+"""Seats unlike the reference seat, with the budget off.
 
-    python -m benchmarks.cost.sweep [--seeds 10] [--first-seed 0] [--real FILE...]
+    python -m benchmarks.cost.sweep [--seeds 10] [--triage errs] [--contexts TOKENS...] [--real FILE...]
 
 A cell is the total of its seeds. It exits 1 if one costs more than the ungated agent, or over 5% more than a
 run with no cache, or misses an item. `--real` takes arrival times from what `replay` reads; JSON Lines are
@@ -44,9 +44,9 @@ class Cell(NamedTuple):
         return self.to_ungated <= 1 and self.to_no_cache <= MAX_OVER_NO_CACHE and not self.missed
 
 
-def cell(traces: list[list[Arrival]], prefix: int, *, until: float = 0) -> Cell:
+def cell(traces: list[list[Arrival]], prefix: int, triage: traffic.Triage, *, until: float = 0) -> Cell:
     """Run each trace with the planner and with no cache, where reviews come only every `audit.wait`."""
-    traces = [traffic.triaged(Random(f"errors {trace[0].at}"), trace, traffic.ERRS) for trace in traces]
+    traces = [traffic.triaged(Random(f"errors {trace[0].at}"), trace, triage) for trace in traces]
     configs = (
         seats.one_seat(prefix, agent=keys, budget={"daily_usd": False}) for keys in ({}, seats.UNCACHED)
     )
@@ -86,13 +86,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seeds", type=int, default=10, help="0 leaves only the real traces")
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--triage", choices=traffic.TRIAGE, default="errs")
+    parser.add_argument("--contexts", nargs="+", type=int, default=PREFIXES, metavar="TOKENS")
     parser.add_argument("--real", nargs="+", type=Path, default=[], metavar="FILE")
     options = parser.parse_args()
     groups = defaultdict(list)
 
     def sweep(group: str, name: str, traces: list[list[Arrival]], until: float = 0) -> None:
-        for prefix in PREFIXES:
-            found = cell(traces, prefix, until=until)
+        for prefix in options.contexts:
+            found = cell(traces, prefix, traffic.TRIAGE[options.triage], until=until)
             groups[group].append(found)
             figures = " ".join(f"{key}={value:.4g}" for key, value in found._asdict().items())
             verdict = "" if found.holds() else " FAILS"

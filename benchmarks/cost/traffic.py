@@ -33,6 +33,7 @@ class Triage(NamedTuple):
 PERFECT = Triage((100, 0, 0), (0, 0, 100))
 ERRS = Triage((85, 5, 10), (5, 8, 87))
 EAGER = Triage((100, 0, 0), (28, 0, 72))
+TRIAGE = {"perfect": PERFECT, "errs": ERRS, "eager": EAGER}
 
 
 def arrival(at: float, wake: bool, source: str = "") -> Arrival:

@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from benchmarks.cost import sweep, targets, traffic
+from heartbeatd.base.units import HOUR
 from heartbeatd.config.backends import BackendConfig
 from heartbeatd.llm.backend import Block, Prompt, Usage
 from heartbeatd.llm.cache import PromptCache, prefixes
@@ -47,7 +48,7 @@ def cache_use(rig):
 
 @pytest.mark.parametrize(("every", "expected"), [("3h", "-------"), ("2m", "-5rrrrr"), ("30m", "----Hrr")])
 async def test_a_prefix_is_written_once_its_history_shows_that_it_pays(rig, every, expected):
-    await start(rig)
+    await start(rig, keep_warm=False)
     await wake(rig, 7, every)
     await rig.run("3h")
     assert cache_use(rig) == expected
@@ -111,11 +112,14 @@ async def test_calls_that_set_out_together_are_not_taken_for_misses():
     assert await mark(1030) == replace(prompt, system=(replace(prompt.system[0], cache="5m"),))
 
 
-def test_keeping_warm_meets_its_target_on_the_reference_seat():
-    month = targets.month("keep_warm", seed=0)
-    assert (month.usd < targets.TARGETS["keep_warm"], month.missed) == (True, 0)
+def test_a_month_with_triage_that_errs_misses_nothing_for_under_a_third_of_the_reference_gate():
+    month = targets.month(targets.ROWS["errs"], seed=0)
+    assert month.result.missed == 0 < month.result.late == month.result.reference_gate.missed
+    assert month.result.late_delay_s.longest < 2 * HOUR
+    assert month.figure < 0.3 * month.baselines[0]
 
 
-def test_keeping_warm_does_not_lose_where_it_barely_could_win():
-    months = [traffic.weekdays(Random(seed), 1.5) for seed in range(4)]
-    assert sweep.cell(months, 150_000, keep_warm=True).holds()
+@pytest.mark.parametrize("triage", [traffic.PERFECT, traffic.ERRS])
+def test_keeping_warm_does_not_lose_where_it_barely_could_win(triage):
+    months = [traffic.weekdays(Random(seed), 0.5) for seed in range(2)]
+    assert sweep.cell(months, 150_000, triage).holds()

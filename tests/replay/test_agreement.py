@@ -13,6 +13,6 @@ def test_the_fakes_bill_the_ledger_and_replay_agree(tmp_path):
         for day in range(2)
         for number in range(14)
     ]
-    found = bills(tmp_path, arrivals, shared=27_000, keep_warm=True)
+    found = bills(tmp_path, traffic.triaged(random, arrivals, traffic.ERRS), shared=27_000)
     assert found.pings
     assert found.spread() < TOLERANCE

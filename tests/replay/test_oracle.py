@@ -1,14 +1,17 @@
+from dataclasses import replace
 from random import Random
 
 import anyio
 import pytest
 
 from benchmarks.cost import seats, traffic
-from benchmarks.cost.reference import reference_gate
+from benchmarks.cost.reference import reference_gate, ungated_agent
+from heartbeatd.base.units import DAY
 from tests.fakes.phone import FakePhone
 from tests.replay.traces import row
 
 MAIL = {"mail": {"kind": "gmail"}}
+NO_CAP = {"daily_usd": False}
 COLD_WAKE = (30_000 * 4 + 800 * 20) / 1e6
 
 
@@ -19,12 +22,53 @@ def test_a_lone_wake_costs_its_cold_prefix_and_answer(replay):
     assert result["delay_s"]["longest"] == 30 + 20
 
 
-def test_an_audit_rides_on_a_wake_for_40_tokens(replay):
-    rows = [row(minutes) for minutes in range(40)] + [row(60, True)]
-    plain, audited = replay.json(rows), replay.json(rows, audit={"rate": 0.5})
-    assert (audited["calls"], audited["wakes"]) == (plain["calls"], 1)
-    each = (audited["cost_usd"] - plain["cost_usd"]) / audited["audited"]
-    assert 40 * 20e-6 < each < 40 * 20e-6 + 60 * 4e-6
+@pytest.mark.parametrize(("bulk", "text", "answer"), [(False, 500, 40), (True, 50, 10)])
+def test_the_last_review_is_finished_and_a_dismissal_is_priced_by_its_kind(replay, bulk, text, answer):
+    result = replay.json([row(0, text="word " * 1000, bulk=bulk)], agent={"context": None}, audit={"rate": 1})
+    assert (result["audited"], result["audits_waiting"], result["wakes"]) == (1, 0, 0)
+    free_input = {"claude-opus-5-5": {"input": 0, "output": 1e6}}
+    assert (
+        replay.json(replay.trace, audit={"rate": 1}, prices=free_input, budget=NO_CAP)["cost_by_role"][
+            "audit"
+        ]
+        == answer
+    )
+    read = (result["cost_by_role"]["audit"] - answer * 20e-6) / 4e-6
+    assert text < read - 200 < text + 200
+
+
+def test_a_false_wake_costs_a_dismissal_and_a_needed_item_a_whole_answer(replay):
+    tables = {"triage": None, "prices": {"claude-opus-5-5": {"input": 0, "output": 1e6}}, "budget": NO_CAP}
+    assert replay.json([row(0)], **tables)["cost_usd"] == 40
+    assert replay.json([row(0), row(0, True), row(0, True)], **tables)["cost_usd"] == 840
+
+
+def test_a_needed_item_that_slept_comes_late_and_is_not_missed(replay):
+    rows, tables = (
+        [row(0, True), row(9, True, bulk=True)],
+        {"triage": None, "audit": {"rate": 1, "wait": "9d"}},
+    )
+    result = replay.json(rows, **tables)
+    assert (result["missed"], result["late"], result["reference_gate"]["missed"]) == (0, 1, 1)
+    assert result["late_delay_s"]["longest"] == 9 * DAY
+    assert "Caught late: 1 needed item, after 9d" in replay.run(rows, **tables).out
+
+
+@pytest.mark.parametrize(
+    ("wake", "triage", "reviewer", "turns", "late", "missed"),
+    [
+        (True, traffic.WAKES, True, 1, 0, 0),
+        (True, traffic.WAKES, False, 1, 1, 0),
+        (True, traffic.SLEEPS, True, 1, 1, 0),
+        (True, traffic.SLEEPS, False, 0, 0, 1),
+        (False, traffic.UNSURE, True, 1, 0, 0),
+        (False, traffic.SLEEPS, False, 0, 0, 0),
+    ],
+)
+def test_a_screen_that_errs_only_delays_what_woke(wake, triage, reviewer, turns, late, missed):
+    one = replace(traffic.arrival(traffic.START, wake), triage_said=triage, reviewer_said=reviewer)
+    result = seats.run(seats.acting_seat(screen=True), [one], 0)
+    assert (result.wakes, result.late, result.missed) == (turns, late, missed)
 
 
 def test_a_seed_repeats_and_another_differs(replay):
@@ -109,11 +153,12 @@ def test_misuse(replay, args):
     assert replay.run([row()], *args, sources=MAIL).status == 2
 
 
-def test_the_reference_gate_matches_one_written_apart():
-    arrivals = traffic.reference_seat(Random(0), days=3)
+def test_the_baselines_match_those_written_apart():
+    arrivals = traffic.triaged(Random(0), traffic.reference_seat(Random(0), days=3), traffic.ERRS)
     result = seats.run(seats.one_seat(), arrivals, 0)
     assert result.reference_gate.cost_usd == pytest.approx(reference_gate(arrivals, prefix=30_000))
-    assert result.cost_usd < result.reference_gate.cost_usd < result.ungated.cost_usd
+    assert result.ungated.cost_usd == pytest.approx(ungated_agent(arrivals, prefix=30_000))
+    assert result.cost_usd < min(result.reference_gate.cost_usd, result.ungated.cost_usd)
 
 
 async def test_stored_history_is_judged_anew_and_left_as_it_was(rig):

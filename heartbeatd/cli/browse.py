@@ -155,6 +155,12 @@ def _print_status(found: Status, now: float) -> None:
         )
         print(wrapped(f"Snoozed: {what}, which resumes {relative(snooze.until, now)}"))
     print("Queue: " + ", ".join(f"{waiting:,} for {stage}" for stage, waiting in found.queue.items()))
+    if any(found.screen.values()):
+        print(
+            "Screen: {pending:,} waiting for it, {deferred:,} deferred to the next wake".format(
+                **found.screen
+            )
+        )
     print(f"Spent today: {dollars(found.spend_today_usd)}")
     if reload := found.last_reload:
         outcome = "accepted" if reload.accepted else "refused"

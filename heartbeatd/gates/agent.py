@@ -40,11 +40,13 @@ def may_be_silenced(outcome: Outcome, batch: Sequence[QueuedItem]) -> bool:
     queued = outcome.queued
     if outcome.decision != "dismissed" or outcome.told or not (queued.keyword or queued.item.requested):
         return False
-    return any(
-        other.item.unverified or (other.source, other.item.sender) != (queued.source, queued.item.sender)
-        for other in batch
-        if other is not queued
-    )
+    return not all(_same_sender(other, queued) for other in batch if other is not queued)
+
+
+def _same_sender(other: QueuedItem, queued: QueuedItem) -> bool:
+    """Say whether `other` is known to share a sender. One source's own reports need not name theirs."""
+    known = (other.item.sender or other.item.requested) and not other.item.unverified
+    return bool(known) and (other.source, other.item.sender) == (queued.source, queued.item.sender)
 
 
 def read_reply(batch: Sequence[QueuedItem], reply: Reply, *, outside: bool) -> list[Outcome]:

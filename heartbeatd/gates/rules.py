@@ -52,10 +52,8 @@ def _find_keyword(keywords: tuple[str, ...], item: Item) -> tuple[str, str]:
         if first_word in folded and (match := pattern.search(folded)):
             # Folding can change the length of the text before the match.
             at = bisect_left(range(len(text)), match.start(), key=lambda end: len(_folded(text[:end])))
-            start = at - _AROUND_MATCH
-            return keyword, text[start : at + len(keyword) + _AROUND_MATCH] if start > len(
-                item.subject
-            ) else ""
+            start, end = at - _AROUND_MATCH, at + len(keyword) + _AROUND_MATCH
+            return keyword, text[start:end] if start > len(item.subject) else ""
     return "", ""
 
 

@@ -16,9 +16,8 @@ _BULK_IN_FULL = 0.05
 
 def builtin(item: Item) -> Verdict:
     if item.bulk and not item.requested:
-        return Verdict(
-            "sleep", "triage", "bulk: from a list or a bot", in_digest=True
-        )  # nothing has read its text
+        # Nothing has read its text, so it is listed even if a reviewer dismisses its headline.
+        return Verdict("sleep", "triage", "bulk: from a list or a bot", in_digest=True)
     return Verdict("triage", "triage", "not from a list or a bot")
 
 

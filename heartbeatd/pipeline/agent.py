@@ -71,9 +71,7 @@ class AgentStage:
             return due
         await self._attempt(seat, wake, batch)
         runtime.scheduler.schedule(Stage.BATCH, name)
-        runtime.scheduler.schedule(
-            Stage.REVIEW, name
-        )  # which waits for wakes, and comes sooner in a warm cache
+        runtime.scheduler.schedule(Stage.REVIEW, name)  # it waits for wakes, and is sooner in a warm cache
         return AT_ONCE if key in self._retries else None
 
     async def _attempt(self, seat: Seat, wake: Wake, batch: list[QueuedItem]) -> None:

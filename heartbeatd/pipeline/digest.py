@@ -24,7 +24,9 @@ async def send_digest(runtime: Runtime, name: str) -> float | None:
     elif (due := next_time_of_day(seat.digest, since, runtime.config.zone)) > now:
         return due
     else:
-        for route in await runtime.store.write(_post, name, since, now):
+        listed = await runtime.store.read(digests.totals, name, since, now)
+        write = runtime.store.write if listed else runtime.store.write_unsynced  # a quiet day costs no fsync
+        for route in await write(_post, name, since, now):
             runtime.schedule_delivery(name, route)
     return next_time_of_day(seat.digest, now, runtime.config.zone)
 

@@ -58,7 +58,8 @@ class ReviewStage:
         self._client = client
         self._health = health
         self._keep_warm = keep_warm
-        self._backoff: dict[str, Timer] = {}
+        self._backoff: dict[tuple[str, bool], Timer] = {}
+        """By seat, and by whether it holds only retries. An item that spoils calls must not hold the rest."""
         self._cold_review: dict[str, Timer] = {}
         """Until each seat would next pay for a review if nothing were cached."""
 
@@ -77,7 +78,7 @@ class ReviewStage:
         if not reviewer or not (status.oldest or status.retry):
             return status.snooze_ends
         upcoming = await self._next(seat, status)
-        due = max(upcoming.at, timer.ends_at if (timer := self._backoff.get(name)) else 0)
+        due = max(upcoming.at, self._backoff_ends(seat, retries_only=False))
         if status.wake_open:  # a review must not delay a wake, whose end runs this job again
             due = max(due, now + _BACKOFF)
         if due <= now and (batch := await self._batch(seat, upcoming, now)):
@@ -88,20 +89,27 @@ class ReviewStage:
         return AT_ONCE if due <= now else min(due, status.snooze_ends or math.inf)
 
     async def _next(self, seat: Seat, status: ReviewStatus) -> _Next:
-        """Return which review comes next, and when. At the same time, personal items go before bulk."""
+        """Return which review comes next, and when. At a tie, personal items go first and retries last."""
         runtime = self._runtime
         wait = seat.audit.wait if runtime.once else max(seat.audit.wait, seat.agent.batch_wait)
         wait += WAIT_FOR_TRIAGE if status.triage_pending else 0
         cached = seat.auditor is seat.agent and await self._client.last_cached(seat)
         before_ping = cached.at + PING_EVERY - 1 if cached and cached.ttl == "1h" else math.inf
-        options = [_Next(*status.retry)] if status.retry else []
+        options = []
         if oldest := status.oldest.get("personal"):
             options.append(_Next(min(oldest + (min(wait, _MAX_WARM_WAIT) if cached else wait), before_ping)))
         if oldest := status.oldest.get("gate"):
             options.append(_Next(oldest + _GATE_WAIT))
         if oldest := status.oldest.get("bulk"):
             options.append(_Next(min(oldest + wait, before_ping), "bulk"))
-        return min(options, key=lambda option: max(option.at, runtime.clock.now()))
+        if retry := status.retry:
+            at = max(retry.at, self._backoff_ends(seat, retries_only=True))
+            options.append(_Next(at, retry.queue, retry.retries))
+        now = runtime.clock.now()
+        return min(options, key=lambda option: max(option.at, now))
+
+    def _backoff_ends(self, seat: Seat, *, retries_only: bool) -> float:
+        return timer.ends_at if (timer := self._backoff.get((seat.name, retries_only))) else 0
 
     async def _batch(self, seat: Seat, upcoming: _Next, now: float) -> list[QueuedItem]:
         """Return the newest items. Each retry takes a quarter as many, to isolate one that spoils a call."""
@@ -129,7 +137,7 @@ class ReviewStage:
             if reviewer is seat.agent:
                 await self._health.recovered(seat.name, AGENT)
             return
-        self._backoff[seat.name] = Timer(self._runtime.clock, _BACKOFF)
+        self._backoff[seat.name, bool(outcomes and batch[0].retries)] = Timer(self._runtime.clock, _BACKOFF)
         if not isinstance(failure, OverBudget):
             await self._health.failing(seat.name, AUDIT, failure or Transient(outcomes[0].reason))
 
@@ -152,10 +160,9 @@ class ReviewStage:
 
         def commit(db: Connection) -> list[str]:
             needed = []
-            for outcome in outcomes:
+            asleep = [outcome for outcome in outcomes if reviews.is_asleep(db, outcome.queued.id)]
+            for outcome in asleep:
                 queued, decision = outcome.queued, outcome.decision
-                if not reviews.is_asleep(db, queued.id):
-                    continue
                 add_step(db, "audit", outcome, answer, now, "unjudged" if decision == "bypassed" else "")
                 if decision == "bypassed":
                     reviews.retry_at(
@@ -168,7 +175,7 @@ class ReviewStage:
                 else:
                     needed.append(outcome)
             for prefix in ("", "gate_", "headline_", "bulk_"):
-                judged = [o for o in outcomes if o.decision != "bypassed" and prefix in _counted_as(o.queued)]
+                judged = [o for o in asleep if o.decision != "bypassed" and prefix in _counted_as(o.queued)]
                 count(db, day, f"{prefix}audited", ((o.queued, 1) for o in judged))
                 count(db, day, f"{prefix}misses", ((o.queued, o.decision == "needed") for o in judged))
             return finish(db, needed, now, day)

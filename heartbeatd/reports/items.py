@@ -19,8 +19,11 @@ _WAITING = {
     "triage": ("triage", "for triage"),
     "wake": ("agent", "for its batch, or for a cooldown, a snooze or quiet hours to end"),
     "called": ("agent", "for the agent's answer"),
-    "audit": ("audit", "for a wake to ride on"),
+    "audit": ("audit", "for the next review; if no reviewer reads it, the digest lists it"),
+    "pending": ("screen", "for the screen, which reads it before the agent does"),
+    "deferred": ("agent", "for the agent's next wake, or for audit.wait to end; the screen deferred it"),
 }
+"""By an item's state, or for a wake by its screening."""
 
 
 @dataclass(frozen=True)
@@ -92,8 +95,9 @@ def story(db: Connection, id: int, now: float) -> Story | None:
     zone, steps = zone_of(db), browse.steps(db, id)
     if not steps or steps[0].gate != "rules":
         steps.insert(0, Step(id, row["seen_at"], "rules", "pass", "no rule decides it"))
-    if row["state"] in _WAITING:
-        gate, waits_for = _WAITING[row["state"]]
+    at_screen = row["state"] == "wake" and row["screen"] in _WAITING
+    if waiting := _WAITING.get(row["screen" if at_screen else "state"]):
+        gate, waits_for = waiting
         steps.append(Step(id, now, gate, "waiting", waits_for))
     elif row["note"] and (note := browse.note_progress(db, row["note"])):
         created_at, done_at, receipts = note

@@ -6,7 +6,7 @@ from sqlite3 import Connection
 from typing import Literal
 
 from heartbeatd.reports.period import local, zone_of
-from heartbeatd.store import browse, failures, kv, ledger, pushes
+from heartbeatd.store import browse, failures, kv, ledger, pushes, reviews
 from heartbeatd.store.failures import Subject
 
 _GRACE = 10
@@ -63,6 +63,8 @@ class Status:
     problems: list[Problem]
     """The problems of the gates and the notification targets."""
     queue: dict[str, int]
+    screen: dict[str, int]
+    """Of the items that wait for the agent, how many are `pending` at the screen and how many `deferred`."""
     spend_today_usd: float
     last_reload: Reload | None
     snoozes: list[Snoozed]
@@ -99,6 +101,7 @@ def assess(db: Connection, now: float, *, running: bool, seat: str | None = None
         sources=sources,
         problems=problems,
         queue={stage: queue.depth for stage, queue in browse.queues(db, seat).items()},
+        screen=reviews.screen_counts(db, seat),
         spend_today_usd=round(max(spend.usd if seat else spend.all_seats_usd, 0), 6),
         last_reload=reload and Reload(local(reload["at"], zone), reload["accepted"], reload["detail"]),
         snoozes=snoozes(db, now, seat),

@@ -18,6 +18,7 @@ from heartbeatd.setup.parts import Part, parts_of
 from heartbeatd.setup.probes import Shown, Status
 
 _MAX_AT_ONCE = 32
+_IDLE_SCREEN = "`screen` has no effect, as only a command or webhook agent is screened; remove it"
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ def check(config: Config, *, live: bool, wake_agent: bool, seat: str | None) -> 
     parts = parts_of(config, seats, sources, wake_agent=wake_agent)
     shown = anyio.run(_try_all, parts) if live else map(_look_at, parts)
     findings = [Finding("config", "", "warning", caution) for caution in _cautions(config, live)]
+    findings += [
+        Finding("audit", each.name, "warning", _IDLE_SCREEN)
+        for each in seats
+        if each.audit.screen and not each.screens
+    ]
     for part, result in zip(parts, shown, strict=True):
         cautions = [Shown("warning", caution) for caution in part.cautions()]
         for each in filter(None, [result, *cautions]):

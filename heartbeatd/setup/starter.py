@@ -4,11 +4,13 @@ import json
 import os
 import re
 import shlex
+import tomllib
 from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from heartbeatd.config.backends import KINDS, Traits
 from heartbeatd.setup.ownership import acting_for, make_folder, save
 from heartbeatd.setup.questions import STARTERS
 
@@ -29,12 +31,18 @@ keywords = ["urgent", "outage"]           # these wake too
 {triage}
 [agent]                                   # is woken for what matters
 {agent}
-[budget]
+{audit}[budget]
 daily_usd = 5.0                           # past this, what wakes is delivered as it came
 
 [notify]
 {urls}
 # quiet_hours = "22:00-07:00"
+"""
+_AUDIT = """\
+[audit]                                   # reviews what slept
+{backend}
+screen = true                             # and reads what woke, to spare the agent a turn
+
 """
 
 
@@ -67,14 +75,22 @@ def _config(answers: Answers) -> str:
     def line(key: str, value: Sequence[str], example: Sequence[str]) -> str:
         return f"{key} = {_toml(value)}" if value else f"# {key} = {_toml(example)}"
 
+    triage, agent = (STARTERS[group][answers[group][0]]["toml"] for group in ("triage", "agent"))
+    has_model, acts = _traits(triage).is_called, _traits(agent).can_act
+    backend = triage.partition("\n[")[0].strip()  # without the tables that follow it
     return _CONFIG.format(
         sources="\n".join(_sources(answers["watch"])),
         vips=line("vips", answers["vip"], ["boss@acme.example"]),
         about=line("about", "".join(answers["about"]), "I run engineering at Acme, and am on call."),
-        triage=STARTERS["triage"][answers["triage"][0]]["toml"],
-        agent=STARTERS["agent"][answers["agent"][0]]["toml"],
+        triage=triage,
+        agent=agent,
+        audit=_AUDIT.format(backend=backend) if has_model and acts else "",
         urls=line("urls", answers["notify"], ["ntfy://TOPIC"]),
     )
+
+
+def _traits(table: str) -> Traits:
+    return KINDS[tomllib.loads(table)["kind"]]
 
 
 def _sources(watched: Sequence[str]) -> Iterator[str]:

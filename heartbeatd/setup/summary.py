@@ -47,7 +47,7 @@ def _schedule(source: Source) -> str:
 
 
 def of_seat(seat: Seat) -> SeatSummary:
-    rules, agent, auditor, rate = seat.rules, seat.agent, seat.auditor, seat.audit.rate
+    rules, agent = seat.rules, seat.agent
     simple = f", or {agent.simple_model} for simple wakes" if agent.simple_model else ""
     quiet = seat.notify.quiet_hours
     delivery = (
@@ -61,9 +61,22 @@ def of_seat(seat: Seat) -> SeatSummary:
         f"{len(rules.ignore)} ignored",
         triage=_backend(seat.triage),
         agent=_backend(agent) + (simple if agent.traits.is_called else ""),
-        audit=f"{rate * 100:g}% of sleeps, by {_backend(auditor)}" if auditor and rate else "nobody",
+        audit=_audit(seat),
         notify="; ".join(filter(None, delivery)),
     )
+
+
+def _audit(seat: Seat) -> str:
+    if not (auditor := seat.auditor) or not (seat.review_rate or seat.screens):
+        return "nobody"
+    when = f"within {span(seat.audit.wait)}" if seat.audit.wait else "at once"
+    private = "triage is local and this model is hosted, so the rate stays low until you set audit.rate"
+    parts = (
+        f"{seat.review_rate * 100:g}% of sleeps, by {_backend(auditor)}, {when}",
+        private if seat.keeps_sleeps_private else "",
+        "it also screens what triage wakes, before the agent" if seat.screens else "",
+    )
+    return "; ".join(filter(None, parts))
 
 
 @lru_cache(maxsize=4096)

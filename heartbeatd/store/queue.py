@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from sqlite3 import Connection, Row
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from heartbeatd.domain import WAKING, Item, Priority, QueuedItem, Verdict
 
@@ -119,7 +119,8 @@ def _queued(row: Row) -> QueuedItem:
         thread=row["thread"],
         **traits | {"attachments": tuple(traits["attachments"])},
     )
-    columns = {name: row[name] for name in _FIELDS} | {name: bool(row[name]) for name in _FLAGS}
+    columns: dict[str, Any] = {name: row[name] for name in _FIELDS}
+    columns |= {name: bool(row[name]) for name in _FLAGS}
     return QueuedItem(
         id=row["id"],
         seat=row["seat"],

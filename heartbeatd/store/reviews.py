@@ -131,13 +131,19 @@ def first_unscreened(db: Connection, seat: str) -> float | None:
     return due
 
 
+def screen_counts(db: Connection, seat: str | None) -> dict[str, int]:
+    query = "SELECT count(*) FROM items WHERE state = 'wake' AND screen = ? AND coalesce(seat = ?, 1)"
+    return {screen: db.execute(query, (screen, seat)).fetchone()[0] for screen in ("pending", "deferred")}
+
+
 def unscreened(db: Connection, seat: str, limit: int) -> list[QueuedItem]:
     return select(db, _UNSCREENED, {"seat": seat}, limit, order="due_at, id")
 
 
 def set_screened(db: Connection, results: Iterable[tuple[int, Screening]], deferred_until: float) -> None:
     db.executemany(
-        """UPDATE items SET screen = :screen, due_at = iif(:screen = 'deferred', :until, due_at)
+        """UPDATE items SET screen = :screen,
+               due_at = iif(:screen = 'deferred', max(:until, held_until), due_at)
            WHERE id = :id AND screen = 'pending' """,
         [{"id": id, "screen": screen, "until": deferred_until} for id, screen in results],
     )

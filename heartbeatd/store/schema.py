@@ -276,7 +276,7 @@ MIGRATIONS = (
         WHERE state != 'done';
     UPDATE items SET priority = iif(due_at < 0, 2, 1), due_at = seen_at
         WHERE state != 'done' AND state IN ('wake', 'called') AND due_at <= 0;
-    UPDATE items SET state = 'audit', wake = NULL, due_at = judged_at,
+    UPDATE items SET state = 'audit', wake = NULL, held_until = 0, due_at = judged_at,
             review = iif(verdict = 'gate_sample', 'gate',
                          iif(json_extract(traits, '$.bulk'), 'bulk', 'personal'))
         WHERE state != 'done' AND sample_rate IS NOT NULL;

@@ -92,7 +92,8 @@ def finish(db: Connection, outcome: Outcome, note: int | None, now: float) -> No
 
 def ask_again_alone(db: Connection, id: int, now: float) -> None:
     db.execute(
-        "UPDATE items SET state = 'wake', wake = NULL, retries = 1, due_at = ? WHERE id = ?", (now, id)
+        "UPDATE items SET state = 'wake', wake = NULL, retries = 1, held_until = 0, due_at = ? WHERE id = ?",
+        (now, id),
     )
 
 

@@ -51,6 +51,11 @@ class TestFiring:
     async def test_one_drop_fires_only_if_severe(self, gate):
         assert await firings(gate(**TRAFFIC), pages(a=70), pages(a=40), pages(a=30)) == [0, 1, 0]
 
+    async def test_an_item_is_severe_only_if_a_row_is(self, gate):
+        source = gate(**TRAFFIC)
+        await firings(source, pages(a=70, b=70), pages(a=70, b=40))
+        assert [item.severe for item in source.items] == [False, True]
+
     async def test_a_new_row_or_a_severe_turn_fires_again_with_the_news_first(self, gate):
         source = gate(**TRAFFIC)
         await firings(source, pages(a=70, b=70), pages(a=70, b=70, c=70), pages(a=70, b=40, c=70))
@@ -273,9 +278,9 @@ async def test_a_sample_reads_like_an_alert_and_shows_the_nearest_rows_not_yet_t
     execute(db, "INSERT INTO pages VALUES (?, ?, ?)", rows)
     rig.models()
     table = {"kind": "sql", "url": "sqlite:///pages.db", "query": "SELECT * FROM pages", "id": "id"}
-    await rig.start(audit={"gate_rate": 1.0}, sources={"traffic": table | TRAFFIC})
+    await rig.start(audit={"gate_rate": 1.0, "rate": 1.0, "wait": 0}, sources={"traffic": table | TRAFFIC})
     await rig.run("5m")
-    rig.publish("news")
+    rig.publish("noise")
     await rig.run("20m")
     alert, sample = [i for call in rig.calls(OPUS) for i in call.request["items"] if i["source"] == "traffic"]
     assert sample["text"].startswith("id /near: base 1000, now 760\n")

@@ -217,10 +217,9 @@ async def test_an_outage_of_the_agent_lapses_when_nothing_is_left_to_send(rig):
 
 async def test_an_auditor_that_never_gives_a_verdict_is_told(rig):
     rig.models(lambda *_: "Looks fine to me.")
-    await rig.start(triage={"kind": "builtin"}, audit={"rate": 1.0})
-    for _ in range(3):
-        rig.publish(bulk=True)
-        await rig.run("2m")
+    await rig.start(triage={"kind": "builtin"}, audit={"rate": 1.0, "wait": 0})
+    rig.publish(bulk=True)
+    await rig.run("4h")
     assert [title.partition(" ")[0] for title in titles(rig)] == ["audit"]
 
 

@@ -31,19 +31,19 @@ async def test_runs_of_equal_results_are_one_row_and_errors_are_kept(rig):
     assert 'did you mean "mail"' in rig.cli("journal", "mial").err
 
 
-@pytest.mark.parametrize("rate", [0.05, 1.0])
-async def test_gate_samples_ride_along_one_at_a_time_and_are_never_delivered(rig, rate):
+@pytest.mark.parametrize("wait", [0, "1h"])
+async def test_gate_samples_join_a_review_one_at_a_time_and_are_never_delivered(rig, wait):
     rig.models()
     rig.feeds["mail"].reading = untripped(text="a table that matters")
-    await rig.start(audit={"rate": rate})
+    await rig.start(audit={"rate": None, "wait": wait})
     await rig.run("1d")
     assert not rig.api.calls
-    news = rig.publish("news")
-    await rig.run("2m")
+    news = rig.publish("noise that matters")
+    await rig.run("62m")
     (call,) = rig.calls(OPUS)
-    assert [item["text"] for item in call.request["items"]] == ["a table that matters", "news"]
+    assert [item["text"] for item in call.request["items"]] == ["a table that matters", news.text]
     assert [sent.body.count("See to") for sent in rig.sent] == [rig.times_told(news)] == [1]
-    assert [len(rig.logged("gate_miss")), rig.logged("audit_miss")] == [1, []]
+    assert [len(rig.logged("gate_miss")), len(rig.logged("audit_miss"))] == [1, 1]
 
 
 async def test_a_job_without_an_agent_calls_no_model(rig):

@@ -190,9 +190,9 @@ async def test_no_digest_is_sent_for_a_time_before_the_first_start(rig):
     assert len(rig.sent) == 1
 
 
-async def test_the_digest_is_off_by_default_where_a_model_audits(rig):
+async def test_no_digest_is_sent_when_every_sleep_was_reviewed(rig):
     rig.models()
-    await rig.start(notify={"digest": None}, audit={"rate": 0.001})
+    await rig.start(notify={"digest": None}, audit={"rate": None})
     rig.publish("noise")
     await rig.run("25h")
     assert not rig.sent

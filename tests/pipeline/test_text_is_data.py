@@ -97,7 +97,7 @@ async def test_nothing_of_one_seat_reaches_anothers_prompt_or_notification(rig):
     def named_in(text):
         return {name for name in feeds if f"{name}-" in text}
 
-    assert len(api.calls) == 6
+    assert len(api.calls) == 9  # for each seat: triage, a wake and a review
     for call in api.calls:
         assert named_in(str(call.body)) == {call.request["seat"].replace("default", "owner")}
         assert ("handbook-context" in str(call.body)) == (call.model == OPUS)

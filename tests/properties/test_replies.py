@@ -38,7 +38,7 @@ def only_one(verdicts, id):
 def test_an_item_sleeps_only_on_one_sure_no(verdicts):
     said = protocol.answers(json.dumps({"verdicts": verdicts}), protocol.TriageAnswer)
     for queued in BATCH:
-        if triage.from_answer(said.get(str(queued.id)), 0.7).name == "sleep":
+        if (answer := said.get(str(queued.id))) and triage.from_answer(answer, 0.7).name == "sleep":
             named = only_one(verdicts, queued.id)
             assert named["wake"] is False
             assert 0.7 <= named["confidence"] <= 1

@@ -12,7 +12,7 @@ from heartbeatd.config.kinds import adapter_type
 from tests.released.scene import HERE, KINDS, STOPPED, Scene, marks, needs_proc
 
 pytestmark = needs_proc
-PENDING = ("unsent", "called", "vip", "audit", "waiting", "untriaged", "woken")
+PENDING = ("unsent", "called", "vip", "waiting", "untriaged", "woken")
 GAP = [f"{source}-gap" for source in (*KINDS, "diff")]
 
 
@@ -66,10 +66,10 @@ async def test_the_owner_gets_what_was_pending_and_what_came_since_exactly_once(
     }
     assert "mail-unsent" not in judged  # its answer was already paid for
 
-    rig.skip("5h")
+    rig.skip("12h")  # past the snooze, and the wait for a review
     await rig.start()
     await rig.run("30m")
-    assert received(rig) == expected + Counter(["mail-snoozed"])
+    assert received(rig) == expected + Counter(["mail-snoozed", "mail-audit"])
 
 
 async def test_each_adapter_is_handed_its_stored_cursor_whole(rig, scene, monkeypatch):

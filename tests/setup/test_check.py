@@ -67,13 +67,32 @@ def closed_port():
         yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
+def test_it_shows_the_real_review_rate_and_why_it_is_low(configured, model, tmp_path):
+    def review(**tables):
+        return checked(configured(sources=SOURCES, triage=model.config(), **tables))["seats"][0]["audit"]
+
+    hosted = {"kind": "claude-code", "command": [str(StandIn(tmp_path / "claude").path)]}
+    assert review(agent=model.config()) == "100% of sleeps, by claude-opus-5-5 (anthropic), within 12h"
+    private = review(agent=hosted)
+    assert private.startswith("5% of sleeps") and "triage is local" in private and "audit.rate" in private
+    assert review(agent=hosted, audit={"rate": 1, "wait": 0}).endswith("(claude-code), at once")
+
+
+@pytest.mark.parametrize("acts", [True, False])
+def test_it_says_whether_the_screen_has_an_effect(configured, model, acts):
+    agent = {"kind": "command", "command": ["true"]} if acts else model.config()
+    report = checked(configured(sources=SOURCES, agent=agent, audit=model.config(screen=True)))
+    assert ("screens" in report["seats"][0]["audit"]) == acts
+    assert any("`screen` has no effect" in line for line in findings(report, "warning")) != acts
+
+
 def test_it_says_what_will_happen_and_touches_nothing(configured, model, phone, tmp_path):
     config = configured(
         sources=SOURCES, triage=model.config(), agent=model.config(), notify={"urls": [phone.apprise_url]}
     )
     result = heartbeatd("check", "-c", config)
     assert result.status == 0
-    for said in ("mail", "every 1m", "claude-haiku-5-5", "5% of sleeps, by claude-opus-5-5", "JSON"):
+    for said in ("mail", "every 1m", "claude-haiku-5-5", "100% of sleeps, by claude-opus-5-5", "JSON"):
         assert said in result.out
     assert "warning" not in result.out
     assert not (model.requests or phone.requests or feeds["mail"].polls or (tmp_path / "state").exists())

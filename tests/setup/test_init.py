@@ -54,6 +54,16 @@ def test_every_choice_is_valid_and_its_files_are_private(path, group, name):
         assert name in heartbeatd("init", "--help").out
 
 
+@pytest.mark.parametrize("triage", STARTERS["triage"])
+@pytest.mark.parametrize("agent", STARTERS["agent"])
+def test_an_agent_that_can_act_is_screened_where_there_is_a_model(path, triage, agent):
+    heartbeatd("init", "-c", path, "--triage", triage, "--agent", agent)
+    seat = load_config(path).seats["default"]
+    assert seat.audit.screen == seat.screens == (triage != "builtin" and agent in ("openclaw", "hermes"))
+    if seat.screens:
+        assert (seat.audit.connection, seat.review_rate) == (seat.triage.connection, 1)
+
+
 def test_answers_stay_text(path, tmp_path):
     about = 'I "run" C:\\new\n[agent]\nkind = {x}\x1b\x7f\t 🙂 """'
     folders = [tmp_path / "mail", tmp_path / 'a "b", c' / "Mail", tmp_path / "почта"]

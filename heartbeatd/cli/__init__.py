@@ -17,7 +17,7 @@ _MODULES = (
     *("setup", "try_source", "running", "browse", "history", "dashboard", "steer"),
     *("report", "tune", "price", "replay"),
 )
-"""Each has an `app` with its commands. The help lists them in this order."""
+"""The modules that each have an `app` of commands. The help lists them in this order."""
 _QUICK = {
     **dict.fromkeys(("status", "items", "why", "journal"), "browse"),
     **{name: name for name in ("report", "tune", "price")},
@@ -58,7 +58,7 @@ def _app(command: str) -> typer.Typer:
 
 def main() -> None:
     command = sys.argv[1] if sys.argv[1:] else ""
-    if command in _QUICK:  # it ends before garbage matters, and looking for some takes a sixth of its time
+    if command in _QUICK:  # these exit soon, and garbage collection would add a sixth to their time
         gc.disable()
         atexit.register(gc.freeze)
     try:

@@ -1,11 +1,9 @@
-"""The process around the pipeline: the lock, signals, systemd, and a bounded exit."""
+"""Runs the pipeline as a process: it takes the lock, handles signals and reports to systemd."""
 
-import ctypes
 import gc
 import os
 import resource
 import signal
-import sys
 import threading
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -25,15 +23,15 @@ from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store.connection import open_store
 from heartbeatd.store.database import StateError, claim
 
-_M_ARENA_MAX = -8  # from <malloc.h>
 _GRACE = 3
-_LAST_MOMENT = 4.5
+_EXIT_TIMEOUT = 4.5
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1)
 
 
 def run(config: Config, *, once: bool) -> bool:
-    """Says whether all went well. Raises `StateError`."""
-    _tune_interpreter()
+    """Run the daemon, and return whether all went well. Raises `StateError`."""
+    _raise_file_limit()
+    gc.set_threshold(10_000)  # the default costs 1,000 seats over a tenth more CPU
     with claim(config.state_dir) as lock:
         try:
             return anyio.run(_run, config, lock, once)
@@ -53,7 +51,7 @@ async def _run(config: Config, lock: TextIO, once: bool) -> bool:
             if not once:
                 await listener.follow(config)
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(_obey, signals, pipeline, reloader, tasks.cancel_scope)
+                tasks.start_soon(_handle_signals, signals, pipeline, reloader, tasks.cancel_scope)
                 _announce(config, None if once else lock)
                 if once:
                     await pipeline.scheduler.drain()
@@ -72,7 +70,7 @@ async def _run(config: Config, lock: TextIO, once: bool) -> bool:
 def _announce(config: Config, lock: TextIO | None) -> None:
     if lock:
         print(os.getpid(), file=lock, flush=True)
-    gc.freeze()  # modules are most of the heap, and a full collection over them pauses every poll
+    gc.freeze()  # collecting over the loaded modules costs 1,000 seats about a tenth more CPU
     seats = {source.seat for source in config.sources.values()}
     log.info("ready", sources=len(config.sources), seats=len(seats), state_dir=str(config.state_dir))
     if not config.sources:
@@ -83,7 +81,7 @@ def _announce(config: Config, lock: TextIO | None) -> None:
     tell_systemd("READY=1", f"STATUS={summary(config)}")
 
 
-async def _obey(
+async def _handle_signals(
     signals: AsyncIterator[signal.Signals], pipeline: Pipeline, reloader: Reloader, work: anyio.CancelScope
 ) -> None:
     runtime = pipeline.runtime
@@ -95,7 +93,7 @@ async def _obey(
         else:
             tell_systemd("STOPPING=1")
             # Every step is a transaction, so leaving at any instant loses nothing.
-            timer = threading.Timer(_LAST_MOMENT, os._exit, [int(runtime.once)])
+            timer = threading.Timer(_EXIT_TIMEOUT, os._exit, [int(runtime.once)])
             timer.daemon = True
             timer.start()
             pipeline.scheduler.stop()
@@ -104,13 +102,8 @@ async def _obey(
                 work.cancel()
 
 
-def _tune_interpreter() -> None:
-    """Suit the interpreter to months of running with thousands of sources."""
-    with suppress(OSError, ValueError):  # each source holds a socket
+def _raise_file_limit() -> None:
+    """Allow more open files than the default, because each source holds a socket."""
+    with suppress(OSError, ValueError):
         most_files = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 65536)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    # glibc would give each thread a heap of its own, and each heap keeps the most that it ever needed.
-    with suppress(AttributeError):  # another C library
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-    sys.setswitchinterval(0.001)  # a thread that parses a page or a config must not hold up the loop
-    gc.set_threshold(10_000)  # at the default, a tenth of the CPU goes on sifting polls that are in flight

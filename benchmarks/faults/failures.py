@@ -83,7 +83,7 @@ def run(seed, size=3000, kinds=KINDS, ways=WAYS, timeout=5, haste=0):
         stage.begin()
         stage.tap = saboteur = Saboteur(stage, seed, ways)
         for number in range(size):
-            if number == size // 3:  # amid the blips, one failure that only the owner can mend
+            if number == size // 3:  # amid the blips, one failure that only the owner can fix
                 stage.worlds["files"].revoke()
             if number == 2 * size // 3:
                 stage.daemon.wait_for("source_failing", source="files")

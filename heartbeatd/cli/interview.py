@@ -14,7 +14,7 @@ from heartbeatd.base.programs import Program
 from heartbeatd.base.text import counted, dollars, printable
 from heartbeatd.cli.common import Refused
 from heartbeatd.cli.output import wrapped
-from heartbeatd.cli.trial import describe
+from heartbeatd.cli.try_source import describe
 from heartbeatd.config.edit import EditError
 from heartbeatd.config.files import ConfigError, read_text
 from heartbeatd.config.model import Config, Seat
@@ -22,8 +22,7 @@ from heartbeatd.hire import recipes
 from heartbeatd.hire.brief import QUESTIONS, Brief, tidied
 from heartbeatd.hire.draft import Draft, Invalid, checked, composed
 from heartbeatd.hire.drafting import draft_with, drafter
-from heartbeatd.trial.gather import PAUSE, RECENT, try_source
-from heartbeatd.trial.signals import run_until_signalled
+from heartbeatd.trial.gather import PAUSE, RECENT, run_until_signalled, try_source
 
 
 def hire(brief: Brief, config: Config, seat: Seat, *, recipe: str | None, yes: bool) -> None:

@@ -37,6 +37,11 @@ class Prompt:
     quick: bool = False
     """True for a triage call, which turns thinking off where the model allows it."""
 
+    @property
+    def system_text(self) -> str:
+        """The system prompt as one text, for backends that have no blocks."""
+        return "\n\n".join(block.text for block in self.system)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Usage:

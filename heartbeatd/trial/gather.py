@@ -1,9 +1,12 @@
 """Polls a source twice, as the daemon would, and keeps the results in memory."""
 
-from collections.abc import Sequence
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import TypeVar, cast
 
 import anyio
 
@@ -26,6 +29,7 @@ PAUSE = 1.1  # so that a clock that shows seconds has moved
 RECENT = 7 * DAY
 _MAX_SHOWN = 5
 _LONGEST_TEXT = 2000
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -166,3 +170,26 @@ def _decision(reading: Reading) -> Decision:
 
 def _shown(text: str) -> str:
     return printable(cut(scrub(text), _LONGEST_TEXT))
+
+
+def run_until_signalled(work: Callable[[], Awaitable[T]]) -> T:
+    """Run `work`. SIGTERM or SIGHUP, unless ignored, lets it clean up and exits with 128 plus the signal."""
+    heeded = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) != signal.SIG_IGN]
+    received: list[int] = []
+
+    async def race() -> T | None:
+        with anyio.CancelScope() as scope:
+
+            def cancel(number: int) -> None:
+                received.append(number)
+                scope.cancel()
+
+            for number in heeded:  # closing the loop removes them
+                asyncio.get_running_loop().add_signal_handler(number, cancel, number)
+            return await work()
+        return None
+
+    result = anyio.run(race)
+    if received:
+        raise SystemExit(128 + received[0])
+    return cast(T, result)

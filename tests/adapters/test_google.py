@@ -139,7 +139,7 @@ async def test_a_mended_file_is_picked_up(gmail, tmp_path, kind):
         (error(403, "domainPolicy"), NeedsOperator, "Workspace admin"),
         (error(401, "authError"), NeedsOperator, "auth google"),
         (error(400, "failedPrecondition", "Mail service not enabled"), NeedsOperator, "Workspace admin"),
-        (error(400, "failedPrecondition", "Precondition check failed."), Transient, "tried again"),
+        (error(400, "failedPrecondition", "Precondition check failed."), Transient, "retried"),
         (error(403, "rateLimitExceeded"), RetryAt, "limiting"),
         (Response("<html>Blocked</html>", 403), Transient, "HTTP 403"),
         (Response({}), Transient, "something else"),

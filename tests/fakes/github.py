@@ -130,7 +130,7 @@ class FakeGitHub(FakeServer):
             self.notify(release["tag_name"], "Release", reason, url, url, release["_repo"])
 
     def run(self, conclusion, by="colleague", repo="acme/api"):
-        fields = {"name": "CI", "head_branch": "main", "display_title": "Mend the parser", "run_attempt": 1}
+        fields = {"name": "CI", "head_branch": "main", "display_title": "Fix the parser", "run_attempt": 1}
         run = self._add(self.runs, repo, conclusion=conclusion, actor=user(by), **fields)
         run["html_url"] = f"{WEB}/{repo}/actions/runs/{run['id']}"
         return run

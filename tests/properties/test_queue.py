@@ -77,8 +77,8 @@ async def play(rounds):
                 notify={"max_per_hour": MAX_AN_HOUR},
                 sources={"mail": {"every": "5m"}},
             )
-            mend = [("triage", None), ("agent", None), ("phone", False), ("source", False), ("wait", "5h")]
-            for step in [*(step for steps in rounds for step in steps), *mend]:
+            fix = [("triage", None), ("agent", None), ("phone", False), ("source", False), ("wait", "5h")]
+            for step in [*(step for steps in rounds for step in steps), *fix]:
                 await story.do(*step)
 
             assert len(story.states) == len(story.items)

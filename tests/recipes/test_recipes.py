@@ -124,7 +124,7 @@ async def test_linear(rig, monkeypatch):
     api.save(1, "Old news")
     await start(rig, "linear", api.url)
     for number in range(2, 7):
-        api.save(number, "Mend the login")
+        api.save(number, "Fix the login")
     await rig.run("20m")
     text = "".join(told(rig))
     assert [f"ENG-{number} " in text for number in range(1, 7)] == [False] + [True] * 5

@@ -5,7 +5,7 @@
 - `table`: the source's TOML table as a dict, `kind` included
 - `server`: its `FakeServer`, or None if it has none
 - `publish(marker)`: make one thing happen, from a person, with `marker` in its text and not in its subject
-- `revoke()` and `restore()`: break the source in a way that only its owner can mend, and mend it
+- `revoke()` and `restore()`: break the source in a way that only its owner can fix, and fix it
 - `keep_newest(count)`, if the source lists all that it holds at each poll: let the older things go
 """
 

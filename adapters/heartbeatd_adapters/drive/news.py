@@ -1,10 +1,10 @@
 """Selects the file changes to report, and merges a run of edits into one item."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from heartbeatd.adapter import Item
-from heartbeatd_adapters.drive.cursor import Editing
 from heartbeatd_adapters.drive.items import FOLDER, item_id, name_of, to_item
 from heartbeatd_adapters.google import Json, instant
 
@@ -12,6 +12,19 @@ _LONGEST_RUN = timedelta(hours=4)
 _MAX_HELD = 100
 _MAX_EDITORS = 10
 _NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True, slots=True)
+class Editing:
+    """A run of edits to one file, held so that the whole run becomes one item."""
+
+    item: Item
+    """The item to report if no further edit follows."""
+    began: datetime
+    moved: datetime
+    """When the file was last edited."""
+    added: bool
+    editors: tuple[str, ...]
 
 
 class News:

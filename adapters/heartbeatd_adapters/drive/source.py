@@ -1,15 +1,14 @@
 """Polls Drive's change list, and searches files for a backfill or after a rejected token."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 import structlog
 from pydantic import Field
 
 from heartbeatd.adapter import Adapter, Changes, Context, Duration, SignIn
-from heartbeatd_adapters.drive.cursor import Cursor
 from heartbeatd_adapters.drive.items import FILE_FIELDS
-from heartbeatd_adapters.drive.news import News
+from heartbeatd_adapters.drive.news import Editing, News
 from heartbeatd_adapters.google import DRIVE, Api, GoogleSettings, Json, Rejected, instant, start_sign_in
 
 _PAGE = 500
@@ -23,6 +22,20 @@ class DriveSettings(GoogleSettings):
     settle: Duration = Field(
         timedelta(minutes=15), description="How long a file must be left alone before its edits are reported."
     )
+
+
+@dataclass(frozen=True, slots=True)
+class Cursor:
+    account: str
+    """The user's permission id. A different id starts a new baseline."""
+    token: str
+    """The page token at which the next `changes.list` starts."""
+    since: datetime
+    """Earlier edits and shares are not reported. Google lists a file as changed when it is only opened."""
+    search: str | None = None
+    """The next page token of a backfill or recovery search: "" for the first page, None for no search."""
+    held: dict[str, Editing] = field(default_factory=dict)
+    """The runs of edits that have not ended, by file id."""
 
 
 class Drive(Adapter[DriveSettings, Cursor]):

@@ -13,8 +13,7 @@ from pydantic import TypeAdapter
 from heartbeatd.adapter import DAY, Item, NeedsOperator, Transient, html_to_text, in_thread
 from heartbeatd_adapters.feed import reader
 from heartbeatd_adapters.feed.reader import MAX_TEXT
-from heartbeatd_adapters.http.body import decompressed
-from heartbeatd_adapters.http.confined import run_confined
+from heartbeatd_adapters.http.body import decompressed, run_confined
 from heartbeatd_adapters.http.fetch import Reply
 
 Seen = dict[str, int]

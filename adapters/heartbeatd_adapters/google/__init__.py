@@ -1,10 +1,8 @@
 """The client, settings and errors that Gmail, Calendar and Drive share."""
 
-from heartbeatd_adapters.google.api import Api, Json, start_sign_in
+from heartbeatd_adapters.google.api import Api, Json, instant, start_sign_in
 from heartbeatd_adapters.google.errors import Forbidden, Rejected, TooLarge, garbled
-from heartbeatd_adapters.google.services import CALENDAR, DRIVE, GMAIL
-from heartbeatd_adapters.google.settings import GoogleSettings
-from heartbeatd_adapters.google.times import instant
+from heartbeatd_adapters.google.settings import CALENDAR, DRIVE, GMAIL, GoogleSettings
 
 __all__ = [
     "CALENDAR",

@@ -1,13 +1,12 @@
 """Calls a Google API from an adapter, with retries."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from heartbeatd.adapter import NeedsOperator, Retrier, SignIn, in_thread
 from heartbeatd_adapters.google.errors import garbled
-from heartbeatd_adapters.google.services import Service
-from heartbeatd_adapters.google.settings import GoogleSettings
+from heartbeatd_adapters.google.settings import GoogleSettings, Service
 
 if TYPE_CHECKING:
     from heartbeatd_adapters.google.session import Session
@@ -51,3 +50,12 @@ class Api:
 
             self._session = Session(*self._opening)
         return self._session
+
+
+def instant(written: str) -> datetime | None:
+    """Parse a time as Google writes it, or return None. A bare date starts at midnight UTC."""
+    try:
+        time = datetime.fromisoformat(written)
+    except ValueError:
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)

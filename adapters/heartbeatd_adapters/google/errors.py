@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from heartbeatd.adapter import Failure, Lasting, NeedsOperator, RetryAt, Transient, retry_after
-from heartbeatd_adapters.google.services import Service
+from heartbeatd_adapters.google.settings import Service
 
 _QUOTA_PERIOD = timedelta(minutes=1)
 _THROTTLED = re.compile(r"(rateLimit|RateLimit|dailyLimit|quota)Exceeded|RATE_LIMIT_EXCEEDED")
@@ -17,7 +17,7 @@ class Rejected(Lasting):
     """A 400, 404 or 410, whose meaning depends on what was asked."""
 
     def __init__(self, service: Service, status: int) -> None:
-        super().__init__(f"{service.title} rejected a request (HTTP {status}); it will be tried again")
+        super().__init__(f"{service.title} rejected a request (HTTP {status}); it will be retried")
         self.status = status
 
 
@@ -58,7 +58,7 @@ def api_failure(service: Service, status: int, header: str | None, body: bytes, 
     if status == 429 or (status == 403 and _THROTTLED.search(said)) or (status >= 500 and header):
         return rate_limit(header, body, now)
     if not said or status >= 500:
-        return Transient(f"{name} answered HTTP {status}; it will be tried again")
+        return Transient(f"{name} answered HTTP {status}; it will be retried")
     if status == 401:
         return NeedsOperator(f"{name} does not accept the credentials; {service.sign_in}")
     if "accessNotConfigured" in said or "SERVICE_DISABLED" in said:
@@ -70,7 +70,7 @@ def api_failure(service: Service, status: int, header: str | None, body: bytes, 
     if status == 403 or "service not enabled" in said:
         return Forbidden(f"{name} is closed to this account or app; ask the Workspace admin to allow it")
     if "failedPrecondition" in said:  # sporadic, whatever was asked
-        return Transient(f"{name} failed a request; it will be tried again")
+        return Transient(f"{name} failed a request; it will be retried")
     return Rejected(service, status)
 
 
@@ -78,7 +78,7 @@ def token_failure(service: Service, status: int, body: bytes, *, delegated: bool
     """Classify a refused token request. `delegated` means that a service account made it."""
     error = json_object(body).get("error")
     if status not in (400, 401, 403) or not error:
-        return Transient(f"Google's sign-in service answered HTTP {status}; it will be tried again")
+        return Transient(f"Google's sign-in service answered HTTP {status}; it will be retried")
     if delegated and error in ("unauthorized_client", "access_denied"):
         return NeedsOperator(
             "the service account may not act as `user`; in the Admin console, give it domain-wide "

@@ -1,4 +1,4 @@
-"""Makes one account's calls through Google's SDK. Everything here blocks."""
+"""Loads one account's credentials and makes its calls through Google's SDK. Everything here blocks."""
 
 # mypy: allow-untyped-calls
 
@@ -6,20 +6,23 @@ import json
 import threading
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, cast
 
 import httplib2
+from google.auth.credentials import Credentials
+from google.oauth2 import credentials as authorized_user
+from google.oauth2 import service_account
 from googleapiclient.discovery import build_from_document
 from googleapiclient.discovery_cache import get_static_doc
 
-from heartbeatd_adapters.google.credentials import load_credentials
+from heartbeatd.adapter import NeedsOperator
 from heartbeatd_adapters.google.errors import api_failure, garbled, json_object, rate_limit, token_failure
-from heartbeatd_adapters.google.services import Service
-from heartbeatd_adapters.google.settings import GoogleSettings
+from heartbeatd_adapters.google.settings import GoogleSettings, Service
 from heartbeatd_adapters.google.transport import Reply, send
 
 _building = threading.Lock()  # the SDK edits a discovery document as it builds from it
+_TOKEN_URI = "https://oauth2.googleapis.com/token"
 
 
 @cache
@@ -45,7 +48,7 @@ class Session:
         self._settings = settings
         self._now = now
         self._timeout = timeout
-        self._credentials = load_credentials(settings, service)
+        self._credentials = _load_credentials(settings, service)
 
     def call(self, method: str, params: Mapping[str, object]) -> object:
         *path, name = method.split(".")
@@ -84,3 +87,46 @@ class Session:
         if "access_token" not in json_object(reply.data):
             raise garbled()
         return reply
+
+
+def _load_credentials(settings: GoogleSettings, service: Service) -> Credentials:
+    secret, scope, sign_in = settings.credentials, service.scope, service.sign_in
+    info = json_object(secret.reveal())
+    if not info:
+        raise NeedsOperator(f"{secret} is not a whole JSON object; {sign_in}, or copy the file again")
+    if "installed" in info or "web" in info:
+        raise NeedsOperator(f"{secret} is an OAuth client, not a sign-in; {sign_in} and use what it saves")
+
+    def field(name: str, default: str | None = None) -> str:
+        value = info.get(name) or default
+        if not isinstance(value, str):
+            raise NeedsOperator(f"{secret} has no `{name}`; {sign_in}, or download a service-account key")
+        return value
+
+    token_uri = field("token_uri", _TOKEN_URI)
+    if info.get("type") == "service_account":
+        if not settings.user:
+            raise NeedsOperator(f"{secret} is a service-account key; set `user` to the address to act as")
+        try:
+            account = _service_account(field("client_email"), field("private_key"), token_uri, scope)
+        except ValueError:
+            raise NeedsOperator(f"the private key in {secret} is damaged; download a new key") from None
+        return cast(Credentials, account.with_subject(settings.user))
+    if settings.user:
+        raise NeedsOperator(f"{secret} is one person's sign-in and cannot act as another; remove `user`")
+    # Not from_authorized_user_info, which ignores token_uri.
+    return authorized_user.Credentials(
+        None,
+        refresh_token=field("refresh_token"),
+        client_id=field("client_id"),
+        client_secret=field("client_secret"),
+        token_uri=token_uri,
+        quota_project_id=field("quota_project_id", ""),
+    )
+
+
+@lru_cache(maxsize=16)
+def _service_account(email: str, key: str, token_uri: str, scope: str) -> Any:
+    """Parse a service-account key. It is cached, since parsing is slow and many seats share one key."""
+    info = {"client_email": email, "private_key": key, "token_uri": token_uri}
+    return service_account.Credentials.from_service_account_info(info, scopes=[scope])

@@ -1,10 +1,35 @@
-"""The keys that every Google source has."""
+"""The Google APIs that are read, and the keys that every Google source has."""
 
 import re
+from typing import NamedTuple
 
 from pydantic import Field, field_validator
 
 from heartbeatd.adapter import Secret, Settings, WebUrl
+
+
+class Service(NamedTuple):
+    """An API, with the narrowest scope that its source can work with."""
+
+    title: str
+    name: str
+    version: str
+    scope: str
+    sign_in: str = "run `heartbeatd auth google CLIENT_JSON`"
+    """How to get a credential with that scope."""
+
+
+GMAIL = Service("Gmail", "gmail", "v1", "https://www.googleapis.com/auth/gmail.readonly")
+CALENDAR = Service(
+    "Google Calendar", "calendar", "v3", "https://www.googleapis.com/auth/calendar.events.readonly"
+)
+DRIVE = Service(
+    "Google Drive",
+    "drive",
+    "v3",
+    "https://www.googleapis.com/auth/drive.metadata.readonly",
+    "run `heartbeatd auth google CLIENT_JSON --drive`",
+)
 
 
 class GoogleSettings(Settings):

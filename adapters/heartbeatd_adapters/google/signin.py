@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from heartbeatd.adapter import NeedsOperator, Transient
 from heartbeatd_adapters.google.errors import garbled, json_object
-from heartbeatd_adapters.google.services import CALENDAR, DRIVE, GMAIL
+from heartbeatd_adapters.google.settings import CALENDAR, DRIVE, GMAIL
 from heartbeatd_adapters.google.transport import send
 
 _CLIENT_FIELDS = ("client_id", "client_secret", "auth_uri", "token_uri")

@@ -2,19 +2,27 @@
 
 import gzip
 import io
+import sys
 import zlib
+from pathlib import Path
+from types import ModuleType
 from typing import Literal
 from urllib.parse import urlsplit
 
-from heartbeatd.adapter import NeedsOperator, Transient, in_thread
+import anyio
+from anyio.lowlevel import RunVar
+
+from heartbeatd.adapter import Finished, NeedsOperator, Program, Transient, in_thread
 from heartbeatd_adapters.fallback import MAX_BYTES, Content, describe_binary, read_json, read_json_lines
 from heartbeatd_adapters.http import page_reader
-from heartbeatd_adapters.http.confined import run_confined
 from heartbeatd_adapters.http.fetch import Reply, too_large
 from heartbeatd_adapters.http.graphql import raise_errors
 from heartbeatd_adapters.http.settings import HttpSettings
 
 Kind = Literal["html", "json", "jsonl", "text"]
+_MAX_PARSERS = 2
+_MAX_KIB = 512 * 1024
+_turns = RunVar[anyio.Semaphore]("heartbeatd_parsers")
 
 
 def kind_of(reply: Reply, settings: HttpSettings, before: Kind | None) -> Kind | None:
@@ -114,3 +122,18 @@ async def _page_text(html: bytes, reply: Reply, settings: HttpSettings) -> str:
         case 0 | page_reader.NO_MATCH:
             return finished.stdout
     raise NeedsOperator(f"{page} is too large or too deeply nested to read; point `url` at a simpler one")
+
+
+async def run_confined(script: ModuleType, *arguments: str, data: bytes, cpu_seconds: int) -> Finished:
+    """Run a script with CPU and memory limits. It gets `data` on stdin, one character per byte.
+
+    A few hostile kilobytes can cost a parser gigabytes, or minutes during which no other thread runs.
+    """
+    turns = _turns.get(None)
+    if turns is None:
+        _turns.set(turns := anyio.Semaphore(_MAX_PARSERS))
+    # A limit is refused only where a lower one is in force.
+    limited = f'ulimit -t {cpu_seconds}; ulimit -v {_MAX_KIB}; ulimit -c 0; exec "$@"'
+    argv = ("/bin/sh", "-c", limited, "sh", sys.executable, "-P", str(script.__file__), *arguments)
+    async with turns:
+        return await Program(argv, Path("/")).run(data.decode("latin-1"))

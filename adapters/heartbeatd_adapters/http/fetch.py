@@ -148,7 +148,7 @@ class Fetcher:
         if status in (403, 429, 503) and (at := retry_after(response.headers.get("Retry-After"), now)):
             return RetryAt(f"{answered} and asked for a pause", min(at, now + LONGEST_WAIT))
         if status in (304, 408, 429) or status >= 500:
-            return Transient(f"{answered}; it will be tried again")
+            return Transient(f"{answered}; it will be retried")
         if self._private and not self._is_home(response.url):
             return NeedsOperator(
                 f"{answered} after a redirect to another origin, which gets no `headers`; "
@@ -167,9 +167,7 @@ class Fetcher:
             )
         if isinstance(error, httpx.ConnectError):
             return Transient(f"cannot connect to {self._host}; check `url` and the network")
-        return Transient(
-            f"{self._host} gave a broken answer ({type(error).__name__}); it will be tried again"
-        )
+        return Transient(f"{self._host} gave a broken answer ({type(error).__name__}); it will be retried")
 
 
 def _private_headers(settings: HttpSettings, url: httpx.URL) -> httpx.Headers:

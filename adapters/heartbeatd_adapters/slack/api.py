@@ -212,7 +212,7 @@ class Api:
         if code == "missing_scope":
             return _lacks(body.get("needed") or _SCOPES.get(method, f"for {method}"))
         if status >= 500 or code in _PASSING:
-            return Transient(f"Slack failed on {method} ({code or status}); it will be tried again")
+            return Transient(f"Slack failed on {method} ({code or status}); it will be retried")
         if code == UNKNOWN:
             return Refused(f"the server does not know {method}; check `base_url`", code)
         if code:

@@ -12,6 +12,7 @@ from heartbeatd.base.errors import NeedsOperator, RetryAt, Transient
 from heartbeatd.base.programs import Finished, Program
 from heartbeatd.llm.backend import Backend, MaybeBilled, Prompt, Reply
 from heartbeatd.llm.backends.anthropic import MessageUsage
+from heartbeatd.llm.backends.command import private_folder
 from heartbeatd.llm.backends.outcomes import (
     REFUSED,
     TOO_LARGE,
@@ -22,7 +23,6 @@ from heartbeatd.llm.backends.outcomes import (
     parsed,
     why_unusable,
 )
-from heartbeatd.llm.backends.system_text import joined, private_folder
 
 # Not --bare, which would ignore the subscription. Not --json-schema, which may take a second turn.
 _FLAGS = (
@@ -62,7 +62,7 @@ class ClaudeCode(Backend):
         env = {name: secret.reveal() for name, secret in self.config.env.items()}
         if prompt.quick:
             env.setdefault("MAX_THINKING_TOKENS", "0")
-        with private_folder({"system.txt": joined(prompt.system)}) as folder, private_folder({}) as empty:
+        with private_folder({"system.txt": prompt.system_text}) as folder, private_folder({}) as empty:
             argv = (*self._command(), *_FLAGS, "--system-prompt-file", str(folder / "system.txt"))
             program = Program((*argv, "--model", prompt.model), empty)
             finished = await program.run(_MENTION.sub(r"\\u0040", prompt.request), env)

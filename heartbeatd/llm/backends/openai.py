@@ -14,9 +14,7 @@ from heartbeatd.llm.backends.outcomes import (
     parsed,
     why_unusable,
 )
-from heartbeatd.llm.backends.posting import Posting, json_body
-from heartbeatd.llm.backends.service import Service
-from heartbeatd.llm.backends.system_text import joined
+from heartbeatd.llm.backends.service import Posting, Service, json_body
 
 _SERVER = Service("the model server")
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-\d|o\d)")
@@ -96,7 +94,7 @@ def _body(prompt: Prompt) -> dict[str, Any]:
         "model": prompt.model,
         limit: prompt.max_tokens,
         "messages": [
-            {"role": "system", "content": joined(prompt.system)},
+            {"role": "system", "content": prompt.system_text},
             {"role": "user", "content": prompt.request},
         ],
     }

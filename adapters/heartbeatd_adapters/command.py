@@ -15,16 +15,10 @@ from heartbeatd.adapter import (
     Transient,
     in_thread,
 )
-from heartbeatd_adapters.fallback import (
-    Content,
-    Cursor,
-    FallbackSettings,
-    JmesPath,
-    compare,
-    compared_text,
-    read_json,
-    read_json_lines,
-)
+from heartbeatd_adapters.fallback.content import Content
+from heartbeatd_adapters.fallback.gate import Cursor, compare, compared_text
+from heartbeatd_adapters.fallback.parsing import read_json, read_json_lines
+from heartbeatd_adapters.fallback.settings import FallbackSettings, JmesPath
 
 _SHELL_STATUSES = {126: "is not executable; check its mode", 127: "was not found; give its full path"}
 

@@ -9,15 +9,10 @@ from urllib.parse import unquote_plus
 from pydantic import Field
 
 from heartbeatd.adapter import Adapter, Changes, Failure, Item, NeedsOperator, Push, Settings, in_thread
-from heartbeatd_adapters.fallback import (
-    JmesPath,
-    digest,
-    field_text,
-    listed,
-    read_json,
-    read_json_lines,
-    row_item,
-)
+from heartbeatd_adapters.fallback.content import digest, listed
+from heartbeatd_adapters.fallback.parsing import read_json, read_json_lines
+from heartbeatd_adapters.fallback.rows import field_text, row_item
+from heartbeatd_adapters.fallback.settings import JmesPath
 
 MAX_ROWS = 10_000
 _DELIVERY_HEADERS = ("Idempotency-Key", "X-GitHub-Delivery", "Linear-Delivery")

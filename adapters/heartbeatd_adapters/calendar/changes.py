@@ -7,7 +7,7 @@ from typing import Literal
 
 from heartbeatd_adapters.calendar.shape import damage
 from heartbeatd_adapters.calendar.snapshot import BLANK, Known, remember, written_time
-from heartbeatd_adapters.google import Json
+from heartbeatd_adapters.google.api import Json
 
 KEPT_AFTER_END = timedelta(days=1)
 NOT_MEETINGS = ("birthday", "workingLocation")

@@ -8,7 +8,7 @@ from heartbeatd.adapter import DAY, MINUTE, Item, html_to_text
 from heartbeatd_adapters.calendar.changes import Change, Owner
 from heartbeatd_adapters.calendar.shape import damage
 from heartbeatd_adapters.calendar.snapshot import Known, organizer
-from heartbeatd_adapters.google import Json, instant
+from heartbeatd_adapters.google.api import Json, instant
 
 _MAX_LISTED = 20
 _HOME = "https://calendar.google.com/"

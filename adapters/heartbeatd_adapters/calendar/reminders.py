@@ -9,7 +9,7 @@ from heartbeatd_adapters.calendar.changes import NOT_MEETINGS, Owner, has_guests
 from heartbeatd_adapters.calendar.items import to_reminder
 from heartbeatd_adapters.calendar.shape import events_of
 from heartbeatd_adapters.calendar.snapshot import remember
-from heartbeatd_adapters.google import Api, Json, instant
+from heartbeatd_adapters.google.api import Api, Json, instant
 
 _CACHE_FOR = timedelta(hours=1)
 _LATEST = timedelta(hours=1)  # after its start, for a meeting that no poll came in time for

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from heartbeatd_adapters.google import Json
+from heartbeatd_adapters.google.api import Json
 
 _DAMAGED = "heartbeatd.damaged"
 

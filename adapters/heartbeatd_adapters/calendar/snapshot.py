@@ -6,7 +6,7 @@ import zlib
 from typing import NamedTuple
 
 from heartbeatd.adapter import DAY, HOUR
-from heartbeatd_adapters.google import Json, instant
+from heartbeatd_adapters.google.api import Json, instant
 
 _LONGEST_TITLE = 120
 _ZONE_SLACK = 12 * HOUR  # a date ends this much later in the last time zone than in UTC

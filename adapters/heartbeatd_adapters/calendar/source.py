@@ -11,7 +11,8 @@ from heartbeatd_adapters.calendar.changes import Owner, compare
 from heartbeatd_adapters.calendar.items import to_items
 from heartbeatd_adapters.calendar.reminders import Upcoming
 from heartbeatd_adapters.calendar.sync import Place, Sync
-from heartbeatd_adapters.google import CALENDAR, Api, GoogleSettings, instant
+from heartbeatd_adapters.google.api import Api, instant
+from heartbeatd_adapters.google.settings import CALENDAR, GoogleSettings
 
 Cursor = dict[str, Place]
 

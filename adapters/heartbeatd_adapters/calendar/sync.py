@@ -11,7 +11,8 @@ from heartbeatd.adapter import Context, NeedsOperator
 from heartbeatd_adapters.calendar.changes import KEPT_AFTER_END, series_id
 from heartbeatd_adapters.calendar.shape import events_of, without_malformed
 from heartbeatd_adapters.calendar.snapshot import Known
-from heartbeatd_adapters.google import Api, Json, Rejected
+from heartbeatd_adapters.google.api import Api, Json
+from heartbeatd_adapters.google.errors import Rejected
 
 _ADDRESS = re.compile(r"[\w.+'-]+@[\w-]+(\.[\w-]+)+")
 _EVENTS_PER_CALL = 2000

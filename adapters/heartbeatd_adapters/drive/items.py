@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from heartbeatd.adapter import Item
-from heartbeatd_adapters.google import Json
+from heartbeatd_adapters.google.api import Json
 
 _PERSON = "(me,displayName,emailAddress)"
 FILE_FIELDS = (

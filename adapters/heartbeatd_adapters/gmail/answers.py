@@ -2,7 +2,8 @@
 
 from heartbeatd.adapter import Item
 from heartbeatd_adapters.gmail.message import received
-from heartbeatd_adapters.google import Api, Json, Rejected, TooLarge
+from heartbeatd_adapters.google.api import Api, Json
+from heartbeatd_adapters.google.errors import Rejected, TooLarge
 
 
 async def is_answered(api: Api, item: Item) -> bool:

@@ -8,7 +8,8 @@ from heartbeatd.adapter import Failure, Item, Transient, in_thread
 from heartbeatd_adapters.gmail.cursor import Cursor, Waiting
 from heartbeatd_adapters.gmail.labels import is_watched
 from heartbeatd_adapters.gmail.message import received, to_item
-from heartbeatd_adapters.google import Api, Forbidden, Json, Rejected, TooLarge
+from heartbeatd_adapters.google.api import Api, Json
+from heartbeatd_adapters.google.errors import Forbidden, Rejected, TooLarge
 
 _BATCH = 25
 # A message that has failed this often and for this long goes on with what can be had of it.

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 
 from heartbeatd_adapters.gmail.cursor import Label, Waiting
-from heartbeatd_adapters.google import Json
+from heartbeatd_adapters.google.api import Json
 
 NEVER_NEWS = frozenset({"DRAFT", "SPAM", "TRASH"})
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from urllib.parse import quote
 
 from heartbeatd.adapter import Item, read_mail
-from heartbeatd_adapters.google import Json
+from heartbeatd_adapters.google.api import Json
 
 
 def to_item(message: Json, account: str) -> Item:

@@ -23,7 +23,9 @@ from heartbeatd_adapters.gmail.answers import is_answered
 from heartbeatd_adapters.gmail.cursor import Cursor, Label, Mark, Search, Waiting
 from heartbeatd_adapters.gmail.fetch import fetch_waiting
 from heartbeatd_adapters.gmail.labels import NEVER_NEWS, arrivals, resolve
-from heartbeatd_adapters.google import GMAIL, Api, GoogleSettings, Json, Rejected, start_sign_in
+from heartbeatd_adapters.google.api import Api, Json, start_sign_in
+from heartbeatd_adapters.google.errors import Rejected
+from heartbeatd_adapters.google.settings import GMAIL, GoogleSettings
 
 _PAGE = 500
 _SWEEP_EVERY = timedelta(hours=1)

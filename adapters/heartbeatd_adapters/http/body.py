@@ -13,7 +13,8 @@ import anyio
 from anyio.lowlevel import RunVar
 
 from heartbeatd.adapter import Finished, NeedsOperator, Program, Transient, in_thread
-from heartbeatd_adapters.fallback import MAX_BYTES, Content, describe_binary, read_json, read_json_lines
+from heartbeatd_adapters.fallback.content import MAX_BYTES, Content, describe_binary
+from heartbeatd_adapters.fallback.parsing import read_json, read_json_lines
 from heartbeatd_adapters.http import page_reader
 from heartbeatd_adapters.http.fetch import Reply, too_large
 from heartbeatd_adapters.http.graphql import raise_errors

@@ -19,9 +19,8 @@ from heartbeatd.adapter import (
     read_start,
     retry_after,
 )
-from heartbeatd_adapters.fallback import MAX_BYTES
-from heartbeatd_adapters.http.settings import HttpSettings
-from heartbeatd_adapters.http.target import Target
+from heartbeatd_adapters.fallback.content import MAX_BYTES
+from heartbeatd_adapters.http.settings import HttpSettings, Target
 
 _MAX_REDIRECTS = 10
 _KEEP_ALIVE = 90  # so that a poll a minute needs no new connection

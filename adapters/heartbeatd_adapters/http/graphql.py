@@ -5,7 +5,8 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from heartbeatd.adapter import Failure, NeedsOperator, RetryAt, Transient, retry_after
-from heartbeatd_adapters.fallback import read_json, read_time
+from heartbeatd_adapters.fallback.content import read_time
+from heartbeatd_adapters.fallback.parsing import read_json
 from heartbeatd_adapters.http.fetch import LONGEST_WAIT, Reply
 
 _CODES = "errors[].[extensions.code, extensions.type, type][] || length(errors || `[]`)"

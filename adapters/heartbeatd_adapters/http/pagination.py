@@ -5,11 +5,12 @@ from datetime import datetime
 from urllib.parse import urljoin
 
 from heartbeatd.adapter import NeedsOperator, in_thread
-from heartbeatd_adapters.fallback import MAX_BYTES, MAX_ROWS, listed, read_json
+from heartbeatd_adapters.fallback.content import MAX_BYTES, listed
+from heartbeatd_adapters.fallback.parsing import read_json
+from heartbeatd_adapters.fallback.rows import MAX_ROWS
 from heartbeatd_adapters.http.body import text_of
 from heartbeatd_adapters.http.fetch import Fetcher, Reply, too_large
-from heartbeatd_adapters.http.settings import LINK_HEADER, HttpSettings
-from heartbeatd_adapters.http.target import Page
+from heartbeatd_adapters.http.settings import LINK_HEADER, HttpSettings, Page
 
 _MAX_PAGES = 2000
 

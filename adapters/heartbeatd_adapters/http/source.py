@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from heartbeatd.adapter import Adapter, Changes, ComparedText, Context, in_thread
-from heartbeatd_adapters.fallback import Content, Cursor, compare, compared_text, unchanged
+from heartbeatd_adapters.fallback.content import Content
+from heartbeatd_adapters.fallback.gate import Cursor, compare, compared_text, unchanged
 from heartbeatd_adapters.http.body import Kind, kind_of, read_body
 from heartbeatd_adapters.http.fetch import Fetcher
 from heartbeatd_adapters.http.pagination import Pages

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from heartbeatd.adapter import Changes, Context, Failure, Item, NeedsOperator, RetryAt, in_thread
-from heartbeatd_adapters.fallback import Content, digest, field_text, read_time, row_item, rows_of
+from heartbeatd_adapters.fallback.content import Content, digest, read_time
+from heartbeatd_adapters.fallback.rows import field_text, row_item, rows_of
 from heartbeatd_adapters.http.pagination import Pages
-from heartbeatd_adapters.http.settings import HttpSettings
-from heartbeatd_adapters.http.target import Page
+from heartbeatd_adapters.http.settings import HttpSettings, Page
 
 _OVERLAP = timedelta(minutes=5)  # a row can appear some time after its stamp
 _TOKEN_LIFE = timedelta(minutes=10)

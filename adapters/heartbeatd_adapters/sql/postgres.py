@@ -6,7 +6,7 @@ import anyio
 import psycopg
 
 from heartbeatd.adapter import Failure, NeedsOperator, Transient
-from heartbeatd_adapters.fallback import Content
+from heartbeatd_adapters.fallback.content import Content
 from heartbeatd_adapters.sql.result import Result, only_reading
 
 _BATCH = 500

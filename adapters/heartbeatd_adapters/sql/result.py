@@ -6,7 +6,8 @@ from datetime import timedelta
 from decimal import Decimal
 
 from heartbeatd.adapter import MIB, NeedsOperator
-from heartbeatd_adapters.fallback import MAX_BYTES, MAX_ROWS, Content, Row, describe_binary
+from heartbeatd_adapters.fallback.content import MAX_BYTES, Content, Row, describe_binary
+from heartbeatd_adapters.fallback.rows import MAX_ROWS
 
 _SMALLEST_VALUE = 8  # bytes counted for any value, a null too
 

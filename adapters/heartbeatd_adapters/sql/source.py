@@ -8,7 +8,9 @@ from typing import Self
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from heartbeatd.adapter import Adapter, Changes, NeedsOperator, Secret, in_thread, resolve_path
-from heartbeatd_adapters.fallback import Content, Cursor, FallbackSettings, compare, compared_text
+from heartbeatd_adapters.fallback.content import Content
+from heartbeatd_adapters.fallback.gate import Cursor, compare, compared_text
+from heartbeatd_adapters.fallback.settings import FallbackSettings
 from heartbeatd_adapters.sql import sqlite
 from heartbeatd_adapters.sql.result import only_reading
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from threading import Event
 
 from heartbeatd.adapter import MIB, Failure, NeedsOperator, Transient, in_thread
-from heartbeatd_adapters.fallback import MAX_BYTES, Content, strictly_quoted
+from heartbeatd_adapters.fallback.content import MAX_BYTES, Content
+from heartbeatd_adapters.fallback.expression import strictly_quoted
 from heartbeatd_adapters.sql.result import Result, only_reading
 
 

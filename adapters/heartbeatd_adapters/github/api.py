@@ -2,6 +2,7 @@
 
 import json
 import logging
+import ssl
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -9,20 +10,26 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from github import Auth, Github
+from github.Requester import HTTPRequestsConnectionClass, HTTPSRequestsConnectionClass
+from requests import Response
+from requests.adapters import HTTPAdapter
 from requests.exceptions import RequestException, SSLError
-from requests.utils import parse_header_links
+from requests.utils import get_environ_proxies, parse_header_links
 from urllib3.exceptions import HTTPError
 
-from heartbeatd.adapter import NeedsOperator, Retrier, RetryAt, Transient, retry_after
-from heartbeatd_adapters.github.transport import LoopGuard, connect
+from heartbeatd.adapter import Lasting, NeedsOperator, Retrier, RetryAt, Transient, retry_after
 
 Record = dict[str, Any]
+Connection = HTTPRequestsConnectionClass | HTTPSRequestsConnectionClass
 
 _SHORTEST_WAIT = timedelta(minutes=1)
 _LONGEST_WAIT = timedelta(hours=1)  # the length of GitHub's rate window
 _RATE_LIMITED = "GitHub's rate limit is reached; if this recurs, raise `every` or watch fewer repositories"
 _NOT_THE_API = "the reply is not from GitHub's API; if this lasts, check `base_url` and the network"
 _USE_OWN_NAME = "set `base_url` to the address that the server calls its own"
+_MAX_REDIRECTS = 4
+# All sources share one pool. A TLS connection for each would load the CAs again, at about 1 MB each.
+_POOL = HTTPAdapter(pool_maxsize=128)
 
 # It prints whole replies, and to stderr through a handler of its own.
 logging.getLogger("github.Requester").disabled = True
@@ -57,7 +64,7 @@ class Api:
         self._retrier = retrier
         self._spent_until: datetime | None = None
         self._origin = _origin(base_url)
-        self._connection = connect(self._origin)
+        self._connection = _connect(self._origin)
         self._requester = Github(
             auth=Auth.Token(token),
             base_url=base_url.rstrip("/"),
@@ -129,7 +136,7 @@ class Api:
         self.calls += 1
         headers = {"Accept": "application/vnd.github+json"} | ({"If-None-Match": etag} if etag else {})
         self._connection.timeout = self._retrier.timeout()  # type: ignore[assignment]  # a float works
-        self._connection.session.hooks["response"] = [LoopGuard()]
+        self._connection.session.hooks["response"] = [_LoopGuard()]
         try:
             return self._requester.requestJson("GET", url, headers=headers, cnx=self._connection)
         except SSLError:
@@ -159,3 +166,31 @@ def _wait(seconds: float) -> timedelta:
 
 def parse_time(text: str) -> datetime:
     return datetime.fromisoformat(text).astimezone(UTC)
+
+
+def _connect(origin: str) -> Connection:
+    """Create a connection to `origin` that trusts the machine's CAs and uses the environment's proxy."""
+    url, trusted = urlsplit(origin), ssl.get_default_verify_paths()
+    kind = HTTPSRequestsConnectionClass if url.scheme == "https" else HTTPRequestsConnectionClass
+    host = url.netloc.removesuffix(f":{url.port}")  # an IPv6 address keeps its brackets
+    connection: Connection = kind(host, url.port, verify=trusted.cafile or trusted.capath or True)
+    connection.session.mount(f"{url.scheme}://", _POOL)
+    connection.session.trust_env = False  # or `requests` would scan the environment on every call
+    connection.session.proxies = get_environ_proxies(origin)
+    return connection
+
+
+class _LoopGuard:
+    """A response hook for one request. PyGithub repeats a 202 and follows a 301 without a limit."""
+
+    def __init__(self) -> None:
+        self._redirects = 0
+
+    def __call__(self, response: Response, **_: object) -> None:
+        self._redirects += response.is_redirect
+        if self._redirects > _MAX_REDIRECTS:
+            response.close()
+            raise Lasting("GitHub redirects in a circle; check `base_url`")
+        if response.status_code == 202:
+            response.close()
+            raise Transient("GitHub is still preparing its answer; it will be asked again")

@@ -14,7 +14,8 @@ from heartbeatd.llm.backends.outcomes import (
     parsed,
     why_unusable,
 )
-from heartbeatd.llm.backends.service import Posting, Service, json_body
+from heartbeatd.llm.backends.posting import Posting, json_body
+from heartbeatd.llm.backends.service import Service
 
 _SERVER = Service("the model server")
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-\d|o\d)")

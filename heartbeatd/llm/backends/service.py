@@ -1,17 +1,14 @@
-"""Calls a model's server, and turns its errors into failures that never repeat its text or an item's."""
+"""Turns a server's HTTP errors into failures. No message repeats its text, which may quote an item."""
 
-import json
 import re
 from collections.abc import AsyncIterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-import httpx
-
 from heartbeatd.base.errors import Failure, NeedsOperator, RetryAt, Transient
-from heartbeatd.base.net import http_client, read_start, retry_after
+from heartbeatd.base.net import read_start, retry_after
 from heartbeatd.base.units import MIB
-from heartbeatd.llm.backend import Backend, MaybeBilled, Reply
+from heartbeatd.llm.backend import MaybeBilled, Reply
 from heartbeatd.llm.backends.outcomes import REFUSED, TOO_LARGE
 
 CONNECT_SECONDS = 10
@@ -89,39 +86,3 @@ class Service:
         if status == 408 or status >= 500:  # a gateway gave up, perhaps on a call that went on
             raise MaybeBilled(f"{self.name} did not answer (HTTP {status})")
         raise NeedsOperator(f"{self.name} rejected the request (HTTP {status}); check `{self.url_key}`")
-
-
-def json_body(**fields: object) -> bytes:
-    return json.dumps(fields, ensure_ascii=False).encode(errors="replace")
-
-
-class Posting(Backend):
-    """The base class of the backends that make one HTTP POST."""
-
-    _client: httpx.AsyncClient | None = None
-
-    async def post(self, service: Service, url: str, body: bytes, headers: Mapping[str, str]) -> Response:
-        self._client = self._client or http_client()
-        try:
-            async with self._client.stream(
-                "POST",
-                url,
-                content=body,
-                headers={"Content-Type": "application/json", "Accept-Encoding": "identity", **headers},
-                # Sooner than the caller's deadline, which has to assume that the call was billed.
-                timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
-            ) as response:
-                # httpx inflates a chunk whole: a thousandfold for gzip, and without bound for the rest.
-                if response.headers.get("Content-Encoding", "").lower() not in ("", "identity", "gzip"):
-                    raise MaybeBilled(f"{service.name} compressed its answer unasked; fix the server")
-                text = await service.read(response.aiter_bytes())
-        except (httpx.InvalidURL, httpx.UnsupportedProtocol):
-            raise NeedsOperator(f"`{service.url_key}` is not an http or https URL; correct it") from None
-        except httpx.HTTPError as error:
-            raise service.lost(error) from None
-        return Response(response.status_code, text, response.headers)
-
-    async def aclose(self) -> None:
-        client, self._client = self._client, None
-        if client:
-            await client.aclose()

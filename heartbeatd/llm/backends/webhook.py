@@ -11,7 +11,8 @@ from heartbeatd.base.secrets import Secret
 from heartbeatd.config.backends import BackendConfig
 from heartbeatd.llm.backend import MaybeBilled, Prompt, Reply
 from heartbeatd.llm.backends.outcomes import outside_reply, parsed
-from heartbeatd.llm.backends.service import Posting, Response, Service, json_body
+from heartbeatd.llm.backends.posting import Posting, json_body
+from heartbeatd.llm.backends.service import Response, Service
 
 _WEBHOOK = Service("the webhook", "url", "secret")
 _OPENCLAW = Service("OpenClaw", "url", "secret")

@@ -16,7 +16,6 @@ from heartbeatd.llm.backends.outcomes import (
 )
 from heartbeatd.llm.backends.posting import Posting, json_body
 from heartbeatd.llm.backends.service import Service
-from heartbeatd.llm.backends.system_text import joined
 
 _SERVER = Service("the model server")
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-\d|o\d)")
@@ -96,7 +95,7 @@ def _body(prompt: Prompt) -> dict[str, Any]:
         "model": prompt.model,
         limit: prompt.max_tokens,
         "messages": [
-            {"role": "system", "content": joined(prompt.system)},
+            {"role": "system", "content": prompt.system_text},
             {"role": "user", "content": prompt.request},
         ],
     }

@@ -1,4 +1,4 @@
-"""The base class of the backends that make one HTTP POST."""
+"""The base class of the backends that make one HTTP POST. It is apart because httpx is slow to import."""
 
 import json
 from collections.abc import Mapping

@@ -58,12 +58,15 @@ class Item:
 
 
 class Priority(IntEnum):
-    """Which waits an item skips on its way to the agent. Higher ones go first."""
+    """Higher ones go first in any backlog. From `KEYWORD` up, messages have a second hourly allowance."""
 
     NORMAL = 0
-    VIP = 1
+    KEYWORD = 1
+    URGENT = 2
+    """A severe item, or one from an `urgent` source."""
+    VIP = 3
     """It skips the batch's wait and its thread's cooldown."""
-    RELEASED = 2
+    RELEASED = 4
     """The owner woke it by hand, so it passes snoozes too."""
 
 
@@ -79,6 +82,7 @@ class QueuedItem:
     seen_at: float
     item: Item
     why: str = ""
+    priority: int = Priority.NORMAL
     vip: bool = False
     urgent: bool = False
     """Whether it passes quiet hours."""
@@ -176,6 +180,9 @@ class Line(NamedTuple):
     """For a catch-up or a late catch, the item's age and whether it was read."""
     item: int | None = None
     caught_late: bool = False
+    sender: str = ""
+    """As the headline shows it. A storm is grouped by this."""
+    priority: int = Priority.NORMAL
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -190,9 +197,20 @@ class Notification:
     title: str = ""
     preface: str = ""
     urgent: bool = False
+    """Whether it passes quiet hours."""
+    priority: int = Priority.NORMAL
     id: int = 0
     ref: str = ""
     """A random code, by which an echo of the message is recognised."""
+
+
+class Sent(NamedTuple):
+    """What pacing needs to know of a message that went to a destination."""
+
+    at: float
+    fallback: bool
+    allowance: str
+    refilled_at: float
 
 
 class Fingerprint(NamedTuple):

@@ -24,6 +24,7 @@ def build_notifications(outcomes: Sequence[Outcome], now: float) -> list[Notific
 
 
 def _note(told: list[Outcome], now: float) -> Notification:
+    told.sort(key=lambda outcome: -outcome.queued.priority)
     first = told[0]
     fallback = all(outcome.decision == "bypassed" for outcome in told)
     # A prose answer covers the whole batch, so it is included once.
@@ -40,6 +41,7 @@ def _note(told: list[Outcome], now: float) -> Notification:
         created_at=now,
         preface=preface,
         lines=[_line(outcome, now, with_message=not shared) for outcome in told],
+        priority=first.queued.priority,
         urgent=any(outcome.queued.urgent and not outcome.queued.review for outcome in told),
     )
 
@@ -64,6 +66,8 @@ def _line(outcome: Outcome, now: float, *, with_message: bool) -> Line:
         late=late if age else "",
         caught_late=queued.caught_late,
         item=queued.id,
+        sender=sender,
+        priority=queued.priority,
     )
 
 

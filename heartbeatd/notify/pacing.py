@@ -1,54 +1,101 @@
-"""Rate-limits notifications: decides what may go to a destination now, and in how many messages."""
+"""Decides what may go to a destination now: quiet hours, the hourly limit, and the gap between fallbacks.
+
+The limit is a token bucket, so a burst is followed by short waits and never by a long silence. Notifications
+with a priority have a second bucket of the same size.
+"""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from heartbeatd.base.units import HOUR, MINUTE
-from heartbeatd.domain import Notification
-from heartbeatd.notify.render import size
+from heartbeatd.domain import Notification, Priority, Sent
 
-_URGENT_SHARE = 6
-"""One in this many of an hour's messages is kept for VIPs and urgent sources."""
-_HELD_AFTER = MINUTE
-_MAX_MESSAGE = 24_000
-
-
-def next_message(
-    notes: Sequence[Notification],
-    sent: Sequence[tuple[float, bool]],
-    now: float,
-    *,
-    max_per_hour: int,
-    fallback_after: float,
-    gather: float,
-) -> list[Notification] | float:
-    """Return the notifications to send as one message, or the time to ask again.
-
-    `sent` holds the time of each recent message, oldest first, and whether it was a fallback. With `gather`,
-    fallbacks wait to be merged, since giving up on the agent releases several batches in a row.
-    """
-    sent = [message for message in sent if message[0] < now + MINUTE]  # or the clock was set back since
-    this_hour = [at for at, _ in sent if at > now - HOUR]
-    limit = max_per_hour - (0 if any(note.urgent for note in notes) else max_per_hour // _URGENT_SHARE)
-    allowance = limit - len(this_hour)
-    if allowance <= 0:
-        return this_hour[-limit] + HOUR
-    last_fallback = max((at for at, fallback in sent if fallback), default=-math.inf)
-    gathered = min((note.created_at + gather for note in notes if note.kind == "fallback"), default=now)
-    fallbacks_resume = max(last_fallback + fallback_after, gathered)
-    ready = [note for note in notes if note.kind != "fallback" or fallbacks_resume <= now]
-    if not ready:
-        return fallbacks_resume
-    held = any(now - note.created_at > _HELD_AFTER for note in ready)
-    if len(ready) <= allowance and not held and all(note.kind != "fallback" for note in ready):
-        return ready[:1]
-    return _as_many_as_fit(ready)
+MAX_POSTS = 3
+_BURST = 5 / 12
+"""The share of an hour's messages that may go at once."""
+_KEPT_FROM_KEYWORDS = 2 / 5
+"""The share of the second bucket that keyword hits cannot use, since anyone can write a keyword."""
+_MERGE_AFTER = MINUTE
 
 
-def _as_many_as_fit(notes: list[Notification]) -> list[Notification]:
-    merged, length = notes[:1], size(notes[0])
-    for note in notes[1:]:
-        if (length := length + size(note)) > _MAX_MESSAGE:
-            break
-        merged.append(note)
-    return merged
+class Hold(NamedTuple):
+    until: float
+    why: str
+
+
+class Bucket:
+    """One allowance. With its burst and its refills, no hour has more than `max_per_hour` posts."""
+
+    def __init__(self, name: str, max_per_hour: int, sent: Sequence[Sent]) -> None:
+        self.name = name
+        self.size = math.ceil(max_per_hour * _BURST)
+        self._refill = HOUR / (max_per_hour - self.size + 1)
+        last = next((one for one in reversed(sent) if one.allowance == name), None)
+        # The limit may have been raised since.
+        self.refilled_at = min(last.refilled_at, last.at + self.size * self._refill) if last else 0
+
+    def free_at(self, tokens: int) -> float:
+        """Return when it will hold this many tokens."""
+        return self.refilled_at - (self.size - tokens) * self._refill if tokens <= self.size else math.inf
+
+    def tokens(self, now: float) -> int:
+        return self.size - math.ceil(max(self.refilled_at - now, 0) / self._refill - 1e-6)
+
+    def spend(self, now: float) -> Sent:
+        self.refilled_at = max(self.refilled_at, now) + self._refill
+        return Sent(now, False, self.name, self.refilled_at)
+
+
+class Message(NamedTuple):
+    notes: list[Notification]
+    bucket: Bucket
+    max_posts: int
+
+
+class Pacer:
+    """One destination's limits at one moment."""
+
+    def __init__(
+        self,
+        sent: Sequence[Sent],
+        now: float,
+        *,
+        max_per_hour: int,
+        quiet_until: float | None,
+        fallback_after: float,
+        gather: float,
+    ) -> None:
+        """Fallbacks wait to `gather`, since an agent that is given up on frees several batches in a row."""
+        sent = [one for one in sent if one.at < now + MINUTE]  # the rest predate a clock that was set back
+        self._now, self._quiet_until, self._gather = now, quiet_until, gather
+        self._ordinary, self._second = (Bucket(name, max_per_hour, sent) for name in ("ordinary", "priority"))
+        self._kept = math.ceil(self._second.size * _KEPT_FROM_KEYWORDS)
+        self._fallbacks_resume = max((one.at + fallback_after for one in sent if one.fallback), default=0)
+
+    def hold(self, note: Notification) -> Hold | None:
+        """Return what keeps a notification waiting longest, or None if it may go now."""
+        holds = [Hold(min(b.free_at(kept + 1) for b, kept in self._buckets(note)), "the hourly limit")]
+        if self._quiet_until and not note.urgent:
+            holds.append(Hold(self._quiet_until, "quiet hours"))
+        if note.kind == "fallback" and not note.priority:
+            gathered = note.created_at + self._gather if note.created_at <= self._now else 0
+            holds.append(Hold(max(self._fallbacks_resume, gathered), "the gap between plain deliveries"))
+        return longest if (longest := max(holds)).until > self._now else None
+
+    def next_message(self, ready: Sequence[Notification]) -> Message:
+        """Choose from notifications that nothing holds, which come with the highest priority first.
+
+        They go one at a time while there is a token for each. After that they are merged.
+        """
+        first, now = ready[0], self._now
+        bucket, kept = next((b, kept) for b, kept in self._buckets(first) if b.free_at(kept + 1) <= now)
+        notes = [note for note in ready if (bucket, kept) in self._buckets(note)]
+        tokens = max(bucket.tokens(now) - kept, 1)
+        merged = any(note.kind == "fallback" or now - note.created_at > _MERGE_AFTER for note in notes)
+        return Message(notes if merged or len(notes) > tokens else [first], bucket, min(tokens, MAX_POSTS))
+
+    def _buckets(self, note: Notification) -> list[tuple[Bucket, int]]:
+        """Return the buckets that a notification may draw on, each with the tokens that it must leave."""
+        second = [(self._second, self._kept if note.priority == Priority.KEYWORD else 0)]
+        return [*(second if note.priority else ()), (self._ordinary, 0)]

@@ -1,47 +1,109 @@
-"""Renders notifications as one plain-text message that reads well on a phone."""
+"""Renders notifications as plain text that reads well on a phone, and fits the service that carries it."""
 
+import math
 import re
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from heartbeatd.base.text import counted, one_line
+from heartbeatd.base.text import counted, cut, one_line
 from heartbeatd.domain import Line, Notification
 
 _IN_FULL = 5
 _IN_BRIEF = 20
+_WHOLE = 10_000
 # Chat services interpret these in any text as a disguised link or a mention of the whole channel.
 _LIVE_MARKUP = re.compile(
     r"(?<=\])(?=\()|(?<=<)(?=[!@#/a-z])|(?<!\w@)(?<=@)(?=(?:everyone|here|all|channel)\b)", re.IGNORECASE
 )
 
 
-class Message(NamedTuple):
+class Post(NamedTuple):
     title: str
     body: str
 
 
-def render(notes: Sequence[Notification], *, excerpts: bool = True, public_url: str | None = None) -> Message:
-    lines = [line for note in notes for line in note.lines]
-    alone = len(notes) == len(lines) == 1 and not notes[0].title
-    parts: list[str] = []
-    last_opening = ""
-    for note in notes:
-        opening = "\n".join(filter(None, (note.title if len(notes) > 1 else "", note.preface)))
-        if opening != last_opening:
-            parts.append(_inert(opening))
-        last_opening = opening
-        shown = (line._replace(excerpt=_excerpt(line, len(lines)) if excerpts else "") for line in note.lines)
-        entries = [_entry(line, alone, public_url) for line in shown]
-        parts += ["\n".join(entries)] if note.kind == "digest" else entries
-    body = "\n\n".join(filter(None, parts))
-    return Message(_inert(_title(notes, lines)), f"{body}\n\n{notes[0].ref}".strip())
+class Capacity(NamedTuple):
+    """How much one post to a service holds."""
+
+    limit: int = 24_000
+    size: Callable[[str], int] = len
+    """Measures text as the service counts it, once it is encoded and escaped."""
+    includes_title: bool = False
 
 
-def size(note: Notification) -> int:
-    return len(render([note]).body)
+class _Detail(NamedTuple):
+    """How much is said of each item."""
+
+    excerpt: int = _WHOLE
+    message: int = _WHOLE
+    by_subject: float = math.inf
+    """So many items with one sender and one subject, apart from its numbers, share a line."""
+    by_sender: float = math.inf
+    links: bool = True
 
 
-def _title(notes: Sequence[Notification], lines: Sequence[Line]) -> str:
+class _Block(NamedTuple):
+    text: str
+    items: int = 0
+    gap: str = "\n\n"
+
+
+_DETAILS = (
+    _Detail(),
+    _Detail(120),
+    _Detail(120, 2000, by_subject=20),
+    _Detail(60, 600, by_subject=5),
+    _Detail(0, 200, by_subject=2),
+    _Detail(0, 0, 2, by_sender=50),
+    _Detail(0, 0, 2, by_sender=10, links=False),
+    _Detail(0, 0, 2, by_sender=2, links=False),
+)
+
+
+def render(
+    notes: Sequence[Notification],
+    capacity: Capacity = Capacity(),  # noqa: B008 (immutable)
+    max_posts: int = 1,
+    *,
+    excerpts: bool = True,
+    public_url: str | None = None,
+) -> list[Post]:
+    """Return the fullest form that fits in `max_posts`. If none does, say how many items are left out.
+
+    Shorter excerpts are preferred to a second post. Each post ends in the message's ref.
+    """
+    title, footer = _inert(_title(notes)), f"\n\n{notes[0].ref}"
+    room = capacity.limit - capacity.size(footer)
+    if capacity.includes_title:
+        title = _start(title, room // 2, capacity.size)
+        room -= capacity.size(f"{title} (1/3)\r\n") + 16  # Apprise may add markup around it
+    blocks = []
+    for detail, posts in ((_DETAILS[0], 1), (_DETAILS[1], 1), *((one, max_posts) for one in _DETAILS)):
+        blocks = list(_blocks(notes, detail, public_url, excerpts))
+        bodies, left = _packed(blocks, room, capacity.size, posts)
+        if not left:
+            break
+    else:
+        where = f"{public_url.rstrip('/')}/items" if public_url else "heartbeatd items"
+        bodies, left = _packed(
+            blocks, room - capacity.size(f"\nand 1,000,000 more: {where}"), capacity.size, max_posts
+        )
+        left_out = sum(block.items for block in left)
+        bodies[-1] += f"\nand {left_out:,} more: {where}" if left_out else "…"
+    numbers = [f" ({n}/{len(bodies)})" * (len(bodies) > 1) for n in range(1, len(bodies) + 1)]
+    return [Post(title + n, (body + footer).strip()) for n, body in zip(numbers, bodies, strict=True)]
+
+
+def shortest(notes: Sequence[Notification]) -> Post:
+    """Return a post with no word from outside, for a service that refuses every other form."""
+    ids = [line.item for note in notes for line in note.lines if line.item]
+    what = counted(len(ids), "item") if ids else counted(len(notes), "notice")
+    see = f"why {ids[0]}" if len(ids) == 1 else "items" if ids else "status"
+    return Post(f"heartbeatd: {what}", f"The full text was refused. See: heartbeatd {see}\n\n{notes[0].ref}")
+
+
+def _title(notes: Sequence[Notification]) -> str:
     if len(notes) == 1 and notes[0].title:
         return notes[0].title
     wakes = [line for note in notes if not note.title for line in note.lines]
@@ -54,11 +116,56 @@ def _title(notes: Sequence[Notification], lines: Sequence[Line]) -> str:
     return f"{catch_up}{one_line(wakes[0].headline, 120)}{more}"
 
 
-def _excerpt(line: Line, among: int) -> str:
+def _blocks(
+    notes: Sequence[Notification], detail: _Detail, public_url: str | None, excerpts: bool
+) -> Iterator[_Block]:
+    """Yield the message's paragraphs. What comes first is what survives a cut, so a digest comes last."""
+    notes = sorted(notes, key=lambda note: (-note.priority, note.kind != "health", note.kind == "digest"))
+    lines = [line for note in notes for line in note.lines]
+    alone = len(notes) == len(lines) == 1 and not notes[0].title
+    groups, last_opening = _groups(lines, detail), ""
+    for note in notes:
+        preface = cut(note.preface, max(detail.message, 500 if note.kind == "health" else 200))
+        opening = "\n".join(filter(None, (note.title if len(notes) > 1 else "", preface)))
+        if opening and opening != last_opening:
+            yield _Block(_inert(opening))
+        last_opening = opening
+        for number, line in enumerate(note.lines):
+            group, gap = groups[id(line)], "\n" if number and note.kind == "digest" else "\n\n"
+            if len(group) == 1:
+                excerpt = _excerpt(line, len(lines), detail.excerpt * excerpts)
+                shown = line._replace(
+                    excerpt=excerpt,
+                    message=cut(line.message, detail.message) if detail.message else "",
+                    why=line.why if detail.excerpt else "",
+                    url=line.url * detail.links,
+                )
+                entry = _entry(shown, alone, public_url if detail.message else None)
+                yield _Block(entry, 1, gap if detail.message else "\n")
+            elif line is group[0]:
+                yield _Block(_inert(f"• {line.headline} (+{len(group) - 1:,} like it)"), len(group), gap)
+
+
+def _groups(lines: Sequence[Line], detail: _Detail) -> dict[int, list[Line]]:
+    """Return, by the `id` of each line, the lines that are shown as one with it."""
+    groups = {id(line): [line] for line in lines}
+    keys: list[tuple[float, Callable[[Line], Hashable]]] = [
+        (detail.by_subject, lambda line: (line.sender, re.sub(r"\d+", "0", line.headline))),
+        (detail.by_sender, lambda line: line.sender or line.headline),
+    ]
+    for least, key in keys:
+        alike: dict[Hashable, list[Line]] = {}
+        for line in lines if least <= len(lines) else ():
+            alike.setdefault((line.priority, key(line)), []).append(line)
+        groups |= {id(line): group for group in alike.values() if len(group) >= least for line in group}
+    return groups
+
+
+def _excerpt(line: Line, among: int, limit: int) -> str:
     """Return an excerpt, shorter as the list grows. Without a link it is all that the owner sees."""
-    if among <= _IN_FULL:
-        return line.excerpt
-    return "" if line.url and among > _IN_BRIEF else one_line(line.excerpt, 120)
+    if not limit or (line.url and among > _IN_BRIEF):
+        return ""
+    return line.excerpt if among <= _IN_FULL and limit == _WHOLE else one_line(line.excerpt, min(limit, 120))
 
 
 def _entry(line: Line, alone: bool, public_url: str | None) -> str:
@@ -70,6 +177,34 @@ def _entry(line: Line, alone: bool, public_url: str | None) -> str:
     ]
     page = f"Details: {public_url.rstrip('/')}/items/{line.item}" if public_url and line.item else ""
     return "\n".join(filter(None, [*map(_inert, rows), line.url, page]))
+
+
+def _packed(
+    blocks: Sequence[_Block], room: int, size: Callable[[str], int], max_posts: int
+) -> tuple[list[str], Sequence[_Block]]:
+    """Fill up to `max_posts` bodies, and return them with the blocks that are left."""
+    bodies, used = [""], 0
+    for number, block in enumerate(blocks):
+        text = block.text
+        while text:
+            gap = block.gap if bodies[-1] else ""
+            if used + (needed := size(gap + text)) <= room:
+                bodies[-1], used, text = bodies[-1] + gap + text, used + needed, ""
+                continue
+            if not bodies[-1]:  # it is longer than a whole post
+                bodies[-1] = _start(text, room, size)
+                text = text[len(bodies[-1]) :].lstrip()
+            if len(bodies) == max_posts:
+                return bodies, blocks[number:]
+            bodies, used = [*bodies, ""], 0
+    return bodies, ()
+
+
+def _start(text: str, room: int, size: Callable[[str], int]) -> str:
+    """Return as much of the text as fits, ending at a space if there is one near the end."""
+    end = bisect_right(range(len(text) + 1), room, key=lambda n: size(text[:n])) - 1
+    space = text.rfind(" ", end * 3 // 4, end) if end < len(text) else -1
+    return text[: space if space > 0 else max(end, 1)]
 
 
 def _inert(text: str) -> str:

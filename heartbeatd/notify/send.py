@@ -1,19 +1,20 @@
 """Sends a message through Apprise. It runs in a thread, because Apprise blocks and is slow to import."""
 
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import anyio
 
-from heartbeatd.base.errors import NeedsOperator, Transient
+from heartbeatd.base.errors import Failure, NeedsOperator, Transient
 from heartbeatd.base.secrets import Secret
 from heartbeatd.base.threads import in_thread
+from heartbeatd.notify.render import Capacity
 
 if TYPE_CHECKING:
     from apprise import Apprise
 
 _TIMEOUT = 120
-_PART_RETRIES = 3
 
 
 class Rejected(Transient):
@@ -25,10 +26,17 @@ class Unconfirmed(Transient):
 
 
 async def send(url: Secret, title: str, body: str) -> None:
-    """Send one message to an Apprise URL, or raise a `Failure`."""
+    """Send one post to an Apprise URL, or raise a `Failure`."""
     with anyio.move_on_after(_TIMEOUT):
         return await in_thread(lambda: _send(url, title, body))
     raise Transient("the service did not answer")
+
+
+async def capacity_of(url: Secret) -> Capacity:
+    """Return how much one post to this URL holds. A URL that cannot be used fails later, as it is sent to."""
+    with suppress(Failure):
+        return await in_thread(lambda: _capacity(url))
+    return Capacity()
 
 
 def open_target(url: Secret) -> "Apprise":
@@ -41,18 +49,30 @@ def open_target(url: Secret) -> "Apprise":
         raise NeedsOperator(
             f'{url} is not a URL that Apprise can use; write it like "ntfy://TOPIC" or "jsons://HOST/PATH"'
         )
-    for service in target:
-        if service.overflow_mode == apprise.OverflowMode.UPSTREAM:  # which cuts or refuses a long message
-            service.overflow_mode = apprise.OverflowMode.SPLIT
     return target
+
+
+def _capacity(url: Secret) -> Capacity:
+    from apprise.conversion import convert_between
+
+    services = list(open_target(url))
+
+    def size(text: str) -> int:
+        """Count bytes, after any escaping. No service counts more, and ntfy counts just that."""
+        formats = {service.resolve_format("text") for service in services}
+        escaped = (convert_between("text", format, text) for format in formats)  # type: ignore[no-untyped-call]
+        return max(len(one.encode(errors="replace")) for one in escaped)
+
+    limit = min(Capacity().limit, *(one.body_maxlen - one.overflow_buffer for one in services))
+    return Capacity(
+        limit, size, any(one.title_maxlen <= 0 or one.overflow_amalgamate_title for one in services)
+    )
 
 
 def _send(url: Secret, title: str, body: str) -> None:
     target = open_target(url)
-    for service in target:
-        # Our own retry would repeat every part of a split message. Apprise's repeats only those that failed.
-        if service.overflow_mode == "split" and len(title) + len(body) > service.body_maxlen:
-            service.retry, service.wait = service.retry or _PART_RETRIES, service.wait or 1
+    if any(service.body_max_line_count for service in target):  # Apprise would drop the other lines
+        body = " | ".join(filter(None, body.splitlines()))
     with target.notify(title=title, body=body, body_format="text") as result:
         if result:
             return

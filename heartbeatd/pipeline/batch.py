@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Collection
 
 from heartbeatd.config.model import Seat
-from heartbeatd.domain import Outcome, QueuedItem
+from heartbeatd.domain import Outcome, Priority, QueuedItem
 from heartbeatd.gates import agent
 from heartbeatd.pipeline.agent import AgentStage, conclude
 from heartbeatd.pipeline.runtime import Runtime
@@ -43,14 +43,14 @@ class BatchStage:
     def _due(self, seat: Seat, status: BatchStatus, now: float) -> float:
         if len(status.open) >= _MAX_FOR_VIPS:
             return math.inf
-        if status.has_priority:
+        if status.priority >= Priority.VIP:
             return now
         if len(status.open) >= _MAX_FAILING or not all(map(self._agent.has_failed, status.open)):
             return math.inf
         if self._waits_are_void(seat, status, now):
             return now
         first_due = min(status.first_due or math.inf, status.first_deferred or math.inf)
-        return first_due + (WAIT_FOR_TRIAGE if status.triage_pending else 0)
+        return first_due + (WAIT_FOR_TRIAGE if status.triage_pending and not status.priority else 0)
 
     def _waits_are_void(self, seat: Seat, status: BatchStatus, now: float) -> bool:
         """Say whether to ignore stored waits. One longer than the config allows predates a change."""
@@ -60,7 +60,7 @@ class BatchStage:
 
     async def _open_batch(self, seat: Seat, status: BatchStatus, now: float, quiet: Collection[str]) -> None:
         runtime = self._runtime
-        void = self._waits_are_void(seat, status, now) and (runtime.once or not status.has_priority)
+        void = self._waits_are_void(seat, status, now) and (runtime.once or status.priority < Priority.VIP)
 
         def plain(queued: QueuedItem) -> bool:
             source = runtime.source_of(seat, queued.source)

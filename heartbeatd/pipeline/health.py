@@ -13,12 +13,13 @@ from heartbeatd.base.secrets import scrub
 from heartbeatd.base.text import one_line, span
 from heartbeatd.base.units import DAY, HOUR, MINUTE
 from heartbeatd.config.model import Source
-from heartbeatd.domain import Notification
+from heartbeatd.domain import Notification, Priority
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.store import failures, outbox
 from heartbeatd.store.failures import FailureState, Subject
 
 _FAILURES_UNTOLD = 2
+_NOTICE = "needs a look"
 _LONG_LIMIT = HOUR
 _WORSE_AFTER = 10 * MINUTE
 _FLAP_PATIENCE = 30 * MINUTE
@@ -89,7 +90,7 @@ class Health:
         """Tell the owner something, though nothing is failing."""
         advice = one_line(scrub(advice), 500)
         log.warning("notice", about=str(subject), seat=seat, why=advice)
-        await self._tell(seat, subject, "needs a look", advice, lambda _: None)
+        await self._tell(seat, subject, _NOTICE, advice, lambda _: None)
 
     async def forget(self, gone: Callable[[FailureState], bool]) -> None:
         if stale := [self._states.pop(key) for key, t in list(self._states.items()) if gone(t)]:
@@ -105,9 +106,17 @@ class Health:
     async def _tell(
         self, seat: str, subject: Subject, title: str, text: str, also: Callable[[Connection], None]
     ) -> None:
+        source = (
+            self._runtime.sources.get(subject.name) if subject.part in ("source", "expect_every") else None
+        )
+        pressing = bool(source and source.keys.urgent) and title != _NOTICE
         note = Notification(
             seat=seat,
-            route=self._route(seat, subject),
+            route=source.name
+            if source and source.route and source.route.urls
+            else self._route(seat, subject),
+            urgent=pressing,
+            priority=Priority.URGENT if pressing else Priority.NORMAL,
             kind="health",
             created_at=self._runtime.clock.now(),
             lines=(),

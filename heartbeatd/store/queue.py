@@ -14,7 +14,7 @@ PENDING = "state != 'done' AND state"
 """The start of a test of the state, in the form that SQLite needs to use its partial index."""
 
 _FLAGS = ("vip", "urgent", "simple", "always_told", "keyword", "headline")
-_FIELDS = ("match_text", "review", "screen", "retries")
+_FIELDS = ("priority", "match_text", "review", "screen", "retries")
 _TRAITS = ("to_me", "bulk", "read", "unverified", "requested", "severe", "attachments", "degraded")
 
 
@@ -33,12 +33,13 @@ def add(
     db: Connection, item: Item, *, seat: str, source: str, route: str, urgent: bool, now: float
 ) -> QueuedItem:
     traits = json.dumps({name: getattr(item, name) for name in _TRAITS})
+    pressing = urgent or item.severe
     about = (item.id, item.at and item.at.timestamp(), item.sender, item.sender_name, item.subject, item.url)
     id = db.execute(
-        """INSERT INTO items (seat, source, route, urgent, always_told, seen_at, state,
+        """INSERT INTO items (seat, source, route, urgent, always_told, priority, seen_at, state,
                               key, at, sender, sender_name, subject, url, thread, traits)
-           VALUES (?, ?, ?, ?, ?, ?, 'triage', ?, ?, ?, ?, ?, ?, ?, ?)""",
-        (seat, source, route, urgent, urgent or item.severe, now, *about, item.thread, traits),
+           VALUES (?, ?, ?, ?, ?, ?, ?, 'triage', ?, ?, ?, ?, ?, ?, ?, ?)""",
+        (seat, source, route, urgent, pressing, Priority.URGENT * pressing, now, *about, item.thread, traits),
     ).lastrowid
     assert id
     db.execute("INSERT INTO bodies (item, text) VALUES (?, ?)", (id, item.text))
@@ -51,13 +52,14 @@ def judge(db: Connection, id: int, verdict: Verdict, now: float, *, held_until: 
         "id": id,
         "now": now,
         "state": "wake" if verdict.name in WAKING else "audit" if verdict.review else "done",
-        "priority": Priority.VIP if verdict.vip else Priority.NORMAL,
+        "priority": Priority.VIP if verdict.vip else Priority.KEYWORD * verdict.keyword,
         "held_until": held_until,
         "due_at": due_at,
     }
     db.execute(
         """UPDATE items SET state = :state, verdict = :name, why = :why, judged_at = :now,
-               vip = :vip, urgent = urgent OR :vip, always_told = always_told OR :vip, priority = :priority,
+               vip = :vip, urgent = urgent OR :vip, always_told = always_told OR :vip,
+               priority = iif(:state = 'wake', max(priority, :priority), 0),
                said_wake = :said_wake, confidence = :confidence, simple = :simple, keyword = :keyword,
                sample_rate = :sample_rate, review = :review, headline = :headline,
                screen = iif(:screened, 'pending', NULL), digest_at = iif(:in_digest, :now, NULL),

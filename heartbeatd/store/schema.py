@@ -274,7 +274,7 @@ MIGRATIONS = (
     UPDATE items SET always_told = vip OR (urgent AND due_at >= 0),
             keyword = coalesce(why GLOB 'keyword *', 0)
         WHERE state != 'done';
-    UPDATE items SET priority = iif(due_at < 0, 2, 1), due_at = seen_at
+    UPDATE items SET priority = iif(due_at < 0, 4, 3), due_at = seen_at
         WHERE state != 'done' AND state IN ('wake', 'called') AND due_at <= 0;
     UPDATE items SET state = 'audit', wake = NULL, held_until = 0, due_at = judged_at,
             review = iif(verdict = 'gate_sample', 'gate',
@@ -302,5 +302,15 @@ MIGRATIONS = (
     ALTER TABLE tallies ADD COLUMN bulk_audited NUMERIC NOT NULL DEFAULT 0;
     ALTER TABLE tallies ADD COLUMN bulk_misses NUMERIC NOT NULL DEFAULT 0;
     UPDATE tallies SET at_once = notified - misses, late = misses;
+    """,
+    """
+    ALTER TABLE notes ADD COLUMN priority INTEGER NOT NULL DEFAULT 0;
+    UPDATE notes SET priority = 2 WHERE urgent AND done_at IS NULL;
+    -- Why the deliver stage last held it back, for `status` and `why`.
+    ALTER TABLE notes ADD COLUMN held_for TEXT;
+    ALTER TABLE notes ADD COLUMN held_until REAL;
+    -- Which allowance a message was counted against, and when that will be full again.
+    ALTER TABLE messages ADD COLUMN allowance TEXT NOT NULL DEFAULT 'ordinary';
+    ALTER TABLE messages ADD COLUMN refilled_at REAL NOT NULL DEFAULT 0;
     """,
 )

@@ -24,7 +24,8 @@ class BatchStatus:
 
     open: list[Wake]
     first_due: float | None
-    has_priority: bool
+    priority: int
+    """The highest of any waiting item."""
     first_deferred: float | None
     """When the first item that the screen deferred stops waiting for another wake."""
     triage_pending: bool
@@ -33,13 +34,17 @@ class BatchStatus:
 
 def batch_status(db: Connection, seat: str, now: float, quiet: Collection[str]) -> BatchStatus:
     """Look at what waits for a seat's agent. `quiet` names the routes that are in their quiet hours."""
-    first = f"FROM items WHERE {_WAITING} AND screen IS NOT 'deferred' ORDER BY priority DESC, due_at LIMIT 1"
+    # One seek for each priority, since a higher one may be due later.
+    first = f"""SELECT value AS level, (SELECT due_at FROM items WHERE {_WAITING} AND priority = value
+                    AND screen IS NOT 'deferred' ORDER BY due_at LIMIT 1) AS due
+                FROM json_each('{list(map(int, Priority))}')"""
     row = db.execute(
-        f"""SELECT (SELECT due_at {first}), coalesce((SELECT priority > 0 {first}), 0),
+        f"""SELECT min(due), coalesce(max(iif(due IS NULL, NULL, level)), 0),
                    (SELECT due_at FROM items INDEXED BY items_to_screen
                     WHERE {_WAITING} AND screen = 'deferred' ORDER BY due_at LIMIT 1),
                    EXISTS (SELECT 1 FROM items WHERE seat = :seat AND {PENDING} = 'triage'),
-                   (SELECT min(until) FROM snoozes WHERE seat = :seat AND until > :now)""",
+                   (SELECT min(until) FROM snoozes WHERE seat = :seat AND until > :now)
+            FROM ({first})""",
         _values(seat, now, quiet),
     ).fetchone()
     return BatchStatus(

@@ -20,13 +20,13 @@ from statistics import median
 import anyio
 import httpx
 import tomlkit
-from heartbeatd.daemon.interpreter import tune_interpreter
 
 from heartbeatd.base.clock import VirtualClock
 from heartbeatd.base.logs import set_up_logs
 from heartbeatd.base.units import DAY
 from heartbeatd.config.load import load_config
 from heartbeatd.daemon.accepted import remember
+from heartbeatd.daemon.process import tune_interpreter
 from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store import counters
 from heartbeatd.store.connection import open_store
@@ -38,7 +38,7 @@ from tests.web.site import free_port
 DAYS, SOURCES_A_SEAT, ROUNDS = 30, 4, 7
 TEXT = "The quarterly figures are attached, with notes on each region. " * 8
 EACH_ITEM = {"item_tokens": 130, "input_tokens": 1600, "output_tokens": 50, "triage_usd": 0.0002}
-EACH_WAKE = {"wakes": 1, "useful_wakes": 1, "notified": 1, "agent_usd": 0.14}
+EACH_WAKE = {"wakes": 1, "useful_wakes": 1, "notified": 1, "at_once": 1, "agent_usd": 0.14}
 
 
 def write_config(folder, seats):
@@ -66,11 +66,11 @@ def fill(db, config, items, now):
         counts = Counter({(source.seat, source.name, "empty"): 1400 for source in sources})
         for number in range(daily := -(-items // DAYS)):
             source, at = random.choice(sources), start + number * DAY / daily
-            verdict = random.choices(("sleep", "audit", "triage"), (91, 5, 4))[0]
+            verdict = random.choices(("audit", "triage"), (96, 4))[0]
             extra = {"triage": EACH_WAKE, "audit": {"sleep": 1, "audited": 1}}.get(verdict, {})
             for name, amount in (EACH_ITEM | extra | {verdict: 1}).items():
                 counts[source.seat, source.name, name] += amount
-            audit = (0.05, "dismissed") if verdict == "audit" else (None, None)
+            audit = (1, "dismissed") if verdict == "audit" else (None, None)
             confidence = random.choice((0.8, 0.9, 0.95))
             rows.append((source.seat, source.name, at, at, verdict, verdict == "triage", confidence, *audit))
         db.executemany(

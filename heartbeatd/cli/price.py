@@ -87,18 +87,24 @@ def price(
     events: Annotated[float | None, _number("events", "Items a day that need you.", 10**6, _SEAT)] = None,
     rubric_tokens: Annotated[float | None, _tokens("rubric_tokens", "Triage's instructions.")] = None,
     triage_output_tokens: Annotated[float | None, _tokens("triage_output_tokens", "Triage's answer.")] = None,
-    audit_rate: Annotated[float | None, _number("audit_rate", "Share of sleeps audited.", 1, _SEAT)] = None,
+    audit_rate: Annotated[float | None, _number("audit_rate", "Share of sleeps reviewed.", 1, _SEAT)] = None,
+    gated_audit_rate: Annotated[
+        float | None, _number("gated_audit_rate", "The same for gated; --audit-rate sets both.", 1, _SEAT)
+    ] = None,
     items: Annotated[float | None, _number("items", "Items a day.", 10**6, _OURS, least=0.01)] = None,
     audit_output_tokens: Annotated[
-        float | None, _tokens("audit_output_tokens", "The answer on a sample.", _OURS)
+        float | None, _tokens("audit_output_tokens", "The answer on a sleep.", _OURS)
     ] = None,
     audit_wait: Annotated[
         str | None,
         typer.Option(
-            help="A sample's wait for a wake.",
+            help="A sleep's longest wait for review.",
             rich_help_panel=_OURS,
             show_default=span(Assumptions.audit_wait),
         ),
+    ] = None,
+    headline_share: Annotated[
+        float | None, _number("headline_share", "Share of sleeps read as headlines.", 1, _OURS)
     ] = None,
     simple_share: Annotated[
         float | None, _number("simple_share", "Share of wakes for the simple model.", 1, _OURS)
@@ -128,6 +134,7 @@ def price(
     lengths = [_interval(text) for text in intervals or _INTERVALS]
     flags = {field.name: context.params[field.name] for field in fields(Assumptions)}
     flags["audit_wait"] = None if audit_wait is None else seconds(audit_wait, "--audit-wait")
+    flags["gated_audit_rate"] = audit_rate if gated_audit_rate is None else gated_audit_rate
     given = {name: value for name, value in flags.items() if value is not None}
     ledger = _measure(config, seat) if from_ledger or seat else Measured(0, {}, {})
     assumed = Assumptions(**ledger.assumptions | given)

@@ -1,4 +1,4 @@
-"""`report`: shows what the gates let through, what it cost and what they missed."""
+"""`report`: shows how the needed items arrived, what may have been missed, and what it cost."""
 
 import time
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from heartbeatd.cli.output import print_json, print_table, wrapped
 from heartbeatd.reports import costs, terms
 from heartbeatd.reports.costs import Line, Report
 from heartbeatd.reports.period import Period, last_days, today, zone_of
-from heartbeatd.reports.rates import MIN_AUDITS, percent
+from heartbeatd.reports.rates import percent
 from heartbeatd.store import totals
 from heartbeatd.store.totals import Key
 
@@ -44,7 +44,7 @@ def report(
     ] = None,
     json: JsonOption = False,
 ) -> None:
-    """Show what the gates let through, what it cost and what they missed."""
+    """Show how the items that needed you arrived, what may have been missed, and what it cost."""
     if days and since:
         raise typer.BadParameter("give one of --days and --since")
     with database(config) as db:
@@ -62,7 +62,8 @@ def report(
     if not found.days:
         return print(wrapped(f"Nothing was recorded from {found.since} to {found.until}{about}."))
     print(wrapped(f"From {found.since} to {found.until}{about}"), end="\n\n")
-    print("\n".join(wrapped(line) for line in _summary(found)))
+    print("\n".join(map(wrapped, (found.needed.sentence, *found.unreviewed.sentences))), end="\n\n")
+    print("\n".join(map(wrapped, _summary(found))))
     tables: dict[Key, list[Line]] = {"source": found.sources, "seat": found.seats, "day": found.days}
     if by:
         _print_outcomes(by, tables[by])
@@ -85,7 +86,7 @@ def _summary(found: Report) -> list[str]:
     marked = ", ".join(f"{count:,} {label}" for label, count in found.feedback.items() if count)
     return [
         f"{counted(found.items, 'item')}: {counts['ignore']:,} ignored, {counts['sleep']:,} slept "
-        f"({counts['audit']:,} sampled), {found.woke:,} woke ({counts['rule']:,} by rule, "
+        f"({found.audited:,} reviewed), {found.woke:,} woke ({counts['rule']:,} by rule, "
         f"{counts['triage']:,} by triage, {counts['fail_open']:,} failed open). "
         f"{counted(counts['empty'], 'poll')} found nothing.",
         f"Wakes: {found.wakes:,}, of which {found.useful_wakes:,} useful. "
@@ -94,16 +95,16 @@ def _summary(found: Report) -> list[str]:
         f"Cost: {', and '.join(spent)}.",
         f"Cost per useful wake: {dollars(each) if found.useful_wakes or each else 'no useful wake yet'}.",
         f"Ungated: {_ungated(found)}.",
-        f"Miss rate: {_misses(found)}.",
+        found.share_of_sleeps,
         *([f"Threshold gates: {found.gate_misses:,} missed in {gate_audits}."] if found.gate_audited else []),
         *(_too_high(line) for line in found.sources if line.threshold_too_high),
-        *([f"You marked {marked}. That does not count towards the miss rate."] if marked else []),
+        *([f"You marked {marked}. That is in none of the figures above."] if marked else []),
     ]
 
 
 def _too_high(source: Line) -> str:
     wanted = f"{source.gate_misses:,} of {counted(source.gate_audited, 'untripped poll')}"
-    return f"{source.name}: the auditor wanted {wanted}, so its threshold looks too high."
+    return f"{source.name}: the reviewer wanted {wanted}, so its threshold looks too high."
 
 
 def _ungated(found: Report) -> str:
@@ -114,19 +115,10 @@ def _ungated(found: Report) -> str:
     return f"{dollars(found.ungated_usd)}, if {found.ungated_assumption}{rest}"
 
 
-def _misses(found: Report) -> str:
-    seen = f"{found.misses:,} missed in {counted(found.audited, 'audit')}"
-    if not (rate := found.miss_rate):
-        return f"too few audits yet ({seen}; it takes {MIN_AUDITS})"
-    return (
-        f"{percent(rate.rate)} of sleeps (95% interval {percent(rate.low)} to {percent(rate.high)}; {seen})"
-    )
-
-
 def _print_outcomes(what: str, lines: Sequence[Line]) -> None:
     print()
     print_table(
-        (what, ">items", ">woke", ">wakes", ">useful", ">cost", ">$/useful", ">ungated", ">missed"),
+        (what, ">items", ">woke", ">wakes", ">useful", ">cost", ">$/useful", ">ungated", ">late"),
         [
             (
                 _name(line),
@@ -136,7 +128,7 @@ def _print_outcomes(what: str, lines: Sequence[Line]) -> None:
                     "-" if usd is None else dollars(usd)
                     for usd in (line.cost_per_useful_wake_usd, line.ungated_usd)
                 ),
-                f"{line.misses:,}/{line.audited:,}" if line.audited else "-",
+                f"{line.needed.late:,}/{line.needed.items:,}" if line.needed.items else "-",
             )
             for line in lines
         ],
@@ -151,14 +143,14 @@ def _print_verdicts(what: str, lines: Sequence[Line]) -> None:
     )
     print()
     print_table(
-        (what, ">tokens in", ">tokens out", ">miss rate", ">95% interval"),
+        (what, ">tokens in", ">tokens out", ">sleeps needed", ">95% interval"),
         [
             (
                 _name(line),
                 f"{line.input_tokens:,}",
                 f"{line.output_tokens:,}",
                 percent(rate.rate) if (rate := line.miss_rate) else "-",
-                f"{percent(rate.low)} to {percent(rate.high)}" if rate else "too few audits yet",
+                f"{percent(rate.low)} to {percent(rate.high)}" if rate else "too few reviews",
             )
             for line in lines
         ],

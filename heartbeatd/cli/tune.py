@@ -1,4 +1,4 @@
-"""`tune`: the triage threshold that the audits support, and the rules that feedback suggests."""
+"""`tune`: the triage threshold that best trades cost against delay, and the rules that feedback suggests."""
 
 import time
 from pathlib import Path
@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from heartbeatd.base.text import dollars
+from heartbeatd.base.text import dollars, span
 from heartbeatd.cli.common import ConfigOption, DaysOption, JsonOption, Refused, database, require_known
 from heartbeatd.cli.output import print_json, print_table, wrapped
 from heartbeatd.config.files import ConfigError, find_config
 from heartbeatd.reports.period import last_days, today
 from heartbeatd.reports.suggestions import Suggestion, still_open, suggest
-from heartbeatd.reports.tuning import Option, Tuning, followers, tuning
+from heartbeatd.reports.tuning import HOUR_USD, Option, Tuning, followers, tuning
 from heartbeatd.store.browse import seat_names
 
 app = typer.Typer()
@@ -25,17 +25,22 @@ def tune(
         str | None, typer.Option(help="This seat's threshold, rather than the one that seats inherit.")
     ] = None,
     days: DaysOption = None,
+    hour_usd: Annotated[
+        float, typer.Option(metavar="N", help="What you would pay to get a needed item an hour sooner.")
+    ] = HOUR_USD,
     apply: Annotated[bool, typer.Option("--apply", help="Write the threshold to the config.")] = False,
     json: JsonOption = False,
 ) -> None:
-    """Show the cost and the misses at each triage threshold, and the one that the audits support."""
+    """Show the cost and the delay at each triage threshold, and recommend one."""
+    if not 0 <= hour_usd <= 10**6:
+        raise typer.BadParameter("expected a number from 0 to 1,000,000", param_hint="--hour-usd")
     with database(config) as db:
         seats = seat_names(db)
         require_known("seat", seat, seats)
         suggestions = _unapplied(suggest(db, [seat] if seat else seats), config)
         seat = None if seat == "default" else seat
         period = last_days(db, today(db, time.time()), days, one_seat=seat is not None)
-        found = tuning(db, period, followers(db, seat))
+        found = tuning(db, period, followers(db, seat), hour_usd)
     if not json:
         _print(found, seat, applying=apply)
         _print_suggestions(suggestions)
@@ -81,10 +86,13 @@ def _print(found: Tuning, seat: str | None, *, applying: bool) -> None:
         whose = f"seat {seat}" if seat else f"the {len(found.seats):,} seats that follow [triage]"
         about = f", for {whose}" if seat or len(found.seats) > 1 else ""
         print(wrapped(f"Had each threshold held from {found.since} to {found.until}{about}:"), end="\n\n")
+        outcome = (">late", ">total delay") if found.all_reviewed else (">late or lost", ">95% interval")
         print_table(
-            (">threshold", ">doubt wakes", ">cost", ">missed/judged", ">misses", ">95% interval", ""),
+            (">threshold", ">doubt wakes", ">cost", ">reviewed", *outcome, ""),
             [_row(option, found) for option in found.thresholds],
         )
+        if not found.all_reviewed:
+            print(wrapped("Not every sleep is reviewed, so these are estimates, and a sleep can be lost."))
         if any(option.marked_misses for option in found.thresholds):
             print("+N would sleep too, and you marked them useful or missed.")
         print()
@@ -94,7 +102,7 @@ def _print(found: Tuning, seat: str | None, *, applying: bool) -> None:
         print(wrapped(f"Keep the threshold at {found.current:g}. {found.reason}"))
     else:
         how = "" if applying else " Add --apply to set it."
-        print(wrapped(f"The audits support a threshold of {found.recommended:g}. {found.reason}{how}"))
+        print(wrapped(f"The reviews support a threshold of {found.recommended:g}. {found.reason}{how}"))
 
 
 def _print_suggestions(suggestions: list[Suggestion]) -> None:
@@ -107,12 +115,17 @@ def _print_suggestions(suggestions: list[Suggestion]) -> None:
 def _row(option: Option, found: Tuning) -> list[str]:
     threshold = option.threshold
     marked = f" +{option.marked_misses:,}" if option.marked_misses else ""
+    if option.delay_s is None:
+        count = "unknown" if option.misses is None else f"{option.misses:,.0f}"
+        detail = f"{option.misses_low:,.0f} to {option.misses_high:,.0f}"
+    else:
+        count, detail = f"{option.known_misses:,}", span(option.delay_s) if option.known_misses else "-"
     return [
         f"{threshold:.2f}" if threshold == round(threshold, 2) else str(threshold),
         f"{option.doubt_wakes:,}",
         dollars(option.cost_usd),
-        f"{option.known_misses:,}/{option.judged:,}{marked}",
-        "-" if option.misses is None else f"{option.misses:,.0f}",
-        f"{option.misses_low:,.0f} to {option.misses_high:,.0f}",
+        f"{option.judged:,}/{option.slept:,}",
+        count + marked,
+        detail,
         {found.recommended: "best", found.current: "now"}.get(threshold, ""),
     ]

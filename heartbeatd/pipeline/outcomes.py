@@ -10,6 +10,7 @@ from heartbeatd.llm.client import Answer
 from heartbeatd.notify.notes import build_notifications
 from heartbeatd.store import counters, outbox, queue, wakes
 from heartbeatd.store.queue import Step
+from heartbeatd.store.steering import WOKEN_BY_HAND
 
 
 def finish(db: Connection, outcomes: Sequence[Outcome], now: float, day: str) -> list[str]:
@@ -21,9 +22,13 @@ def finish(db: Connection, outcomes: Sequence[Outcome], now: float, day: str) ->
     wakes.remember_told(db, said, now)
     reached = [o.queued for o in outcomes if o.told or o.decision == "handed_over"]
     count(db, day, "notified", ((o.queued, 1) for o in outcomes if o.told))
-    count(db, day, "at_once", ((queued, 1) for queued in reached if not queued.caught_late))
-    count(db, day, "late", ((queued, 1) for queued in reached if queued.caught_late))
-    count(db, day, "late_seconds", ((q, max(now - q.seen_at, 0)) for q in reached if q.caught_late))
+    # An item that the owner had to fetch did not come at once.
+    late = {q.id: q for q in reached if q.caught_late or q.why == WOKEN_BY_HAND}
+    count(db, day, "at_once", ((queued, 1) for queued in reached if queued.id not in late))
+    for queued in late.values():
+        delay = max(now - queued.seen_at, 0)
+        for name, amount in (("late", 1), ("late_seconds", delay), (counters.LONGEST_DELAY, delay)):
+            count(db, day, name, [(queued, amount)])
     return list(posted)
 
 

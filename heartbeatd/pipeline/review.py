@@ -174,10 +174,12 @@ class ReviewStage:
                     reviews.pass_to_agent(db, queued.id, now)
                 else:
                     needed.append(outcome)
-            for prefix in ("", "gate_", "headline_", "bulk_"):
-                judged = [o for o in asleep if o.decision != "bypassed" and prefix in _counted_as(o.queued)]
-                count(db, day, f"{prefix}audited", ((o.queued, 1) for o in judged))
-                count(db, day, f"{prefix}misses", ((o.queued, o.decision == "needed") for o in judged))
+            for outcome in (outcome for outcome in asleep if outcome.decision != "bypassed"):
+                # A review counts on its item's day, so that each day shows which of its sleeps were read.
+                queued, slept_on = outcome.queued, runtime.config.day(outcome.queued.seen_at)
+                for prefix in _counted_as(queued):
+                    count(db, slept_on, f"{prefix}audited", [(queued, 1)])
+                    count(db, slept_on, f"{prefix}misses", [(queued, outcome.decision == "needed")])
             return finish(db, needed, now, day)
 
         for route in await runtime.store.write(commit):

@@ -8,13 +8,16 @@ from math import ceil
 from sqlite3 import Connection
 from typing import Any
 
+from heartbeatd.base.text import counted
 from heartbeatd.domain import WAKING
-from heartbeatd.reports import terms
+from heartbeatd.reports import needed, terms
 from heartbeatd.reports.assumptions import Assumptions
+from heartbeatd.reports.needed import Needed, Unreviewed
 from heartbeatd.reports.period import Period
-from heartbeatd.reports.rates import MIN_AUDITS, wilson
+from heartbeatd.reports.rates import MIN_AUDITS, percent, wilson
 from heartbeatd.reports.terms import MILLION, Terms
 from heartbeatd.store import totals
+from heartbeatd.store.counters import LONGEST_DELAY
 from heartbeatd.store.feedback import LABELS
 from heartbeatd.store.totals import ROLES, VERDICTS, Key, Load, Scope
 
@@ -31,6 +34,7 @@ _WHOLE = (
 TALLIED = (
     *_COUNTS,
     *_WHOLE,
+    *needed.COUNTERS,
     *(f"{role}_usd" for role in ROLES),
     *(f"marked_{label}" for label in LABELS),
     "unpriced_calls",
@@ -42,7 +46,7 @@ Amounts = dict[str, float]
 
 @dataclass(frozen=True)
 class MissRate:
-    """The share of sleeping items that the auditor would have wanted, with its 95% interval."""
+    """The share of sleeping items that the reviewer would have wanted, with its 95% interval."""
 
     rate: float
     low: float
@@ -51,6 +55,7 @@ class MissRate:
 
 @dataclass(frozen=True, kw_only=True)
 class Figures:
+    needed: Needed
     counts: dict[str, int]
     polls: int
     items: int
@@ -78,13 +83,22 @@ class Figures:
     """Polls on which a threshold gate did not trip. They are not items, so they are scored apart."""
     gate_misses: int
     threshold_too_high: bool
-    """The auditor wanted a poll that did not trip."""
+    """The reviewer wanted a poll that did not trip."""
     feedback: dict[str, int]
     """The owner's labels. The owner picks the items, so these are no part of `misses` or `miss_rate`."""
 
     @property
     def woke(self) -> int:
         return sum(self.counts[name] for name in WAKING)
+
+    @property
+    def share_of_sleeps(self) -> str:
+        """Describe `miss_rate`. Most sleeps are noise, so it is small even when triage is poor."""
+        seen = f"{self.misses:,} in {counted(self.audited, 'review')}"
+        if not (rate := self.miss_rate):
+            return f"Sleeps that were needed: too few reviews yet ({seen}; it takes {MIN_AUDITS})."
+        interval = f"95% interval {percent(rate.low)} to {percent(rate.high)}"
+        return f"Sleeps that were needed: {percent(rate.rate)} ({interval}; {seen})."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +111,7 @@ class Line(Figures):
 class Report(Figures):
     since: date
     until: date
+    unreviewed: Unreviewed
     ungated_assumption: str
     days: list[Line]
     seats: list[Line]
@@ -134,8 +149,12 @@ def report(
         if most:  # naming their seats spares a second scan
             of_sources = of_sources._replace(seats={load.seat for load in source_loads})
         sources = _amounts(db, "source", of_sources, source_loads, rates)
+        unreviewed = needed.unreviewed(totals.reviewed(db, scope))
+    total = {name: sum(day[name] for day in days.values()) for name in (*TALLIED, *_DERIVED)}
+    total[LONGEST_DELAY] = max((day[LONGEST_DELAY] for day in days.values()), default=0)
     return Report(
-        **_figures({name: sum(day[name] for day in days.values()) for name in (*TALLIED, *_DERIVED)}),
+        **_figures(total),
+        unreviewed=unreviewed,
         since=period.since,
         until=period.until,
         ungated_assumption=UNGATED,
@@ -169,7 +188,7 @@ class _SeatRates:
             amounts["ungated_usd"] += load.items * per_item + load.item_tokens * per_token
             amounts["ungated_items"] += load.items
         if load.audited:
-            # Weight an audit by its seat's sleeps, or a seat in observe mode would outweigh the others.
+            # Weight an audit by its seat's sleeps, or a seat that reviews them all would outweigh the others.
             weight = max(self._slept[load.seat] / self._audited[load.seat], 1)
             amounts["weight"] += load.audited * weight
             amounts["weight_squared"] += load.audited * weight**2
@@ -196,6 +215,7 @@ def _figures(total: Amounts) -> dict[str, Any]:
     cost = sum(total[f"{role}_usd"] for role in ROLES)
     unpriced, useful = ceil(round(total["unpriced_calls"], 6)), total["useful_wakes"]
     return {name: round(total[name]) for name in (*_WHOLE, "ungated_items")} | {
+        "needed": needed.needed(total),
         "counts": {name: round(total[name]) for name in _COUNTS},
         "items": round(sum(total[name] for name in VERDICTS)),
         "cost_usd": None if unpriced and not cost else round(float(cost), 6),

@@ -8,6 +8,7 @@ from typing import Any
 
 from heartbeatd.domain import WAKING
 from heartbeatd.reports import terms
+from heartbeatd.reports.assumptions import HEADLINE_OUTPUT_TOKENS
 from heartbeatd.reports.costs import TALLIED
 from heartbeatd.reports.period import Period
 from heartbeatd.reports.terms import PricedModel
@@ -32,7 +33,7 @@ def measure(db: Connection, period: Period, seat: str | None) -> Measured | None
     days = list(dict(watched))
     # The first day and the last may be parts of a day, which would pull the averages down.
     for wanted in filter(None, (days[1:-1], days)):
-        total = totals.sums(db, Scope(wanted[0], wanted[-1], known), TALLIED)
+        total = totals.sums(db, Scope(wanted[0], wanted[-1], known), (*TALLIED, "headline_audited"))
         if items := sum(total[name] for name in VERDICTS):
             break
     else:
@@ -56,7 +57,12 @@ def measure(db: Connection, period: Period, seat: str | None) -> Measured | None
             models[gate] = Counter(getattr(its, gate) for its in having).most_common(1)[0][0]
             found |= {name: fmean(getattr(its, name) for its in having) for name in settings}
     found["keep_warm"] = fmean(its.keep_warm for its in seats.values()) > 0.5
-    return Measured(len(wanted), found | _from_calls(db, seats, models), models)
+    found |= _from_calls(db, seats, models)
+    if total["audited"]:
+        found["headline_share"] = share = total["headline_audited"] / total["audited"]
+        if share < 1 and (mean := found.get("audit_output_tokens")):  # which is over headlines too
+            found["audit_output_tokens"] = max(mean - share * HEADLINE_OUTPUT_TOKENS, 0) / (1 - share)
+    return Measured(len(wanted), found, models)
 
 
 def _from_calls(

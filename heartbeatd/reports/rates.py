@@ -1,6 +1,6 @@
 """Computes confidence intervals for rates, and formats percentages."""
 
-from math import sqrt
+from math import hypot, sqrt
 
 MIN_AUDITS = 20
 """The minimum audits for a miss rate. With fewer, a clean record still allows one miss in six."""
@@ -15,6 +15,13 @@ def wilson(hits: float, total: float) -> tuple[float, float]:
     centre, weight = hits + _Z**2 / 2, total + _Z**2
     spread = _Z * sqrt(hits * (total - hits) / total + _Z**2 / 4)
     return (centre - spread) / weight if hits else 0.0, (centre + spread) / weight if hits < total else 1.0
+
+
+def predict(rate: float, sample: float, count: float) -> tuple[float, float, float]:
+    """Predict the hits among `count` more items from a sample's rate, with a 95% prediction interval."""
+    expected, chance = rate * count, _Z * sqrt(count * rate * max(1 - rate, 0))
+    below, above = (hypot(count * (end - rate), chance) for end in wilson(min(rate, 1) * sample, sample))
+    return expected, max(expected - below, 0), min(expected + above, count)
 
 
 def percent(share: float) -> str:

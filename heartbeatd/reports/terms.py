@@ -57,7 +57,7 @@ class Terms(NamedTuple):
     rubric_tokens: int
     keep_warm: bool
     audit_rate: float
-    """The share of sleeping items that is audited, or 0 with no auditor."""
+    """The share of sleeping items that is reviewed, or 0 with no reviewer."""
     audit_wait: float
     threshold: float
     own_threshold: bool

@@ -1,18 +1,21 @@
-"""Estimates what each triage threshold would have cost and missed.
+"""Compares triage thresholds by what they would have cost, and by the needed items that they let sleep.
 
-The threshold applies to items that triage would let sleep: an item with a lower confidence wakes. The agent
-has judged nearly all that woke this way, and a random sample of the rest.
+The threshold applies to items that triage would let sleep: an item with a lower confidence wakes. Where every
+sleep is reviewed, the counts are exact and a needed sleep is only late. Otherwise it may be lost, and the
+counts are estimated from the sample.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from sqlite3 import Connection
 
-from heartbeatd.base.text import counted
+from heartbeatd.base.text import counted, dollars, span
+from heartbeatd.base.units import HOUR, MINUTE
 from heartbeatd.domain import WAKING
 from heartbeatd.reports import terms
-from heartbeatd.reports.assumptions import Assumptions
+from heartbeatd.reports.assumptions import ITEM_FRAME_TOKENS, Assumptions
+from heartbeatd.reports.cost_model import agent_context
 from heartbeatd.reports.costs import TALLIED
 from heartbeatd.reports.period import Period, local, zone_of
 from heartbeatd.reports.rates import MIN_AUDITS, wilson
@@ -24,6 +27,10 @@ from heartbeatd.store.totals import ROLES, VERDICTS, Answers, Scope
 THRESHOLDS = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99, 1.0)
 CLEAN_TO_LOWER = 60
 """The judged items needed to lower the threshold. With no miss, the rate is under 5% at 95% confidence."""
+HOUR_USD = 0.25
+"""What it is worth by default to get one needed item an hour sooner."""
+_MAX_UNREAD = 0.05
+"""The share of sleeps that may go unread before a needed sleep counts as lost rather than late."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +42,11 @@ class Option:
     """The period's whole bill. None if a call was unpriced, or the price of a wake is unknown."""
     slept: int
     judged: int
-    """The number of sleeping items that the agent or the auditor has seen."""
+    """The number of sleeping items that the agent or the reviewer has seen."""
     known_misses: int
+    """The sleeping items that were needed."""
+    delay_s: int | None
+    """The sum of their waits for review. None unless every sleep is reviewed."""
     marked_misses: int
     """Others that would sleep, and that the owner marked useful or missed. They are in no estimate."""
     misses: float | None
@@ -54,6 +64,8 @@ class Tuning:
     seats: list[str]
     since: date
     until: date
+    all_reviewed: bool = False
+    """Whether every sleep is reviewed, so that a needed one comes late and is not lost."""
     current: float | None
     recommended: float | None
     """None if there is too little data."""
@@ -71,7 +83,7 @@ def followers(db: Connection, seat: str | None) -> dict[str, Terms]:
     }
 
 
-def tuning(db: Connection, period: Period, seats: dict[str, Terms]) -> Tuning:
+def tuning(db: Connection, period: Period, seats: dict[str, Terms], hour_usd: float = HOUR_USD) -> Tuning:
     """Compare thresholds for `seats`, which come from `followers`."""
     if not seats:
         reason = "The daemon has not run yet."
@@ -84,32 +96,48 @@ def tuning(db: Connection, period: Period, seats: dict[str, Terms]) -> Tuning:
     since = max(period.since, local(oldest, zone).date()) if oldest else period.until
     answers = totals.sleep_answers(db, seats, datetime.combine(since, time(), zone).timestamp())
     woke = _items(group for group in answers if group.failed_open)
-    spent, each = _spend(db, Period(since, period.until), seats)
+    bill = _bill(db, Period(since, period.until), seats)
     lacking = _missing_data(answers, audited=any(its.audit_rate for its in seats.values()))
+    all_reviewed = all(its.audit_rate == 1 for its in seats.values()) and _nearly_all_read(answers)
+    # A needed item that woke has no wait on record, so it is taken to wait as long as the others did.
+    caught = sum(group.caught_late for group in answers)
+    usual_delay = sum(group.delay for group in answers) / caught if caught else first.audit_wait
     options = []
     for threshold in sorted({*THRESHOLDS, first.threshold}):
         asleep = [group for group in answers if group.confidence >= threshold]
         doubts = _items(answers) - _items(asleep)
         misses, low, high = _estimate(asleep, answers)
+        delay = sum(g.delay + (g.items - g.caught_late) * usual_delay for g in _needed(asleep))
         options.append(
             Option(
                 threshold=threshold,
                 doubt_wakes=doubts,
-                cost_usd=None if each is None else round(max(spent + (doubts - woke) * each, 0), 6),
+                cost_usd=bill(doubts - woke) if bill else None,
                 slept=_items(asleep),
                 judged=_items(_judged(asleep)),
                 known_misses=_items(_needed(asleep)),
+                delay_s=round(delay) if all_reviewed else None,
                 marked_misses=_items(g for g in asleep if g.wanted and g.outcome != "needed"),
                 misses=None if lacking else round(misses, 2),
                 misses_low=round(low, 2),
                 misses_high=round(high, 2),
             )
         )
-    recommended, reason = (None, lacking) if lacking else _choose(options, first.threshold)
+    now = next(option for option in options if option.threshold == first.threshold)
+    recommended, reason = None, lacking
+    if not lacking:
+        priced = all_reviewed and bill is not None
+        recommended, reason = _trade(options, now, hour_usd) if priced else _avoid_misses(options, now)
+        if uncaught := options[-1].all_known:
+            reason += (
+                f" No threshold catches {counted(uncaught, 'needed item')} that triage was certain of. "
+                "Fix triage.rubric, or add a rule."
+            )
     return Tuning(
         seats=list(seats),
         since=since,
         until=period.until,
+        all_reviewed=all_reviewed,
         current=first.threshold,
         recommended=recommended,
         reason=reason,
@@ -117,20 +145,39 @@ def tuning(db: Connection, period: Period, seats: dict[str, Terms]) -> Tuning:
     )
 
 
-def _choose(options: Sequence[Option], current: float) -> tuple[float, str]:
-    """Recommend a threshold. One miss raises it, and only many clean items lower it."""
-    best = now = next(option for option in options if option.threshold == current)
-    uncaught, beyond = options[-1].all_known, ""
-    if uncaught:
-        beyond = (
-            f" No threshold catches {counted(uncaught, 'needed item')} that triage was certain of. "
-            "Fix triage.rubric, or add a rule."
-        )
+def _trade(options: Sequence[Option], now: Option, hour_usd: float) -> tuple[float, str]:
+    """Recommend the threshold with the least cost plus delay, of those that wake for the owner's marks."""
+
+    def total(option: Option) -> tuple[float, float]:
+        usd = (option.cost_usd or 0) + (option.delay_s or 0) / HOUR * hour_usd
+        return usd, abs(option.threshold - now.threshold)
+
+    supported = [
+        o for o in options if o.threshold >= now.threshold or o.judged - now.judged >= CLEAN_TO_LOWER
+    ]
+    best = min((o for o in supported if o.marked_misses == options[-1].marked_misses), key=total)
+    worth = f"at {dollars(hour_usd)} for an hour of delay"
+    if best is now:
+        return now.threshold, f"No other is shown to be better, {worth}."
+    usd, late = dollars(abs((best.cost_usd or 0) - (now.cost_usd or 0))), best.known_misses - now.known_misses
+    delay = span(abs((best.delay_s or 0) - (now.delay_s or 0)))
+    if marked := now.marked_misses - best.marked_misses:
+        return best.threshold, f"For {usd} more, it wakes for {counted(marked, 'item')} that you marked."
+    if best.threshold > now.threshold:
+        gain = f"brings {counted(-late, 'late item')} at once and saves {delay} of delay"
+        return best.threshold, f"For {usd} more, it {gain}, which pays {worth}."
+    loss = f"{counted(late, 'more item')} late by {delay} in all, which pays {worth}"
+    return best.threshold, f"It saves {usd}, and makes {loss if late else 'no more items late'}."
+
+
+def _avoid_misses(options: Sequence[Option], now: Option) -> tuple[float, str]:
+    """Recommend a threshold whatever it costs. One miss raises it, and only many clean items lower it."""
+    best, current, uncaught = now, now.threshold, options[-1].all_known
     if caught := now.all_known - uncaught:
         best = next(option for option in options if option.all_known == uncaught)
         return best.threshold, (
             f"It is the lowest that wakes for the {counted(caught, 'needed item')} "
-            f"that {current:g} lets sleep.{beyond}"
+            f"that {current:g} lets sleep."
         )
     for lower in reversed(options[: options.index(now)]):
         if lower.all_known > now.all_known:
@@ -140,11 +187,15 @@ def _choose(options: Sequence[Option], current: float) -> tuple[float, str]:
     if best is not now:
         return best.threshold, (
             f"The agent needed none of the {best.judged - now.judged:,} items that it judged "
-            f"with a confidence from {best.threshold:g} up to {current:g}.{beyond}"
+            f"with a confidence from {best.threshold:g} up to {current:g}."
         )
-    return current, (
-        f"No higher one would have caught a known miss, and no lower one is shown to be safe.{beyond}"
-    )
+    return current, ("No higher one would have caught a known miss, and no lower one is shown to be safe.")
+
+
+def _nearly_all_read(answers: Sequence[Answers]) -> bool:
+    slept = [group for group in answers if not group.failed_open]
+    unread = [g for g in slept if g.outcome == "unjudged" or not (g.outcome or g.sample_rate)]
+    return _items(unread) <= _MAX_UNREAD * _items(slept)
 
 
 def _missing_data(answers: Sequence[Answers], *, audited: bool) -> str:
@@ -157,11 +208,11 @@ def _missing_data(answers: Sequence[Answers], *, audited: bool) -> str:
     if missing <= 0:
         return ""
     advice = (
-        "With audit.rate = 1.0, every sleep is judged at once."
+        "With audit.rate = 1.0, every sleep is reviewed."
         if audited
-        else "Nobody audits; set audit.rate above 0, with a tool-less agent or a backend in [audit]."
+        else "Nobody reviews; set audit.rate above 0, with a tool-less agent or a backend in [audit]."
     )
-    return f"It takes {counted(missing, 'more audit')}. {advice}"
+    return f"It takes {counted(missing, 'more review')}. {advice}"
 
 
 def _estimate(asleep: Sequence[Answers], everything: Sequence[Answers]) -> tuple[float, float, float]:
@@ -184,18 +235,37 @@ def _estimate(asleep: Sequence[Answers], everything: Sequence[Answers]) -> tuple
     return misses, low, high
 
 
-def _spend(db: Connection, period: Period, seats: dict[str, Terms]) -> tuple[float, float | None]:
-    """Return the period's bill and the marginal cost of one more waking item."""
-    total = totals.sums(db, Scope(str(period.since), str(period.until), seats), TALLIED)
-    spent, woken = sum(total[f"{role}_usd"] for role in ROLES), sum(total[name] for name in WAKING)
-    first = next(iter(seats.values()))
-    if total["unpriced_calls"]:
-        return spent, None
-    if total["wakes"] and woken:
-        return spent, total["agent_usd"] / woken
-    item = total["item_tokens"] / max(sum(total[name] for name in VERDICTS), 1)
-    agent = first.agent
-    return spent, agent and agent.tariff.cold(first.prefix_tokens + item, Assumptions.output_tokens)
+def _bill(db: Connection, period: Period, seats: dict[str, Terms]) -> Callable[[int], float] | None:
+    """Return the period's bill as a function of extra doubt wakes, or None if a price is unknown.
+
+    A wake reads the context once more, but in a warm cache it puts off the next ping or review. The item and
+    its dismissal cost extra only where the agent would not have reviewed it anyway.
+    """
+    scope, first = Scope(str(period.since), str(period.until), seats), next(iter(seats.values()))
+    total = totals.sums(db, scope, TALLIED)
+    if total["unpriced_calls"] or not first.agent:
+        return None
+    name, tariff = first.agent
+    spent, woken = sum(total[f"{role}_usd"] for role in ROLES), sum(total[verdict] for verdict in WAKING)
+    calls = [g for g in totals.recent_calls(db, seats) if g.role != "triage" and g.model.startswith(name)]
+    warm = 2 * sum(group.cached for group in calls) > sum(group.calls for group in calls)
+    reviewed = first.audit_rate if any(group.role == "audit" for group in calls) else 0
+    wakes_per_item = min(total["wakes"] / woken, 1) if total["wakes"] and woken else 1
+    size = total["item_tokens"] / max(sum(total[verdict] for verdict in VERDICTS), 1)
+    item = tariff.cold(size + ITEM_FRAME_TOKENS, Assumptions.audit_output_tokens) * (1 - reviewed)
+    seat = Assumptions(
+        prefix_tokens=first.prefix_tokens, audit_wait=first.audit_wait, keep_warm=first.keep_warm
+    )
+    seat_days = max(len(totals.seat_days(db, scope)), 1)
+
+    def context(extra: int) -> float:
+        wakes = max(total["wakes"] + extra * wakes_per_item, 0)
+        if not warm:
+            return wakes * tariff.cold(first.prefix_tokens)
+        sleeps = max(total["sleep"] - extra, 0) * reviewed
+        return seat_days * agent_context(seat, tariff, wakes / seat_days, sleeps / seat_days, MINUTE)
+
+    return lambda extra: round(max(spent + context(extra) - context(0) + extra * item, 0), 6)
 
 
 def _items(groups: Iterable[Answers]) -> int:

@@ -301,6 +301,9 @@ MIGRATIONS = (
     ALTER TABLE tallies ADD COLUMN headline_misses NUMERIC NOT NULL DEFAULT 0;
     ALTER TABLE tallies ADD COLUMN bulk_audited NUMERIC NOT NULL DEFAULT 0;
     ALTER TABLE tallies ADD COLUMN bulk_misses NUMERIC NOT NULL DEFAULT 0;
-    UPDATE tallies SET at_once = notified - misses, late = misses;
+    -- The longest delay, and the part of `late` that format 1 counted with no delay.
+    ALTER TABLE tallies ADD COLUMN longest_delay NUMERIC NOT NULL DEFAULT 0;
+    ALTER TABLE tallies ADD COLUMN late_untimed NUMERIC NOT NULL DEFAULT 0;
+    UPDATE tallies SET at_once = max(notified - misses, 0), late = misses, late_untimed = misses;
     """,
 )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from heartbeatd.domain import Priority
 from heartbeatd.store.queue import PENDING, Step, add_steps
 
+WOKEN_BY_HAND = "you woke it"
 _RELEASE = f"""UPDATE items SET state = 'wake', priority = {Priority.RELEASED:d}, held_until = 0, urgent = 1,
                    simple = 0, screen = NULL"""
 
@@ -21,11 +22,11 @@ def force(db: Connection, id: int, now: float) -> bool:
     """Queue an item for the agent, to be delivered whatever it says. Return False if it is being judged."""
     forced = db.execute(
         f"""{_RELEASE}, vip = 1, always_told = 1, sample_rate = NULL, review = NULL, retries = 0,
-                why = 'you woke it'
+                why = '{WOKEN_BY_HAND}'
             WHERE id = ? AND state NOT IN ('triage', 'called')""",
         (id,),
     ).rowcount
-    add_steps(db, [Step(id, now, "owner", "wake", "you woke it")] * forced)
+    add_steps(db, [Step(id, now, "owner", "wake", WOKEN_BY_HAND)] * forced)
     return bool(forced)
 
 

@@ -7,7 +7,7 @@ from sqlite3 import Connection, Cursor, Row
 from typing import Literal, NamedTuple
 
 from heartbeatd.domain import WAKING
-from heartbeatd.store.counters import ALL_DAYS
+from heartbeatd.store.counters import ALL_DAYS, LONGEST_DELAY
 from heartbeatd.store.feedback import WANTED
 
 VERDICTS = ("ignore", *WAKING, "sleep")
@@ -50,12 +50,26 @@ class Load(NamedTuple):
     misses: float
 
 
+class Reviewed(NamedTuple):
+    """One source's sleeps and their reviews. The headline and bulk counts are parts of those before them."""
+
+    sleep: float
+    audited: float
+    misses: float
+    headline_audited: float
+    headline_misses: float
+    bulk_audited: float
+    bulk_misses: float
+
+
 class CallGroup(NamedTuple):
     role: str
     model: str
     calls: int
     items: int
     output_tokens: float
+    cached: int
+    """The calls that read from the prompt cache."""
 
 
 class Answers(NamedTuple):
@@ -68,6 +82,10 @@ class Answers(NamedTuple):
     wanted: bool
     """The owner marked them useful or missed."""
     items: int
+    caught_late: int
+    """The items that a review needed."""
+    delay: float
+    """The sum of their waits for that review, in seconds."""
 
 
 @contextmanager
@@ -91,7 +109,7 @@ def sums_by(db: Connection, key: Key, scope: Scope, names: Sequence[str]) -> dic
 
 def since_the_start(db: Connection, names: Sequence[str], *, by_source: bool) -> list[Row]:
     """Return all-time totals. The seat and source are empty unless `by_source` is set."""
-    columns = ", ".join(f"total({name}) AS {name}" for name in names)
+    columns = ", ".join(f"{_totals([name])} AS {name}" for name in names)
     keys = "seat, source" if by_source else "'' AS seat, '' AS source"
     return _select(db, Scope(ALL_DAYS, ALL_DAYS), f"{keys}, {columns}", "GROUP BY 1, 2").fetchall()
 
@@ -99,6 +117,10 @@ def since_the_start(db: Connection, names: Sequence[str], *, by_source: bool) ->
 def loads(db: Connection, scope: Scope, *, by_source: bool) -> list[Load]:
     columns = f"day, seat, source, {_ITEMS}, {_totals(('item_tokens', 'sleep', 'audited', 'misses'))}"
     return list(map(Load._make, _select(db, scope, columns, f"GROUP BY 1, 2{', 3' * by_source}")))
+
+
+def reviewed(db: Connection, scope: Scope) -> list[Reviewed]:
+    return list(map(Reviewed._make, _select(db, scope, _totals(Reviewed._fields), "GROUP BY seat, source")))
 
 
 def ranked(db: Connection, key: Literal["seat", "source"], scope: Scope) -> list[str]:
@@ -121,7 +143,7 @@ def source_names(db: Connection) -> set[str]:
 def recent_calls(db: Connection, seats: Collection[str]) -> list[CallGroup]:
     """Summarise the latest calls that reported their usage."""
     rows = db.execute(
-        f"""SELECT role, model, count(*), sum(items), total(output) FROM (
+        f"""SELECT role, model, count(*), sum(items), total(output), count(nullif(cache_read, 0)) FROM (
                 SELECT * FROM calls WHERE {_OF_SEATS} AND output IS NOT NULL
                 ORDER BY id DESC LIMIT {_RECENT_CALLS})
             GROUP BY 1, 2""",
@@ -141,10 +163,16 @@ def oldest_judged(db: Connection, seats: Collection[str]) -> float | None:
 def sleep_answers(db: Connection, seats: Collection[str], since: float) -> list[Answers]:
     # Order by id, so that the rows of many seats are read in storage order.
     rows = db.execute(
-        f"""SELECT confidence, verdict = 'fail_open', sample_rate, outcome,
-                   id IN (SELECT item FROM feedback WHERE label IN {WANTED}), count(*)
-            FROM items
-            WHERE id IN (SELECT id FROM items WHERE {_OF_SEATS} AND judged_at >= :since) AND said_wake = 0
+        f"""SELECT confidence, verdict = 'fail_open', sample_rate, iif(delay IS NULL, outcome, 'needed'),
+                   id IN (SELECT item FROM feedback WHERE label IN {WANTED}),
+                   count(*), count(delay), total(delay)
+            FROM (
+                SELECT *, iif(sample_rate AND (outcome = 'needed' OR screen = 'passed'), (
+                    SELECT max(steps.at - seen_at, 0) FROM steps
+                    WHERE item = id AND gate = 'audit' AND decision = 'needed'), NULL) AS delay
+                FROM items
+                WHERE id IN (SELECT id FROM items WHERE {_OF_SEATS} AND judged_at >= :since)
+                    AND said_wake = 0)
             GROUP BY 1, 2, 3, 4, 5""",
         {"seats": json.dumps(list(seats)), "since": since},
     )
@@ -152,7 +180,7 @@ def sleep_answers(db: Connection, seats: Collection[str], since: float) -> list[
 
 
 def _totals(names: Sequence[str]) -> str:
-    return ", ".join(f"total({name})" for name in names)
+    return ", ".join(f"ifnull(max({n}), 0)" if n == LONGEST_DELAY else f"total({n})" for n in names)
 
 
 def _select(db: Connection, scope: Scope, columns: str, rest: str = "") -> Cursor:

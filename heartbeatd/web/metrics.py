@@ -25,8 +25,10 @@ _COUNTERS: list[tuple[str, str, str, dict[str, str]]] = [
     ("verdicts", "Items, by what the gates decided.", "verdict", {name: name for name in VERDICTS}),
     ("wakes", "Answered calls to the agent.", "", {"": "wakes"}),
     ("notified_items", "Items that went into a notification.", "", {"": "notified"}),
-    ("audits", "Sleeps that were judged again.", "", {"": "audited"}),
-    ("audit_misses", "Audited sleeps that were needed.", "", {"": "misses"}),
+    ("needed_items", "Items that needed the owner.", "arrival", {"at_once": "at_once", "late": "late"}),
+    ("late_delay_seconds", "The sum of the delays of late items.", "", {"": "late_seconds"}),
+    ("audits", "Sleeps that were reviewed.", "", {"": "audited"}),
+    ("audit_misses", "Reviewed sleeps that were needed.", "", {"": "misses"}),
     (
         "tokens",
         "Tokens of all model calls.",

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from heartbeatd.base.text import counted, dollars, relative, span
-from heartbeatd.reports.rates import MIN_AUDITS, percent
+from heartbeatd.reports.rates import percent
 from heartbeatd.web.request import RequestContext
 
 _STYLE = files(__package__).joinpath("style.css").read_text("utf-8")
@@ -33,7 +33,7 @@ VERDICTS = {
     "triage": "Woke by triage",
     "fail_open": "Woke on doubt",
     "sleep": "Slept",
-    "audit": "Slept, sampled",
+    "audit": "Slept, for review",
     "ignore": "Ignored",
 }
 
@@ -64,7 +64,7 @@ _templates.filters |= {
     "span": span,
     "web_host": web_host,
 }
-_templates.globals |= {"style": Markup(_STYLE), "verdicts": VERDICTS, "fewest_audits": MIN_AUDITS}
+_templates.globals |= {"style": Markup(_STYLE), "verdicts": VERDICTS}
 for _name in _templates.list_templates():  # now, while the package is imported off the event loop
     _templates.get_template(_name)
 

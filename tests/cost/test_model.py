@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from heartbeatd.reports import terms
 from heartbeatd.reports.assumptions import Assumptions
 from tests.fakes.messages import Says
 from tests.support.cli import heartbeatd
@@ -54,9 +55,7 @@ def test_a_year_of_a_thousand_seats():
 def test_it_says_when_gating_does_not_pay():
     assert "Gating does not pay at 6h:" in heartbeatd("price", "3h", "6h").out
     assert "does not pay" not in heartbeatd("price", "3h").out
-    assert (
-        "heartbeatd does not pay at 30m" in heartbeatd("price", "30m", "--audit-rate", 1, "--events", 40).out
-    )
+    assert "heartbeatd does not pay at 30m" in heartbeatd("price", "30m", "--items", 999).out
 
 
 def test_it_owns_up_where_the_paper_model_flatters_heartbeatd():
@@ -66,9 +65,17 @@ def test_it_owns_up_where_the_paper_model_flatters_heartbeatd():
 @pytest.mark.parametrize("field", [field.name for field in fields(Assumptions)])
 def test_each_assumption_has_a_flag_that_counts(field):
     flag, base = f"--{field.replace('_', '-')}", ("15m", "--seats", 20)
-    other = {"audit_wait": "1h", "simple_share": 0.5, "shared_tokens": 29000, "seats": 3}
-    value = [] if field == "keep_warm" else [other.get(field) or getattr(Assumptions, field) * 1.5]
-    assert price(*base, flag, *value) != price(*base)
+    other = {"simple_share": 0.5, "shared_tokens": 29000, "seats": 3}
+    other |= {"audit_wait": "10m", "audit_rate": 0.5, "headline_share": 0.5}
+    value = other.get(field) or getattr(Assumptions, field) * 1.5
+    changed = ["--no-keep-warm"] if field == "keep_warm" else [flag, value]
+    assert price(*base, *changed) != price(*base)
+
+
+def test_an_audit_rate_that_is_given_applies_to_the_gated_column_too():
+    assert on_paper(price("1h", "--audit-rate", 0.5)[0]) == on_paper(
+        price("1h", "--gated-audit-rate", 0.5)[0]
+    )
 
 
 def test_models_and_prices_can_be_changed():
@@ -78,8 +85,8 @@ def test_models_and_prices_can_be_changed():
 
 
 def test_keeping_warm_is_used_only_where_it_pays():
-    assert ours("--keep-warm") < 0.8 * ours()
-    assert ours("--keep-warm", "--events", 1) == ours("--events", 1)
+    assert ours() == ours("--keep-warm") < 0.8 * ours("--no-keep-warm")
+    assert ours("--events", 0) == ours("--events", 0, "--no-keep-warm")
 
 
 @pytest.mark.parametrize(
@@ -136,7 +143,7 @@ async def live(rig, days, events, **agent):
     (rig.folder / "memory.md").write_text("x" * 4 * 29_800)
     await rig.start(
         agent={"context": "memory.md", **agent},
-        audit={"rate": 0.05},
+        audit={"rate": None},
         budget={"daily_usd": False},
         sources={"mail": {"every": "15m"}},
     )
@@ -149,20 +156,20 @@ async def live(rig, days, events, **agent):
         await rig.run("12h")
 
 
-@pytest.mark.parametrize(("events", "keep_warm"), [(2, False), (6, True)])
+@pytest.mark.parametrize(("events", "keep_warm"), [(2, False), (2, True)])
 async def test_the_column_is_what_the_daemon_pays(rig, events, keep_warm):
     await live(rig, 8, events, keep_warm=keep_warm)
-    settled = sum(day["cost_usd"] for day in rig.json("report")["days"][4:8])
-    assert rig.json("price", "15m", "--from-ledger", "--days", 4)[0]["heartbeatd"] == pytest.approx(
-        settled, rel=0.08
-    )
+    days = [day["cost_usd"] for day in rig.json("report")["days"]]
+    month = sum(days[:9]) + 22 * sum(days[4:8]) / 4  # the first and the ninth are half days
+    assert rig.json("price", "15m", "--from-ledger")[0]["heartbeatd"] == pytest.approx(month, rel=0.05)
 
 
 async def test_assumptions_come_from_whole_days_of_the_ledger_unless_a_flag_is_given(rig):
     await live(rig, 3, 3)
     measured, assumed = rig.cli("price", "--from-ledger", "--audit-rate", 0.5).out.split("Assumed:")
     assert "From 2 days of the ledger" in measured
-    assert {"--items=48", "--events=3", "--prefix-tokens=29996", "--model=claude-opus-5-5"} <= {
+    prefix = terms.of_all_seats(rig.db)["default"].prefix_tokens
+    assert {"--items=48", "--events=3", f"--prefix-tokens={prefix}", "--model=claude-opus-5-5"} <= {
         *measured.split()
     }
     assert {"--audit-rate=0.5", "--active-hours=12"} <= {*assumed.split()}

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from heartbeatd.adapter import Item, Reading
+from heartbeatd.reports import terms
 from heartbeatd.reports.rates import wilson
 from tests.cost.seats import OPS
 from tests.support.rig import BOSS, OPUS
@@ -44,7 +45,7 @@ async def test_before_the_first_run_it_reports_zeros_and_creates_nothing(rig):
 
 async def test_it_agrees_with_the_log_and_with_the_providers_bill(rig):
     api = rig.models()
-    await rig.start(rules={"ignore": ["*@shop.example"]}, audit={"rate": 1})
+    await rig.start(rules={"ignore": ["*@shop.example"]}, audit={"rate": 1, "wait": 0})
     await publish(rig, "sale", sender="ads@shop.example")
     await publish(rig, "call me", sender=BOSS)
     await publish(rig, "hello", "hello again")
@@ -68,7 +69,7 @@ async def test_it_agrees_with_the_log_and_with_the_providers_bill(rig):
     assert found["cost_usd"] == pytest.approx(api.bill, abs=1e-6)
     assert found["cost_per_useful_wake_usd"] == pytest.approx(api.bill / 2, abs=1e-6)
     assert found["output_tokens"] == sum(call.usage["output_tokens"] for call in api.calls)
-    assert "too few audits yet (1 missed in 3 audits" in said(rig)
+    assert "too few reviews yet (1 in 3 reviews" in said(rig)
 
 
 async def test_days_seats_and_sources_add_up_and_can_be_picked(rig):
@@ -115,7 +116,7 @@ async def test_the_first_lines_of_a_long_table_are_those_of_the_whole(rig):
     found, text = rig.json("report"), rig.cli("report").out
     assert names(found["sources"])[:4] == ["s11", "s10", "s05", "mail"]
     assert names(found["seats"])[:4] == ["s10", "s11", "s05", "default"]
-    for what, table in zip(("source", "seat"), text.split("\n\n")[2:4], strict=True):
+    for what, table in zip(("source", "seat"), text.split("\n\n")[3:5], strict=True):
         *lines, more = table.splitlines()
         assert "\n".join(lines) in rig.cli("report", "--by", what).out
         assert (len(lines), more) == (11, f"and 3 more, which --by {what} shows")
@@ -154,22 +155,25 @@ async def test_the_ungated_agent_caches_its_context_where_that_pays(rig, items, 
     (rig.folder / "memory.md").write_text("x" * 4 * 29_812)
     await rig.start(agent={"context": "memory.md"})
     await publish(rig, *["noise".ljust(1989, ".")] * items)
-    expected = (30_000 * context_rate + items * (500 * 4 + 800 * 20)) / 1e6
+    prefix = terms.of_all_seats(rig.db)["default"].prefix_tokens
+    assert prefix == pytest.approx(30_000, rel=0.01)
+    expected = (prefix * context_rate + items * (500 * 4 + 800 * 20)) / 1e6
     assert rig.json("report")["ungated_usd"] == pytest.approx(expected, rel=1e-3)
     assert "if the seat's agent is called for every item" in said(rig)
 
 
 async def test_the_miss_rate_comes_with_its_interval(rig):
     rig.models()
-    await rig.start(audit={"rate": 1})
+    await rig.start(audit={"rate": 1, "wait": 0})
     await publish(rig, *["noise"] * 38, *["noise that matters"] * 2)
-    assert "5.0% of sleeps (95% interval 1.4% to 16.5%; 2 missed in 40 audits)" in said(rig)
+    assert "Sleeps that were needed: 5.0% (95% interval 1.4% to 16.5%; 2 in 40 reviews)" in said(rig)
 
 
 async def test_a_threshold_gates_audits_are_scored_apart(rig):
     rig.models()
     rig.feeds["mail"].reading = Reading("clear", {}, "", lambda: Item(id="seen", text="it matters"))
-    await rig.start(audit={"rate": 0.05, "gate_rate": 1, "wait": "4m"})
+    await rig.start(audit={"rate": 1, "gate_rate": 1, "wait": "4m"})
+    await publish(rig, "noise")  # an untripped poll joins the next review
     await rig.run("5m")
     assert "Threshold gates: 1 missed in 1 audit." in said(rig)
     assert rig.json("report")["misses"] == 0

@@ -41,6 +41,16 @@ async def test_counters_agree_with_the_bill_across_days_and_restarts(site):
     assert total("empty_polls_total") == site.rig.json("report")["counts"]["empty"] > 0
 
 
+async def test_needed_items_are_counted_by_how_they_arrived(site):
+    site.rig.models()
+    await site.start(audit={"rate": 1, "wait": "2m"})
+    for text in ("hello", "hello", "noise that matters", "noise"):
+        await site.item(text)
+    total = await scrape(site)
+    assert [total("needed_items_total", arrival=how) for how in ("at_once", "late")] == [2, 1]
+    assert total("late_delay_seconds_total") == pytest.approx(120, abs=5)
+
+
 async def test_many_sources_share_their_counters(site, monkeypatch):
     monkeypatch.setattr(metrics, "MAX_SOURCES_COUNTED_APART", 1)
     await site.start(sources={"chat": {"kind": "scripted"}})

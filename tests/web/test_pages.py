@@ -23,14 +23,17 @@ async def following(site, page):
 
 async def test_the_overview_shows_what_report_says(site):
     site.rig.models()
-    await site.start(audit={"rate": 1})
+    await site.start(audit={"rate": 1, "wait": 0})
     for text in ["noise"] * 38 + ["noise that matters"] * 2:
         site.rig.publish(text)
     await site.item()
     page, report = await site.owner.get("/"), site.rig.json("report")
     assert f"Spent {dollars(report['cost_usd'])} against {dollars(report['ungated_usd'])}" in words(page)
-    assert "Miss rate 5.0% 95% interval 1.4% to 16.5% 2 missed in 40 audits" in words(page)
-    assert "New items 41 0 ignored · 40 slept · 40 sampled Woke 1" in words(page, ".funnel")
+    lead = words(page, ".lead > h2, .lead > p")
+    assert lead.startswith("Of 3 items that needed you, 1 came at once and 2 came late, by ")
+    assert lead == " ".join(site.rig.cli("report").out.split("\n\n")[1].split())
+    assert "5.0% (95% interval 1.4% to 16.5%; 2 in 40 reviews)" in words(page, ".lead details")
+    assert "New items 41 0 ignored · 40 slept · 40 for review Woke 1" in words(page, ".funnel")
     assert "Reached you 3" in words(page, ".funnel")
     assert f"mail 41 1 of 1 {dollars(report['cost_usd'])}" in words(page, "table")
     spent, ungated = (
@@ -38,6 +41,13 @@ async def test_the_overview_shows_what_report_says(site):
         for name in ("spent", "ungated")
     )
     assert spent / ungated == pytest.approx(report["cost_usd"] / report["ungated_usd"], rel=0.01)
+
+
+async def test_sleeps_that_nobody_read_are_not_shown_as_harmless(site):
+    await site.start()
+    await site.item(bulk=True)
+    for path in ("/", "/sources/mail"):
+        assert "1 sleep. How many needed items that hides is unknown" in words(await site.owner.get(path))
 
 
 async def test_an_unpriced_agent_is_not_shown_as_free(site):
@@ -202,9 +212,9 @@ async def test_the_report_and_the_page_say_when_a_threshold_looks_too_high(site,
     rig = site.rig
     rig.models()
     rig.feeds["mail"].reading = Reading("clear", {"rows": 4}, "", lambda: Item(id="seen", text=rows))
-    await site.start(audit={"gate_rate": 1.0})
-    await site.item("news")
-    line = "mail: the auditor wanted 1 of 1 untripped poll, so its threshold looks too high"
+    await site.start(audit={"rate": 1, "wait": "1m", "gate_rate": 1.0})
+    await site.item("noise")
+    line = "mail: the reviewer wanted 1 of 1 untripped poll, so its threshold looks too high"
     assert (line in " ".join(rig.cli("report").out.split())) == too_high
     assert [source["threshold_too_high"] for source in rig.json("report")["sources"]] == [too_high]
     assert ("threshold looks too high" in words(await site.owner.get("/sources/mail"))) == too_high

@@ -82,7 +82,7 @@ def fill(db, config, items, now):
             rows,
         )
         counters.add(db, datetime.fromtimestamp(start + DAY, UTC).date().isoformat(), counts)
-    db.execute("INSERT INTO bodies SELECT id, ? FROM items", (TEXT,))
+    db.execute("INSERT INTO bodies (item, text) SELECT id, ? FROM items", (TEXT,))
     db.execute(
         "INSERT INTO feedback SELECT id, 'useful', date(seen_at, 'unixepoch') FROM items WHERE id % 500 = 0"
     )

@@ -26,7 +26,6 @@ from heartbeatd.base.logs import set_up_logs
 from heartbeatd.base.units import DAY
 from heartbeatd.config.load import load_config
 from heartbeatd.daemon.accepted import remember
-from heartbeatd.daemon.process import tune_interpreter
 from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store import counters
 from heartbeatd.store.connection import open_store
@@ -148,7 +147,7 @@ def main():
     parser.add_argument("--seats", type=int, default=1000)
     options, now = parser.parse_args(), time.time()
     set_up_logs("auto", "warning")
-    tune_interpreter()  # as the daemon does, which also freezes its heap
+    gc.set_threshold(10_000)  # as the daemon does, which also freezes its heap
     with tempfile.TemporaryDirectory() as folder:
         config = write_config(Path(folder), options.seats)
         with closing(open_for_daemon(config.state_dir)) as db:

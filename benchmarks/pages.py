@@ -20,7 +20,6 @@ from statistics import median
 import anyio
 import httpx
 import tomlkit
-from heartbeatd.daemon.interpreter import tune_interpreter
 
 from heartbeatd.base.clock import VirtualClock
 from heartbeatd.base.logs import set_up_logs
@@ -38,7 +37,7 @@ from tests.web.site import free_port
 DAYS, SOURCES_A_SEAT, ROUNDS = 30, 4, 7
 TEXT = "The quarterly figures are attached, with notes on each region. " * 8
 EACH_ITEM = {"item_tokens": 130, "input_tokens": 1600, "output_tokens": 50, "triage_usd": 0.0002}
-EACH_WAKE = {"wakes": 1, "useful_wakes": 1, "notified": 1, "agent_usd": 0.14}
+EACH_WAKE = {"wakes": 1, "useful_wakes": 1, "notified": 1, "at_once": 1, "agent_usd": 0.14}
 
 
 def write_config(folder, seats):
@@ -66,11 +65,11 @@ def fill(db, config, items, now):
         counts = Counter({(source.seat, source.name, "empty"): 1400 for source in sources})
         for number in range(daily := -(-items // DAYS)):
             source, at = random.choice(sources), start + number * DAY / daily
-            verdict = random.choices(("sleep", "audit", "triage"), (91, 5, 4))[0]
+            verdict = random.choices(("audit", "triage"), (96, 4))[0]
             extra = {"triage": EACH_WAKE, "audit": {"sleep": 1, "audited": 1}}.get(verdict, {})
             for name, amount in (EACH_ITEM | extra | {verdict: 1}).items():
                 counts[source.seat, source.name, name] += amount
-            audit = (0.05, "dismissed") if verdict == "audit" else (None, None)
+            audit = (1, "dismissed") if verdict == "audit" else (None, None)
             confidence = random.choice((0.8, 0.9, 0.95))
             rows.append((source.seat, source.name, at, at, verdict, verdict == "triage", confidence, *audit))
         db.executemany(
@@ -82,7 +81,7 @@ def fill(db, config, items, now):
             rows,
         )
         counters.add(db, datetime.fromtimestamp(start + DAY, UTC).date().isoformat(), counts)
-    db.execute("INSERT INTO bodies SELECT id, ? FROM items", (TEXT,))
+    db.execute("INSERT INTO bodies (item, text) SELECT id, ? FROM items", (TEXT,))
     db.execute(
         "INSERT INTO feedback SELECT id, 'useful', date(seen_at, 'unixepoch') FROM items WHERE id % 500 = 0"
     )
@@ -148,7 +147,7 @@ def main():
     parser.add_argument("--seats", type=int, default=1000)
     options, now = parser.parse_args(), time.time()
     set_up_logs("auto", "warning")
-    tune_interpreter()  # as the daemon does, which also freezes its heap
+    gc.set_threshold(10_000)  # as the daemon does, which also freezes its heap
     with tempfile.TemporaryDirectory() as folder:
         config = write_config(Path(folder), options.seats)
         with closing(open_for_daemon(config.state_dir)) as db:

@@ -8,6 +8,7 @@ from typing import Generic, Protocol, TypeVar
 
 import anyio
 
+from heartbeatd.base.decoding import Decoded, decode_text
 from heartbeatd.base.errors import Failure, NeedsOperator, RetryAt, Transient
 from heartbeatd.base.fields import ConfigPath, Duration, OneOrMany, Table, WebUrl, resolve_path
 from heartbeatd.base.net import http_client, read_start, retry_after, tls_context
@@ -29,6 +30,7 @@ __all__ = [
     "ComparedText",
     "ConfigPath",
     "Context",
+    "Decoded",
     "Duration",
     "Failure",
     "Finished",
@@ -47,6 +49,7 @@ __all__ = [
     "SignIn",
     "Transient",
     "WebUrl",
+    "decode_text",
     "html_to_text",
     "http_client",
     "in_thread",

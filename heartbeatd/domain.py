@@ -18,6 +18,8 @@ ReviewQueue = Literal["personal", "bulk", "gate"]
 """Bulk mail is reviewed in calls of its own. `gate` holds polls that did not trip a threshold."""
 Screening = Literal["pending", "passed", "deferred"]
 NotificationKind = Literal["wake", "fallback", "health", "digest"]
+Passage = tuple[int, str, str]
+"""A text's number of words, the checksum of its last word, and the checksum of them all."""
 
 _LATE_AFTER = HOUR
 
@@ -147,6 +149,13 @@ class Wake:
     simple: bool
     retry_at: float = 0
     """When the rate limit that the batch met ends."""
+    ended_runs: int = 0
+    """How many of its runs the agent has reported as failed or skipped."""
+
+    @property
+    def idempotency_key(self) -> str:
+        """Return the key for the next attempt. An agent replays a failure to a key that it has seen."""
+        return f"{self.key}-{self.ended_runs}" if self.ended_runs else self.key
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,13 +166,20 @@ class Outcome:
     decision: Decision
     reason: str = ""
     """The agent's message, or why there is none."""
+    delivered: bool = False
+    """Whether the agent confirmed that it told the owner."""
 
     @property
     def told(self) -> bool:
         """Whether the item goes into a notification."""
         return self.decision in ("needed", "plain", "bypassed") or (
-            self.decision == "dismissed" and self.queued.always_told
+            self.queued.always_told and not self.delivered
         )
+
+    @property
+    def listed(self) -> bool:
+        """Whether the item goes into the digest, as an unconfirmed handover or a dismissed rule hit does."""
+        return not (self.told or self.delivered) and (self.decision == "handed_over" or self.queued.rule_hit)
 
 
 class Line(NamedTuple):
@@ -214,7 +230,9 @@ class Sent(NamedTuple):
 
 
 class Fingerprint(NamedTuple):
-    """Checksums of a message's words, which recognise its echo without keeping its text."""
+    """What recognises a message's echo without keeping its text."""
 
-    title: list[int]
-    words: list[int]
+    passages: list[Passage]
+    """The title and the body of each post."""
+    items: list[int]
+    has_digest: bool

@@ -43,6 +43,9 @@ def init(
     vip: Annotated[list[str] | None, answer_option("SENDER", "Who always wakes it. Repeatable.")] = None,
     triage: Annotated[str, answer_option("NAME", "builtin, anthropic, claude-code or ollama.")] = "",
     agent: Annotated[str, answer_option("NAME", "none, anthropic, claude-code, openclaw or hermes.")] = "",
+    channel: Annotated[str, answer_option("NAME", "Where OpenClaw tells you, such as telegram.")] = "",
+    to: Annotated[str, answer_option("ID", "Whom OpenClaw tells on that channel.")] = "",
+    agent_id: Annotated[str, answer_option("NAME", "Which of OpenClaw's agents reads the items.")] = "",
     about: Annotated[str, answer_option("TEXT", "What a model should know about you.")] = "",
     notify: Annotated[list[str] | None, answer_option("URL", "An Apprise URL. Repeatable.")] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing.")] = False,
@@ -59,6 +62,7 @@ def init(
     if os.path.lexists(path) and not force:
         raise Refused(f"{path} is already there; edit it, name another with -c, or replace it with --force")
     flags = dict(watch=watch, vip=vip, triage=[triage], agent=[agent], about=[about], notify=notify)  # noqa: C408
+    flags |= {"channel": [channel], "to": [to], "agent-id": [agent_id]}
     answers = _answers(flags, interactive=sys.stdin.isatty() and not yes)
     option = _config_option(path)
     with _refusing():
@@ -179,7 +183,7 @@ def _config_option(path: Path) -> str:
 
 def _answers(flags: dict[str, list[str] | None], *, interactive: bool) -> dict[str, list[str]]:
     """Collect the answers for `init`. Every flag is validated before any question is asked."""
-    from heartbeatd.setup.questions import QUESTIONS
+    from heartbeatd.setup.questions import OPENCLAW_EXAMPLES, QUESTIONS, applies
 
     answers = {}
     for name, question in QUESTIONS.items():
@@ -188,9 +192,15 @@ def _answers(flags: dict[str, list[str] | None], *, interactive: bool) -> dict[s
         except ValueError as error:
             raise typer.BadParameter(str(error), param_hint=f"--{name}") from None
     for name, question in QUESTIONS.items():
-        needless = name == "about" and (answers["triage"], answers["agent"]) == (["builtin"], ["none"])
-        if interactive and not needless and not any(flags[name] or ()):
+        if interactive and applies(name, answers) and not any(flags[name] or ()):
             answers[name] = _ask(question)
+            while name == "to" and not answers[name]:  # a channel is no use without it
+                answers[name] = _ask(question)
+    for name in OPENCLAW_EXAMPLES:
+        if answers[name] and answers["agent"] != ["openclaw"]:
+            raise typer.BadParameter("it needs --agent openclaw", param_hint=f"--{name}")
+    if bool(answers["channel"]) != bool(answers["to"]):
+        raise typer.BadParameter("give both or neither", param_hint="--channel and --to")
     return answers
 
 

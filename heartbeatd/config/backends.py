@@ -89,6 +89,9 @@ class BackendConfig(Table):
     url: Secret | None = None
     secret: Secret | None = None
     style: Literal["plain", "openclaw", "hermes"] = "plain"
+    channel: str = ""
+    to: str = Field("", coerce_numbers_to_str=True)
+    agent_id: str = ""
 
     @property
     def traits(self) -> Traits:
@@ -99,6 +102,16 @@ class BackendConfig(Table):
         """Return the API key. A key from the environment goes only to the kind's own service."""
         variable = "" if self.base_url else self.traits.key_variable
         return self.api_key or (Secret("env", variable) if variable else None)
+
+    @property
+    def tells_the_owner(self) -> bool:
+        """Whether it is an agent that notifies the owner itself."""
+        return self.traits.can_act and (self.delivers or self.style != "plain")
+
+    @property
+    def confirms_delivery(self) -> bool:
+        """Whether it reports that its message arrived, as OpenClaw does when it is given a destination."""
+        return bool(self.to)
 
     @property
     def is_hosted(self) -> bool:
@@ -124,6 +137,14 @@ class BackendConfig(Table):
         for key, example in self.traits.needs.items():
             if key not in self.model_fields_set or getattr(self, key) is None:
                 raise ValueError(f'kind "{self.kind}" needs `{key}`, such as {example}')
+        return self
+
+    @model_validator(mode="after")
+    def _has_a_whole_destination(self) -> Self:
+        if (self.channel or self.to or self.agent_id) and (self.kind, self.style) != ("webhook", "openclaw"):
+            raise ValueError('`channel`, `to` and `agent_id` are only for a webhook with style = "openclaw"')
+        if bool(self.channel) != bool(self.to):
+            raise ValueError('`channel` and `to` go together, such as "telegram" and your chat\'s id')
         return self
 
 

@@ -53,8 +53,9 @@ def read_reply(batch: Sequence[QueuedItem], reply: Reply, *, outside: bool) -> l
     """Map the agent's reply to outcomes. With `outside`, the owner's own agent may answer in prose."""
     if reply.unusable:
         return bypassed(batch, f"the agent {reply.unusable}")
-    if reply.delivered:
-        return [Outcome(queued, "handed_over", "the agent tells you itself") for queued in batch]
+    if reply.handed_over:
+        reason = "the agent delivered its answer" if reply.delivered else "its delivery is not confirmed"
+        return [Outcome(queued, "handed_over", reason, reply.delivered) for queued in batch]
     verdicts = answers(reply.text, AgentAnswer)
     if verdicts is None and outside and is_prose(reply.text):
         return [Outcome(queued, "needed", _tidy(reply.text)) for queued in batch]

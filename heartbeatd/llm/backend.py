@@ -63,8 +63,10 @@ class Reply:
     """The backend's own report of the cost."""
     unusable: str | None = None
     """Why the text must be discarded ("refused", "was cut off"). The call is still paid for."""
+    handed_over: bool = False
+    """The agent took the items, and is meant to tell the owner itself."""
     delivered: bool = False
-    """The agent took the items and tells the owner itself."""
+    """The agent also confirmed that its message reached the owner's channel."""
 
 
 class MaybeBilled(Transient):
@@ -73,6 +75,14 @@ class MaybeBilled(Transient):
 
 class TimedOut(MaybeBilled):
     """The backend did not answer within its `timeout`. A smaller batch may be quick enough."""
+
+
+class RunEnded(Transient):
+    """The agent reported that a run ended without an answer, so a retry needs a new idempotency key."""
+
+
+class RunFailed(RunEnded, MaybeBilled):
+    """A run that the agent started, and reported as failed."""
 
 
 class Backend(ABC):

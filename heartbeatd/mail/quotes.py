@@ -58,13 +58,17 @@ class _Turn:
         return bool(first) and not re.match(_SIGNATURE, first)
 
 
+def is_reply_subject(subject: str) -> bool:
+    return bool(re.match(_REPLY_SUBJECT, subject[:_MAX_CUE]))
+
+
 def cut_quoted(text: str, *, subject: str | None = None, in_reply: bool = False) -> str:
     """Remove the quoted history from plain text.
 
     Pass the `subject` if it is known, since only it distinguishes some forwards from replies. `in_reply` says
     that the message names another that it answers.
     """
-    is_reply = subject is None or bool(re.match(_REPLY_SUBJECT, subject[:_MAX_CUE]))
+    is_reply = subject is None or is_reply_subject(subject)
     if not is_reply and re.match(_FORWARD_SUBJECT, (subject or "")[:_MAX_CUE]):
         return text
     whole = text.splitlines()

@@ -32,6 +32,8 @@ def _note(told: list[Outcome], now: float) -> Notification:
     preface = ""
     if fallback:
         preface = f"Sent as it came, since {first.reason}."
+    elif first.decision == "handed_over":
+        preface = "Your agent has this too, but cannot confirm that it told you."
     elif shared:
         preface = _strip_links(first.reason)
     return Notification(

@@ -15,7 +15,7 @@ from heartbeatd.config.model import Seat
 from heartbeatd.domain import Outcome, QueuedItem, Wake
 from heartbeatd.gates import agent
 from heartbeatd.llm import protocol
-from heartbeatd.llm.backend import Prompt
+from heartbeatd.llm.backend import Prompt, RunEnded
 from heartbeatd.llm.budget import OverBudget
 from heartbeatd.llm.client import Answer, ModelClient
 from heartbeatd.llm.prompts import agent_prompt
@@ -99,11 +99,15 @@ class AgentStage:
             raise RetryAt("its rate limit has not ended", datetime.fromtimestamp(wake.retry_at, UTC))
         model = (wake.simple and seat.agent.simple_model) or seat.agent.model
         prompt = await prompt_for(self._runtime, seat, seat.agent, batch, wake.key, wake.created_at, model)
+        prompt = replace(prompt, key=wake.idempotency_key)
         answer = await self._client.ask(seat, "agent", seat.agent, prompt, batch)
         self._keep_warm.used(seat, answer.prefixes)
         return answer
 
     async def _failed(self, seat: Seat, wake: Wake, batch: list[QueuedItem], failure: Failure) -> None:
+        if isinstance(failure, RunEnded):
+            wake = replace(wake, ended_runs=wake.ended_runs + 1)
+            await self._runtime.store.write(wakes.save, wake)
         if wake.simple:
             await self._escalate(seat, wake, batch, f"failed: {failure}")
         elif not isinstance(failure, OverBudget):

@@ -197,10 +197,8 @@ class DeliverStage:
         store, clock, notes = self._runtime.store, self._runtime.clock, message.notes
         title, body = scrub(posts[0].title), scrub("\n".join(post.body for post in posts))
         if not drafted:
-            titles = scrub(" ".join(post.title for post in posts))
-            await store.write_unsynced(
-                outbox.draft, notes, destination, fingerprint(titles, body), clock.now()
-            )
+            marks = fingerprint(((scrub(post.title), scrub(post.body)) for post in posts), notes)
+            await store.write_unsynced(outbox.draft, notes, destination, marks, clock.now())
 
         def commit(db: Connection) -> None:
             outbox.count_post(db, notes[0].ref, destination, sent)

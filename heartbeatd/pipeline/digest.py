@@ -1,4 +1,4 @@
-"""The daily digest, which lists the sleeps that no model read and the rule hits that were dismissed."""
+"""The daily digest, which lists dismissed rule hits, unconfirmed handovers and unreviewed sleeps."""
 
 from sqlite3 import Connection
 
@@ -35,24 +35,21 @@ def _post(db: Connection, seat: str, since: float, now: float) -> list[str]:
     """Put a digest in the outbox for each route that has something to list, and return those routes."""
     kv.put(db, seat, "digest", now)
     totals = digests.totals(db, seat, since, now)
-    for route, slept, dismissed in totals:
-        hits = digests.first_few(db, seat, route, since, now, dismissed, dismissed=True)
-        sleeps = digests.first_few(db, seat, route, since, now, _MAX_SLEEPS, dismissed=False)
-        lines = [
-            Line(f"Dismissed: {headline(sender, subject)} (#{id})", why=why, url=url)
-            for id, sender, subject, url, why in hits
-        ]
-        lines += [
-            Line(f"{headline(sender, subject)} (#{id})", url=url) for id, sender, subject, url, _ in sleeps
-        ]
-        if slept > len(sleeps):
-            lines.append(Line(f"and {slept - len(sleeps):,} more: heartbeatd items --verdict sleep"))
-        counts = (
-            dismissed and f"{counted(dismissed, 'rule hit')} dismissed",
-            slept and f"{counted(slept, 'item')} slept",
-        )
-        title = f"heartbeatd digest: {', '.join(filter(None, counts))}"
+    for route, sections in totals.items():
+        lines, counts = [], []
+        for section, total in sections.items():
+            hit = section == "dismissed"
+            label = "" if section == "slept" else f"{section.capitalize()}: "
+            rows = digests.first_few(db, seat, route, section, since, now, total if label else _MAX_SLEEPS)
+            lines += [
+                Line(f"{label}{headline(sender, subject)} (#{id})", why=why if hit else "", url=url)
+                for id, sender, subject, url, why in rows
+            ]
+            if total > len(rows):
+                lines.append(Line(f"and {total - len(rows):,} more: heartbeatd items --verdict sleep"))
+            counts.append(f"{counted(total, 'rule hit' if hit else 'item')} {section}")
+        title = f"heartbeatd digest: {', '.join(counts)}"
         outbox.post(
             db, Notification(seat=seat, route=route, kind="digest", created_at=now, title=title, lines=lines)
         )
-    return [route for route, *_ in totals]
+    return list(totals)

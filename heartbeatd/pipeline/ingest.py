@@ -17,7 +17,7 @@ from heartbeatd.gates.rules import apply_rules
 from heartbeatd.gates.unanswered import asks_the_owner
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import Stage
-from heartbeatd.store import counters, outbox, queue, reviews, sources, unanswered, wakes
+from heartbeatd.store import counters, outbox, queue, returns, reviews, sources, unanswered, wakes
 
 _MAX_SEARCHED = 1_000_000
 _MAX_STORED = 20_000
@@ -49,8 +49,8 @@ async def ingest(
             if sources.see(db, row, str(raw.id)):
                 item = cleaned(raw)
                 queued = _enqueue(db, source, item, now)
-                sent = [message for ref in echo.refs_in(item) for message in outbox.fingerprints(db, ref)]
-                verdict = ECHO if echo.is_echo(item, sent) else apply_rules(item, source, raised=ours)
+                is_echo = not ours and _is_echo(db, queued)
+                verdict = ECHO if is_echo else apply_rules(item, source, raised=ours)
                 if verdict:
                     judged.append((queued, verdict))
                 followed = (
@@ -70,6 +70,18 @@ async def ingest(
     if new > len(judged):
         runtime.scheduler.schedule(Stage.TRIAGE, seat.name)
     return new
+
+
+def _is_echo(db: Connection, queued: QueuedItem) -> bool:
+    """Say whether an item is our own message, bare or in a gateway's wrapper."""
+    item = queued.item
+    sent = [message for ref in echo.refs_in(item) for message in outbox.fingerprints(db, ref)]
+    if not (back := echo.as_return(item, sent)):
+        return False
+    if not back.added or back.is_personal_reply:
+        return not back.added
+    earlier = returns.add(db, queued, back.message, back.wrapper)
+    return earlier.wrapper_looped or (item.bulk and earlier.wrapper_seen) or earlier.hops >= echo.MAX_HOPS
 
 
 async def sample_gate(runtime: Runtime, source: Source, reading: Reading) -> None:

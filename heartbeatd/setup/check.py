@@ -11,7 +11,7 @@ from heartbeatd.base.errors import Failure, NeedsOperator, unexpected
 from heartbeatd.base.sandbox import explain
 from heartbeatd.base.secrets import Secret, scrub
 from heartbeatd.base.text import one_line
-from heartbeatd.config.model import DEFAULT_SEAT, Config
+from heartbeatd.config.model import DEFAULT_SEAT, Config, Seat, Source
 from heartbeatd.setup import needs, summary
 from heartbeatd.setup.ownership import acting_for, unreadable_to
 from heartbeatd.setup.parts import Part, parts_of
@@ -19,6 +19,10 @@ from heartbeatd.setup.probes import Shown, Status
 
 _MAX_AT_ONCE = 32
 _IDLE_SCREEN = "`screen` has no effect, as only a command or webhook agent is screened; remove it"
+_UNCONFIRMED = (
+    "the agent cannot confirm that it told you, so if it fails, even a VIP's item reaches only the log; "
+    'set notify.urls, such as ["ntfy://TOPIC"]'
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,11 @@ def check(config: Config, *, live: bool, wake_agent: bool, seat: str | None) -> 
         for each in seats
         if each.audit.screen and not each.screens
     ]
+    findings += [
+        Finding("notify", each.name, "warning", _UNCONFIRMED)
+        for each in seats
+        if _may_tell_nobody(each, sources)
+    ]
     for part, result in zip(parts, shown, strict=True):
         cautions = [Shown("warning", caution) for caution in part.cautions()]
         for each in filter(None, [result, *cautions]):
@@ -69,6 +78,13 @@ def check(config: Config, *, live: bool, wake_agent: bool, seat: str | None) -> 
         seats=list(map(summary.of_seat, seats)),
         findings=findings,
     )
+
+
+def _may_tell_nobody(seat: Seat, sources: Sequence[Source]) -> bool:
+    """Say whether a seat relies on an unconfirmed handover for a source that has no URL to fall back on."""
+    routes = [source.route or seat.notify for source in sources if source.seat == seat.name]
+    unconfirmed = seat.agent.tells_the_owner and not seat.agent.confirms_delivery
+    return unconfirmed and not all(route.urls for route in routes)
 
 
 def _look_at(part: Part) -> Shown | None:

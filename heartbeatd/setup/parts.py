@@ -78,8 +78,18 @@ class _Model(Part):
             secret_for(backend)
 
     def cautions(self) -> Iterator[str]:
-        model = self.gate.model
-        if self.gate.backend.traits.billed_by_token and self.prices.cost(model, Usage()) is None:
+        model, backend = self.gate.model, self.gate.backend
+        if backend.style == "openclaw" and not backend.to:
+            yield (
+                "`channel` and `to` are missing, so each wake costs OpenClaw a second turn, which may tell "
+                'you nothing; set them, such as to "telegram" and your chat\'s id'
+            )
+        if backend.style == "openclaw" and not backend.agent_id:
+            yield (
+                "`agent_id` is missing, so other people's text goes to OpenClaw's default agent, which can "
+                "run commands; name one that cannot (docs/from-a-heartbeat.md)"
+            )
+        if backend.traits.billed_by_token and self.prices.cost(model, Usage()) is None:
             yield (
                 "it is unpriced, so unless its server reports costs, the dollar caps cannot count it; "
                 f'give `input` and `output` under [prices."{model}"], or 0 for a local model'

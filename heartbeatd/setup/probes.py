@@ -88,8 +88,11 @@ async def ask(gate: Gate, config: Config, prices: Prices) -> Shown:
         valid = agent.read_reply(batch, reply, outside=gate.can_act)[0].decision != "bypassed"
     cost = prices.of_reply(reply, prompt.model)
     if valid:
-        return Shown("ok", "it took a test item" if reply.delivered else "it judged a test item", cost)
+        took = "it delivered its answer to a test item" if reply.delivered else "it took a test item"
+        return Shown("ok", took if reply.handed_over else "it judged a test item", cost)
     advice = "try another `model`" if gate.backend.traits.tool_less else "see the protocol in docs/models.md"
+    if gate.backend.style == "openclaw":
+        advice = "check `channel` and `to`, and see OpenClaw's log"
     return Shown("failed", f"it {reply.unusable or 'gave no valid verdict on a test item'}; {advice}", cost)
 
 

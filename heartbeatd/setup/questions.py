@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -77,6 +77,16 @@ def _listed(group: str) -> str:
     return ", ".join(STARTERS[group])
 
 
+def applies(name: str, answers: Mapping[str, Sequence[str]]) -> bool:
+    """Say whether a question is worth asking, given the other answers."""
+    if name == "about":
+        return (*answers["triage"], *answers["agent"]) != ("builtin", "none")
+    if name in OPENCLAW_EXAMPLES:
+        return "openclaw" in answers["agent"] and (name != "to" or bool(answers["channel"]))
+    return True
+
+
+OPENCLAW_EXAMPLES = {"channel": "telegram", "to": "123456789", "agent-id": "mail"}
 QUESTIONS = {
     "watch": Question(
         f"What should it watch? Any of {_listed('watch')},\na folder's path or a URL, with commas between",
@@ -92,6 +102,11 @@ QUESTIONS = {
     ),
     "agent": Question(
         f"Which agent should it wake? One of {_listed('agent')}", partial(_choice, "agent"), ("none",)
+    ),
+    "channel": Question("On which channel should OpenClaw tell you? Such as telegram or slack", str.lower),
+    "to": Question("To whom on that channel? Such as your Telegram chat's id", str),
+    "agent-id": Question(
+        "Which of OpenClaw's agents should read the items? Name one that cannot run commands", str
     ),
     "about": Question("What should a model know about you, in a line", str),
     "notify": Question("Where should it tell you? An Apprise URL, such as ntfy://TOPIC", _notify_url),

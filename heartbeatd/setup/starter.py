@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from heartbeatd.config.backends import KINDS, Traits
 from heartbeatd.setup.ownership import acting_for, make_folder, save
-from heartbeatd.setup.questions import STARTERS
+from heartbeatd.setup.questions import OPENCLAW_EXAMPLES, STARTERS
 
 Answers = Mapping[str, Sequence[str]]
 
@@ -60,6 +60,8 @@ def write_config(path: Path, answers: Answers, config_option: str) -> list[str]:
             elif name and not os.path.lexists(made):
                 save(made, "", owner)
             steps.append(starter.get("next", "").format(path=shlex.quote(str(made)), c=config_option))
+    if "openclaw" in answers["agent"] and not all(answers[name] for name in OPENCLAW_EXAMPLES):
+        steps.append("Set `channel`, `to` and `agent_id` under [agent] (docs/from-a-heartbeat.md)")
     if not answers["notify"]:
         steps.append("Set `urls` under [notify]; until then, notifications go only to the log")
     return list(dict.fromkeys(filter(None, steps)))
@@ -76,6 +78,9 @@ def _config(answers: Answers) -> str:
         return f"{key} = {_toml(value)}" if value else f"# {key} = {_toml(example)}"
 
     triage, agent = (STARTERS[group][answers[group][0]]["toml"] for group in ("triage", "agent"))
+    if "openclaw" in answers["agent"]:
+        for name, example in OPENCLAW_EXAMPLES.items():
+            agent += line(name.replace("-", "_"), "".join(answers[name]), example) + "\n"
     has_model, acts = _traits(triage).is_called, _traits(agent).can_act
     backend = triage.partition("\n[")[0].strip()  # without the tables that follow it
     return _CONFIG.format(

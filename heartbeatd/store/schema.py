@@ -315,5 +315,16 @@ MIGRATIONS = (
     -- Which allowance a message was counted against, and when that will be full again.
     ALTER TABLE messages ADD COLUMN allowance TEXT NOT NULL DEFAULT 'ordinary';
     ALTER TABLE messages ADD COLUMN refilled_at REAL NOT NULL DEFAULT 0;
+
+    ALTER TABLE wakes ADD COLUMN ended_runs INTEGER NOT NULL DEFAULT 0;
+    -- Items that held one of our messages, with a checksum of what they added to it.
+    CREATE TABLE returns (
+        item INTEGER PRIMARY KEY REFERENCES items ON DELETE CASCADE,
+        wrapper TEXT NOT NULL,
+        hops INTEGER NOT NULL,
+        looped INTEGER NOT NULL
+    );
+    -- Earlier fingerprints were sets of words, which cannot tell a reply from an echo.
+    UPDATE messages SET fingerprint = '[[], [], false]';
     """,
 )

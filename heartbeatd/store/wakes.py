@@ -80,18 +80,18 @@ def all_open(db: Connection) -> list[tuple[str, str]]:
 
 def save(db: Connection, wake: Wake) -> None:
     db.execute(
-        "UPDATE wakes SET simple = ?, retry_at = ? WHERE id = ?", (wake.simple, wake.retry_at, wake.id)
+        "UPDATE wakes SET simple = ?, retry_at = ?, ended_runs = ? WHERE id = ?",
+        (wake.simple, wake.retry_at, wake.ended_runs, wake.id),
     )
 
 
 def finish(db: Connection, outcome: Outcome, note: int | None, now: float) -> None:
-    """Mark an item done. A rule hit that nobody is told of is listed in the digest."""
-    listed = outcome.queued.rule_hit and outcome.decision == "dismissed" and not note
+    """Mark an item done, and say whether the next digest lists it."""
     db.execute(
         """UPDATE items SET state = 'done', wake = NULL, outcome = ?, note = ?,
-               digest_at = iif(?, ?, digest_at)
+               digest_at = CASE WHEN ? THEN ? WHEN NOT ? THEN digest_at END
            WHERE id = ?""",
-        (outcome.decision, note, listed, now, outcome.queued.id),
+        (outcome.decision, note, outcome.listed, now, outcome.delivered, outcome.queued.id),
     )
 
 

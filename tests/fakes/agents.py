@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from tests.fakes.server import FakeServer, Response
 
 SECRET = "dummy-webhook-secret"
+DESTINATION = {"channel": "telegram", "to": "4242", "agent_id": "mail"}
 
 
 class _Webhook(FakeServer):
@@ -44,7 +45,11 @@ class FakeReceiver(_Webhook):
 
 
 class FakeOpenClaw(_Webhook):
-    """`completion` is how a run ends; None is a release that does not report it."""
+    """`completion` is how a run ends; None is a release that does not report it.
+
+    It follows 2026.9.6, which `tests/agents` runs: a repeated key replays even a failure, and only a visible
+    answer with a destination is delivered.
+    """
 
     style, path = "openclaw", "/hooks/agent"
 
@@ -63,18 +68,29 @@ class FakeOpenClaw(_Webhook):
         body = request.json()
         if not body.get("message") or ("channel" in body) != ("to" in body):
             return Response({"ok": False, "error": "invalid payload"}, 400)
+        if body.get("channel", "telegram") != "telegram":
+            return Response({"ok": False, "error": "channel must be last|telegram"}, 400)
+        if body.get("agentId", "main") not in ("main", "mail"):
+            return Response({"ok": False, "error": f'unknown agentId "{body["agentId"]}"'}, 400)
         key = request.headers["Idempotency-Key"] or ""
         replay = (key, request.body) if 0 < len(key) <= 256 else object()
         if replay not in self._replays:
             self.runs.append(body)
-            waited = (
-                {"completion": self.completion} if self.completion and body.get("waitForCompletion") else {}
-            )
+            waits = self.completion and body.get("waitForCompletion")
+            waited = {"completion": self._delivery(body) | self.completion} if waits else {}
             self._replays[replay] = {"ok": True, "runId": f"run-{len(self.runs)}", **waited}
         return Response(self._replays[replay])
 
+    def _delivery(self, body):
+        if self.completion["status"] != "ok":
+            return {}
+        sent = self.completion.get("replyDisposition") == "visible" and "deliveryError" not in self.completion
+        return {"delivered": sent and "to" in body, "deliveryAttempted": "to" in body}
+
 
 class FakeHermes(_Webhook):
+    """As 0.19.0 does, it answers before the run, and never says how that ended."""
+
     style, path = "hermes", "/webhooks/heartbeatd"
 
     def __init__(self, clock=lambda: datetime.now(UTC)):

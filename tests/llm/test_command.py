@@ -68,7 +68,7 @@ async def test_only_a_sane_report_is_lifted_and_the_text_is_untouched(agent, tex
 async def test_silence_is_a_failure_unless_the_program_delivers(agent):
     agent.prints("\n")
     await failure(config(agent), MaybeBilled, "`delivers = true`")
-    assert await ask(config(agent, delivers=True)) == Reply(delivered=True)
+    assert await ask(config(agent, delivers=True)) == Reply(handed_over=True)
 
 
 @pytest.mark.parametrize("stdout", ["", ANSWER])

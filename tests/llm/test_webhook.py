@@ -4,12 +4,12 @@ from datetime import timedelta
 import pytest
 
 from heartbeatd.base.errors import NeedsOperator, RetryAt, Transient
-from heartbeatd.llm.backend import MaybeBilled, Reply
-from tests.fakes.agents import FakeHermes, FakeOpenClaw, FakeReceiver
+from heartbeatd.llm.backend import MaybeBilled, Reply, RunEnded, RunFailed
+from tests.fakes.agents import DESTINATION, FakeHermes, FakeOpenClaw, FakeReceiver
 from tests.fakes.server import LOGIN_PAGE, RESET, Response
 from tests.llm.asking import ANSWER, NOW, ask, failure, opened, prompt, refresh_cache
 
-DELIVERED = Reply(delivered=True)
+HANDED_OVER = Reply(handed_over=True)
 
 
 @pytest.fixture
@@ -98,7 +98,7 @@ async def test_plain_text_is_an_answer_even_if_labelled_html(plain):
 async def test_plain_silence_is_a_failure_unless_the_receiver_delivers(plain, status):
     plain.outage = Response(b"", status)
     await failure(plain.config(), MaybeBilled, "`delivers = true`")
-    assert await ask(plain.config(delivers=True)) == DELIVERED
+    assert await ask(plain.config(delivers=True)) == HANDED_OVER
 
 
 async def test_a_plain_receiver_that_crashed_may_have_called_its_model(plain):
@@ -109,7 +109,7 @@ async def test_a_plain_receiver_that_crashed_may_have_called_its_model(plain):
 @pytest.mark.parametrize("style", ["openclaw", "hermes"])
 async def test_a_retry_starts_no_second_run_and_the_items_arrive_whole(request, style):
     agent = request.getfixturevalue(style)
-    assert [await ask(agent.config()), await ask(agent.config())] == [DELIVERED] * 2
+    assert [await ask(agent.config()), await ask(agent.config())] == [HANDED_OVER] * 2
     [run] = agent.runs
     assert run["message"].endswith(prompt().request)
     assert "Judge the items" not in run["message"]
@@ -120,7 +120,8 @@ async def test_a_retry_starts_no_second_run_and_the_items_arrive_whole(request, 
 @pytest.mark.parametrize(
     ("completion", "reply"),
     [
-        (None, DELIVERED),
+        (None, HANDED_OVER),
+        ({"status": "ok", "replyDisposition": "visible"}, Reply(handed_over=True, delivered=True)),
         ({"status": "ok", "replyDisposition": "empty"}, Reply(unusable="gave no answer")),
         (
             {"status": "ok", "deliveryError": "delivery-failed"},
@@ -134,10 +135,30 @@ async def test_a_retry_starts_no_second_run_and_the_items_arrive_whole(request, 
 )
 async def test_openclaw_says_whether_the_owner_was_told(openclaw, completion, reply):
     openclaw.completion = completion
-    assert await ask(openclaw.config()) == reply
+    assert await ask(openclaw.config(**DESTINATION)) == reply
 
 
-@pytest.mark.parametrize(("status", "kind"), [("error", MaybeBilled), ("skipped", Transient)])
+async def test_openclaw_is_given_its_destination_and_agent(openclaw):
+    await ask(openclaw.config(**DESTINATION | {"to": -4242}))
+    assert openclaw.runs[0].items() >= {"channel": "telegram", "to": "-4242", "agentId": "mail"}.items()
+    for key in ("channel", "agent_id"):
+        await failure(openclaw.config(**DESTINATION | {key: "other"}), NeedsOperator, f"`{key}`")
+
+
+@pytest.mark.parametrize(
+    ("keys", "says"),
+    [
+        ({"channel": "slack"}, "together"),
+        ({"to": "1"}, "together"),
+        (DESTINATION | {"style": "hermes"}, "only"),
+    ],
+)
+def test_half_a_destination_or_one_for_another_agent_is_refused(openclaw, keys, says):
+    with pytest.raises(ValueError, match=says):
+        opened(openclaw.config(**keys))
+
+
+@pytest.mark.parametrize(("status", "kind"), [("error", RunFailed), ("skipped", RunEnded)])
 async def test_openclaw_reports_a_failed_run_with_200(openclaw, status, kind):
     openclaw.completion = {"status": status, "replyDisposition": "empty"}
     await failure(openclaw.config(), kind, "see its log")
@@ -145,7 +166,7 @@ async def test_openclaw_reports_a_failed_run_with_200(openclaw, status, kind):
 
 async def test_openclaw_did_not_start_the_run(openclaw):
     openclaw.faults.extend([Response({"ok": False}, 502), Response({"ok": False}), Response(b"", 204)])
-    for kind in (Transient, MaybeBilled, MaybeBilled):
+    for kind in (Transient, RunFailed, MaybeBilled):
         await failure(openclaw.config(), kind)
 
 
@@ -155,7 +176,7 @@ async def test_hermes_signs_each_retry_anew(hermes):
         with pytest.raises(Transient):
             await backend.ask(prompt())
         hermes.clock = lambda: NOW + timedelta(minutes=10)
-        assert await backend.ask(prompt()) == DELIVERED
+        assert await backend.ask(prompt()) == HANDED_OVER
     await failure(hermes.config(), NeedsOperator, "clocks")
 
 
@@ -163,4 +184,4 @@ async def test_hermes_ignoring_the_event_needs_the_owner(hermes):
     hermes.events = ["push"]
     await failure(hermes.config(), NeedsOperator, "`events`")
     hermes.events.append("heartbeatd")
-    assert await ask(hermes.config()) == DELIVERED
+    assert await ask(hermes.config()) == HANDED_OVER

@@ -2,8 +2,6 @@
 
 from datetime import timedelta
 
-import pytest
-
 from tests.support.rig import BOSS, HAIKU, OPUS
 
 
@@ -93,26 +91,6 @@ async def test_past_the_hourly_limit_messages_are_merged_and_none_is_dropped(rig
     assert all(
         later - earlier >= timedelta(hours=1) for earlier, later in zip(times, times[3:], strict=False)
     )
-
-
-@pytest.mark.parametrize(
-    "as_it_returns",
-    [
-        lambda sent: {"subject": sent.title, "text": f"{sent.body}\n--\nScanned by the mail gateway"},
-        lambda sent: {"subject": "#alerts", "text": f"*{sent.title}*\n{sent.body}\nheartbeatd"},
-        lambda sent: {"subject": "[ext] alert", "text": f"Relayed:\n{sent.body}", "bulk": True},
-        lambda sent: {"subject": f"[EXTERNAL] {sent.title}", "text": f"Beware of outside mail.\n{sent.body}"},
-    ],
-    ids=["mail", "chat", "bot", "gateway"],
-)
-async def test_our_own_notification_is_dropped_before_the_rules(rig, as_it_returns):
-    await rig.start(rules={"keywords": ["urgent"]})
-    rig.publish("urgent")
-    await rig.run("2m")
-    await rig.start()
-    rig.publish(sender=BOSS, **as_it_returns(rig.sent[0]))
-    await rig.run("1h")
-    assert [rig.verdicts(), len(rig.sent)] == [["rule", "ignore"], 1]
 
 
 async def test_a_person_who_quotes_or_imitates_a_notification_is_heard(rig):

@@ -13,7 +13,7 @@ import pytest
 from heartbeatd.adapter import Changes
 from heartbeatd.base.errors import NeedsOperator
 from heartbeatd.domain import Item
-from tests.fakes.agents import FakeOpenClaw, FakeReceiver, StandIn, claude_result
+from tests.fakes.agents import DESTINATION, FakeOpenClaw, FakeReceiver, StandIn, claude_result
 from tests.fakes.messages import KEY, FakeMessages, Says
 from tests.fakes.openai import FakeOpenAI
 from tests.fakes.phone import FakePhone
@@ -145,7 +145,10 @@ def test_a_missing_secret_warns_and_fails_only_live(configured, model, secret, s
         ),
         ({"sources": {"in": {"kind": "files", "path": "absent"}}}, "absent is missing"),
         ({"agent": {"kind": "command", "command": ["./absent"]}}, "was not found"),
-        ({"agent": {"kind": "webhook", "style": "hermes", "url": "http://127.0.0.1:1"}}, "needs `secret`"),
+        (
+            {"agent": {"kind": "webhook", "style": "openclaw", "url": "http://127.0.0.1:1", **DESTINATION}},
+            "needs `secret`",
+        ),
     ],
 )
 def test_what_cannot_work_is_pointed_out(configured, tables, says):
@@ -258,6 +261,22 @@ def test_an_agent_that_can_act_is_woken_only_on_request(configured, tmp_path):
             report = checked(configured(sources=SOURCES, agent=agent), "--live", "--wake-agent")
             assert len(findings(report, "ok")) == 2
         assert len(claw.runs) == len(receiver.runs) == len(program.calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("keys", "urls", "warnings"),
+    [
+        ({"style": "openclaw", **DESTINATION}, [], []),
+        ({"style": "openclaw"}, [], ["cannot confirm", "`channel` and `to`", "`agent_id`"]),
+        ({"style": "hermes"}, [], ["cannot confirm"]),
+        ({"style": "hermes"}, ["json://127.0.0.1:1"], []),
+        ({"delivers": True}, [], ["cannot confirm"]),
+    ],
+)
+def test_a_handover_that_may_reach_nobody_is_warned_of(configured, keys, urls, warnings):
+    agent = {"kind": "webhook", "url": "http://127.0.0.1:1", "secret": "dummy", **keys}
+    found = findings(checked(configured(sources=SOURCES, agent=agent, notify={"urls": urls})), "warning")
+    assert all(words in finding for words, finding in zip(warnings, found, strict=True))
 
 
 def test_the_dead_mans_switch_is_not_pinged(configured, phone):

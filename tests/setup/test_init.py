@@ -90,6 +90,8 @@ def test_answers_stay_text(path, tmp_path):
         ("--watch", "ftp://127.0.0.1", "https"),
         ("--vip", "acme.example", "sender"),
         ("--agent", "gpt", "hermes"),
+        ("--channel", "telegram", "--agent openclaw"),
+        ("--agent-id", "mail", "--agent openclaw"),
         ("--notify", "hush-hush-topic", "Apprise"),
         ("--about", "caf\udce9", "UTF-8"),
     ],
@@ -132,3 +134,18 @@ def test_on_a_terminal_it_asks_for_what_no_flag_gave(path):
     assert 'did you mean "gmail"' in out and "screen" not in out
     assert (list(written["sources"]), written["rules"]["vips"]) == (["mail", "slack"], ["boss@acme.example"])
     assert (written["triage"]["about"], written["agent"]["kind"]) == ("On call, always", "none")
+
+
+def test_it_asks_where_openclaw_delivers(path):
+    flags = ["--watch", "inbox", "--vip", "a@acme.example", "--triage", "builtin", "--about", "Me"]
+    at_a_terminal("openclaw\nTelegram\n\n-42\nmail\n\n", "init", "-c", path, *flags)
+    agent = load_config(path).seats["default"].agent
+    assert (agent.channel, agent.to, agent.agent_id) == ("telegram", "-42", "mail")
+
+
+def test_openclaws_destination_is_whole_or_left_as_a_next_step(path):
+    init = ["init", "-c", path, "--force", "--agent", "openclaw"]
+    assert heartbeatd(*init, "--channel", "slack").status == heartbeatd(*init, "--to", "U1").status == 2
+    assert "Set `channel`" in heartbeatd(*init).out
+    assert "Set `channel`" not in heartbeatd(*init, "--channel", "slack", "--to", "U1", "--agent-id", "m").out
+    assert load_config(path).seats["default"].agent.to == "U1"

@@ -62,5 +62,5 @@ def outside_reply(text: str, *, name: str, delivers: bool) -> Reply:
         report = parsed(_Report, text) or _Report()
         return Reply(text=text, model=report.model, cost_usd=report.cost_usd)
     if delivers:
-        return Reply(delivered=True)
+        return Reply(handed_over=True)
     raise MaybeBilled(f"{name} gave no answer; if it tells you itself, set `delivers = true`")

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from heartbeatd.base.errors import NeedsOperator, Transient
 from heartbeatd.base.secrets import Secret
 from heartbeatd.config.backends import BackendConfig
-from heartbeatd.llm.backend import MaybeBilled, Prompt, Reply
+from heartbeatd.llm.backend import MaybeBilled, Prompt, Reply, RunEnded, RunFailed
 from heartbeatd.llm.backends.outcomes import outside_reply, parsed
 from heartbeatd.llm.backends.posting import Posting, json_body
 from heartbeatd.llm.backends.service import Response, Service
@@ -28,6 +28,7 @@ _BRIEF = (
 class _Completion(BaseModel):
     status: str
     replyDisposition: str = "visible"
+    delivered: bool | None = None
     deliveryError: str | None = None
 
 
@@ -59,10 +60,14 @@ class Webhook(Posting):
         return outside_reply(response.text, name=_WEBHOOK.name, delivers=self.config.delivers)
 
     async def _openclaw(self, prompt: Prompt) -> Reply:
-        body = json_body(message=_BRIEF + prompt.request, name="heartbeatd", waitForCompletion=True)
+        routing = {"channel": self.config.channel, "to": self.config.to, "agentId": self.config.agent_id}
+        given = {name: value for name, value in routing.items() if value}
+        body = json_body(message=_BRIEF + prompt.request, name="heartbeatd", waitForCompletion=True, **given)
         token = secret_for(self.config).reveal_for_header()
         headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": prompt.key}
         response = await self.post(_OPENCLAW, self._url(), body, headers)
+        if response.status == 400:
+            raise NeedsOperator("OpenClaw rejected the request; check `agent_id`, `channel`, `to` and `url`")
         if response.status == 502:
             raise Transient("OpenClaw could not start its agent (HTTP 502); see its log")
         if response.status >= 300:
@@ -72,16 +77,18 @@ class Webhook(Posting):
             raise _OPENCLAW.garbled()
         run = reply.completion or _Completion(status="ok")  # older releases do not wait for the run
         if run.status == "skipped":
-            raise Transient("OpenClaw skipped the run; see its log")
+            raise RunEnded("OpenClaw skipped the run; see its log")
         if not reply.ok or run.status != "ok":
-            raise MaybeBilled("OpenClaw's run failed; see its log")
+            raise RunFailed("OpenClaw's run failed; see its log")
         if run.deliveryError:
             return Reply(unusable="could not deliver its answer")
+        if run.delivered and self.config.confirms_delivery:
+            return Reply(handed_over=True, delivered=True)
         if run.replyDisposition == "silent":
             return _dismissal(prompt)
         if run.replyDisposition != "visible":
             return Reply(unusable="gave no answer")
-        return Reply(delivered=True)
+        return Reply(handed_over=True)
 
     async def _hermes(self, prompt: Prompt) -> Reply:
         # A route's template cuts a nested list short, so the items travel in a string.
@@ -104,7 +111,7 @@ class Webhook(Posting):
             raise NeedsOperator('Hermes ignored the request; add "heartbeatd" to the `events` of its route')
         # A duplicate is a retry whose first attempt did start the run.
         if status == "duplicate" or (response.status == 202 and not _is_page(response)):
-            return Reply(delivered=True)
+            return Reply(handed_over=True)
         raise _HERMES.garbled()
 
     def _url(self) -> str:

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-fast lint
+.PHONY: demo test test-fast test-agents lint
 
 demo: .venv/installed
 	$(BIN)/heartbeatd run -c config.toml.example
@@ -11,6 +11,10 @@ test: .venv/installed
 
 test-fast: .venv/installed
 	$(BIN)/pytest -q -n auto -m 'not slow and not opt_in'
+
+test-agents: .venv/installed
+	unshare --map-root-user --net --pid --fork --kill-child --mount-proc \
+		sh -c 'ip link set lo up && $(BIN)/pytest -q -m opt_in tests/agents'
 
 lint: .venv/installed
 	$(BIN)/ruff check .

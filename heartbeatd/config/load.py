@@ -213,8 +213,7 @@ class Loader:
             routed[source.seat] = routed.get(source.seat, True) and bool(source.route and source.route.urls)
         for name, entry in self.groups["seats"].items():
             seat = config.seats[name]
-            tells_them_itself = seat.agent.delivers or seat.agent.style != "plain"
-            if not (seat.notify.urls or tells_them_itself or routed.get(name)):
+            if not (seat.notify.urls or seat.agent.tells_the_owner or routed.get(name)):
                 self._complain(entry, 'this seat has no way to deliver; add notify.urls = ["ntfy://TOPIC"]')
 
     def _require_a_way_in(self, config: Config) -> None:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Generic, Protocol, TypeVar
+from typing import ClassVar, Generic, Protocol, TypeVar
 
 import anyio
 
@@ -13,7 +13,7 @@ from heartbeatd.base.fields import ConfigPath, Duration, OneOrMany, Table, WebUr
 from heartbeatd.base.net import http_client, read_start, retry_after, tls_context
 from heartbeatd.base.programs import Finished, Program
 from heartbeatd.base.retries import Lasting, Retrier, Sleep
-from heartbeatd.base.secrets import MostlySettings, Secret
+from heartbeatd.base.secrets import MostlySettings, Secret, scrub
 from heartbeatd.base.threads import in_thread
 from heartbeatd.base.units import DAY, HOUR, MIB, MINUTE
 from heartbeatd.domain import Item
@@ -54,12 +54,16 @@ __all__ = [
     "read_start",
     "resolve_path",
     "retry_after",
+    "scrub",
     "tls_context",
 ]
 
 
 class Settings(Table):
     """A source's own keys. The keys that every source has belong to the core."""
+
+    keeps_cursor: ClassVar[bool] = False
+    """True if the cursor outlives a change of identity, as the adapter can tell a fix by the content."""
 
     def identity(self) -> str:
         """Name what is watched. If this changes, the source takes a new baseline. Only a hash is stored."""
@@ -86,6 +90,8 @@ class Context:
     """Returns the item ids that are not stored yet, so that the adapter can skip a costly fetch."""
     sleep: Sleep = anyio.sleep
     """Waits this many seconds on the clock of `now`."""
+    recovering: bool = False
+    """True if the backfill stands in for an unreadable cursor. Do not emit undated things one by one."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +119,8 @@ class Changes(Generic[CursorT]):
     reading: Reading | None = None
     notice: str = ""
     """Advice for the owner that is not a failure. It is sent each time that it is given."""
+    lost_place: bool = False
+    """True if the cursor gave way to a new baseline. `notice` says why, and the core adds how to backfill."""
 
 
 @dataclass(frozen=True)

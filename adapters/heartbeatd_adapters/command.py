@@ -30,6 +30,8 @@ def _variable_name(name: str) -> str:
 
 
 class CommandSettings(FallbackSettings):
+    keeps_cursor = True
+
     command: Program = Field(description="A list of arguments, or one string for the shell.")
     format: Literal["text", "json", "jsonl"] | None = Field(
         default=None, description="What it prints: by default text, or JSON if `rows` or `id` is set."

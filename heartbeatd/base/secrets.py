@@ -1,10 +1,14 @@
 """Reads secrets at the time of use, so that a missing one fails only the part that needs it."""
 
+import json
 import os
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
+from urllib.parse import quote, unquote
 
 from pydantic import AfterValidator, GetCoreSchemaHandler, ValidationInfo
 from pydantic_core import CoreSchema, core_schema
@@ -14,6 +18,8 @@ from heartbeatd.base.fields import resolve_path
 from heartbeatd.base.text import HIDDEN, SECRET_WORD
 
 _SHORTEST_SCRUBBED = 8  # hiding a shorter one would garble ordinary words
+_SHORTEST_WORD = 4
+_FEW_SECRETS = 100  # below this, it is faster to search for each than to look up every position
 _MAY_BE_SECRET = re.compile(
     rf"(?i){SECRET_WORD}|pass|pwd|pin\b|key|auth|cookie|cred|session|sign|priv|hook|dsn"
 )
@@ -23,6 +29,7 @@ secret_variables: set[str] = set()
 """Environment variables that the config names. Child processes do not get them."""
 _revealed: dict[str, set[str]] = {}
 """The secrets read so far, indexed by their last characters so that scrubbing stays fast."""
+_short: dict["Secret", str] = {}
 
 
 @dataclass(frozen=True)
@@ -37,8 +44,11 @@ class Secret:
         value = self._read().strip()
         if not value:
             raise NeedsOperator(f"{self} is empty; put the secret in it")
-        if len(value) >= _SHORTEST_SCRUBBED and not self.ordinary:
-            _revealed.setdefault(value[-_SHORTEST_SCRUBBED:], set()).add(value)
+        if not self.ordinary and value not in _revealed.get(value[-_SHORTEST_SCRUBBED:], ()):
+            for form in _forms(value):
+                _revealed.setdefault(form[-_SHORTEST_SCRUBBED:], set()).add(form)
+        if not self.ordinary and _SHORTEST_WORD <= len(value) < _SHORTEST_SCRUBBED:
+            _short[self] = value
         return value
 
     def reveal_for_header(self, advice: str = "keep only the key in it") -> str:
@@ -114,10 +124,35 @@ MostlySettings = AfterValidator(_mark_ordinary)
 """Annotates a table of headers or variables, where `STAGE = "production"` must not hide that word."""
 
 
-def scrub(text: str) -> str:
-    """Redact every secret that has been read. It is the last check before a log line or a message."""
-    windows = (text[end - _SHORTEST_SCRUBBED : end] for end in range(_SHORTEST_SCRUBBED, len(text) + 1))
-    found = {secret for window in windows if window in _revealed for secret in tuple(_revealed[window])}
+def _forms(value: str) -> set[str]:
+    """Return the ways in which a program may print a secret: whole, escaped, or only its credential."""
+    credentials = re.findall(r"(?i)^(?:bearer|basic|token) +(\S+)$", value)
+    credentials += re.findall(r"://[^/\s:]*:([^/\s]+)@", value)
+    plain = {value, *credentials, *map(unquote, credentials)}
+    escaped = {quote(form, safe="", errors="replace") for form in plain} | {json.dumps(value)[1:-1]}
+    return {form for form in plain | escaped if len(form) >= _SHORTEST_SCRUBBED}
+
+
+def learn(secrets: Iterable[Secret]) -> None:
+    """Read secrets so that `scrub` knows them, since a source may print one before heartbeatd has used it."""
+    for secret in secrets:
+        with suppress(NeedsOperator):
+            secret.reveal()
+
+
+def scrub(text: str, own: Iterable[Secret] = ()) -> str:
+    """Redact every secret that has been read, from an item, a log line or a message.
+
+    `own` are the secrets of the text's source, which are hidden even if short, where they are a whole word.
+    """
+    ends: Iterable[str]
+    if len(_revealed) < _FEW_SECRETS:
+        ends = [end for end in tuple(_revealed) if end in text]
+    else:
+        ends = (text[end - _SHORTEST_SCRUBBED : end] for end in range(_SHORTEST_SCRUBBED, len(text) + 1))
+    found = {secret for end in ends if end in _revealed for secret in tuple(_revealed[end])}
     for secret in sorted(found, key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
+    for word in filter(None, map(_short.get, own)):
+        text = re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", HIDDEN, text)
     return text

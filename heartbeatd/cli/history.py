@@ -42,7 +42,7 @@ def show(
     file: Annotated[str | None, typer.Option(help="An included file, such as seats/ops.toml.")] = None,
     json: JsonOption = False,
 ) -> None:
-    """Print a version, with secrets and comments hidden."""
+    """Print a version, showing only the values that are known to be safe."""
     with database(config) as db:
         files = configs.files_of(db, version)
     if not files:

@@ -16,12 +16,14 @@ from heartbeatd.cli.common import (
     Refused,
     SeatOption,
     database,
+    moment,
     require_known,
     seconds,
     signal_daemon,
     state_dir,
 )
-from heartbeatd.store import browse, retention
+from heartbeatd.reports.period import zone_of
+from heartbeatd.store import browse, retention, sources
 from heartbeatd.store.browse import seat_names
 from heartbeatd.store.database import daemon_pid, open_for_command, transaction
 from heartbeatd.store.steering import Snooze
@@ -100,6 +102,24 @@ def snooze(
             actions.snooze(db, Snooze(seat, sender=name), until)
     signal_daemon(state, signal.SIGUSR1)
     print(f"Snoozed {name} for {span(length)}." if length else f"Ended the snooze of {name}.")
+
+
+@app.command(rich_help_panel="Steer")
+def backfill(
+    source: Annotated[str, typer.Argument(metavar="SOURCE")],
+    since: Annotated[str, typer.Option(metavar="WHEN", help='A time ago ("2h") or a date ("2027-01-31").')],
+    config: ConfigOption = None,
+) -> None:
+    """Read a source again from an earlier time. A listing with no dates is read whole."""
+    state = state_dir(config)
+    with open_for_command(state) as db, transaction(db):
+        require_known("source", source, [place.name for place in sources.places(db) if place.active])
+        start = moment(since, "--since", zone_of(db))
+        if not 0 <= start.timestamp() <= time.time():
+            raise typer.BadParameter("expected a time between 1970 and now", param_hint="--since")
+        sources.ask_for_backfill(db, source, start.timestamp())
+    when = "now" if signal_daemon(state, signal.SIGUSR1) else "when heartbeatd next runs"
+    print(f"Source {source} is read again from {start:%Y-%m-%d %H:%M}, {when}.")
 
 
 @seats.command()

@@ -1,15 +1,21 @@
 """A config with its includes read, its seats resolved and its context files in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, time, tzinfo
+from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
 
 from heartbeatd.adapter import Settings
+from heartbeatd.base.secrets import Secret
 from heartbeatd.config.backends import BackendConfig, Price
 from heartbeatd.config.files import ConfigFile
 from heartbeatd.config.tables import Agent, Audit, Budget, Daemon, Notify, Route, Rules, SourceKeys, Triage
 
+T = TypeVar("T")
 DEFAULT_SEAT = "default"
 _PRIVATE_RATE = 0.05
 
@@ -67,6 +73,11 @@ class Source:
     route: Route | None
     """The source's route, if it has its own `notify`."""
 
+    @cached_property
+    def secrets(self) -> set[Secret]:
+        """The secrets in its adapter's keys."""
+        return set(within(self.settings, Secret))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
@@ -84,6 +95,25 @@ class Config:
     def path(self) -> Path:
         return self.files[0].path
 
+    @property
+    def secrets(self) -> set[Secret]:
+        """Every secret that the config declares."""
+        members = (*self.seats.values(), *self.sources.values())
+        return set(within([self.daemon, *map(vars, members)], Secret))
+
     def day(self, now: float) -> str:
         """Return the date in the configured zone, by which budgets and counters are kept."""
         return datetime.fromtimestamp(now, self.zone).date().isoformat()
+
+
+def within(value: object, wanted: type[T]) -> Iterator[T]:
+    """Find every value of a type in a table, at any depth. This covers third-party settings too."""
+    if isinstance(value, wanted):
+        yield value
+    elif isinstance(value, BaseModel):
+        yield from within(vars(value), wanted)
+        if isinstance(value, BackendConfig) and not value.api_key:
+            yield from within(value.key, wanted)
+    elif isinstance(value, Mapping | tuple | list):
+        for inner in value.values() if isinstance(value, Mapping) else value:
+            yield from within(inner, wanted)

@@ -19,6 +19,7 @@ from heartbeatd.daemon.listener import Listener
 from heartbeatd.daemon.outage import Outage
 from heartbeatd.daemon.reloader import Reloader, summary
 from heartbeatd.daemon.systemd import feed_watchdog, tell_systemd
+from heartbeatd.pipeline.places import require_same_seats
 from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store.connection import open_store
 from heartbeatd.store.database import StateError, claim
@@ -46,6 +47,7 @@ async def _run(config: Config, lock: TextIO, once: bool) -> bool:
             pipeline = Pipeline(config, store, once=once)
             listener = Listener(pipeline)
             reloader = Reloader(pipeline, listener)
+            await store.read(require_same_seats, config)
             await store.write(remember, config, ["read at start"], pipeline.runtime.clock.now())
             await pipeline.start()
             if not once:

@@ -19,6 +19,7 @@ from heartbeatd.config.model import DEFAULT_SEAT, Config
 from heartbeatd.daemon.accepted import remember
 from heartbeatd.daemon.listener import Listener
 from heartbeatd.daemon.systemd import tell_systemd
+from heartbeatd.pipeline.places import require_same_seats
 from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store import kv
 from heartbeatd.store.failures import Subject
@@ -72,6 +73,7 @@ class Reloader:
             tell_systemd("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
         try:
             new, changes = await in_thread(lambda: _successor(old)) if read else (old, [])
+            await self._runtime.store.read(require_same_seats, new)
             await self._listener.follow(new)
         except ConfigError as error:
             await self._refuse(str(error), started, asked=asked)

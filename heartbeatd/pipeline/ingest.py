@@ -1,7 +1,7 @@
 """The ingest stage: drops duplicates and echoes, applies the rules, and queues the rest for triage."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import UTC
 from sqlite3 import Connection
@@ -9,7 +9,8 @@ from urllib.parse import quote
 
 from heartbeatd.adapter import Reading
 from heartbeatd.base.logs import log
-from heartbeatd.base.text import cut, one_line, printable
+from heartbeatd.base.secrets import Secret, scrub
+from heartbeatd.base.text import HIDDEN, cut, one_line, printable
 from heartbeatd.config.model import Seat, Source
 from heartbeatd.domain import WAKING, Item, QueuedItem, Verdict
 from heartbeatd.gates import agent, echo
@@ -47,7 +48,7 @@ async def ingest(
         judged = []
         for raw in items:
             if sources.see(db, row, str(raw.id)):
-                item = cleaned(raw)
+                item = cleaned(raw, source.secrets)
                 queued = _enqueue(db, source, item, now)
                 is_echo = not ours and _is_echo(db, queued)
                 verdict = ECHO if is_echo else apply_rules(item, source, raised=ours)
@@ -93,7 +94,7 @@ async def sample_gate(runtime: Runtime, source: Source, reading: Reading) -> Non
 
     def commit(db: Connection) -> None:
         if not reviews.has_gate_sample(db, seat.name, source.name):
-            queued = _enqueue(db, source, replace(cleaned(sample()), requested=False), now)
+            queued = _enqueue(db, source, replace(cleaned(sample(), source.secrets), requested=False), now)
             reviews.make_gate_sample(db, queued.id, audit.gate_rate, now)
 
     await runtime.store.write_unsynced(commit)
@@ -156,13 +157,14 @@ def _enqueue(db: Connection, source: Source, item: Item, now: float) -> QueuedIt
     )
 
 
-def cleaned(item: Item) -> Item:
-    """Return the item with every field made safe to store, send and show."""
+def cleaned(item: Item, own: Collection[Secret] = ()) -> Item:
+    """Return the item with every field made safe to store, send and show, and with no secret in it."""
 
     def line(value: object, limit: int) -> str:
-        return one_line(str(value or ""), limit)
+        return one_line(scrub(str(value or ""), own), limit)
 
     url = line(item.url, 2000)
+    is_link = url.lower().startswith(("http://", "https://")) and HIDDEN not in url
     try:
         at = item.at and (item.at if item.at.tzinfo else item.at.replace(tzinfo=UTC)).astimezone(UTC)
     except (AttributeError, OverflowError):
@@ -171,11 +173,11 @@ def cleaned(item: Item) -> Item:
         item,
         id=line(item.id, 300),
         subject=line(item.subject, 500),
-        text=printable(str(item.text or "")[:_MAX_SEARCHED]),
+        text=scrub(printable(str(item.text or "")[:_MAX_SEARCHED]), own),
         sender=line(item.sender, 320),
         sender_name=line(item.sender_name, 200),
         at=at if at and 1970 < at.year < 3000 else None,
-        url=quote(url, safe="%/:?#@!$&'*+,;=") if url.lower().startswith(("http://", "https://")) else "",
+        url=quote(url, safe="%/:?#@!$&'*+,;=") if is_link else "",
         thread=line(item.thread, 500),
         attachments=tuple(line(name, 200) for name in (item.attachments or ())[:50]),
         degraded=line(item.degraded, 300),

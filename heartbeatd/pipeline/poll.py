@@ -1,9 +1,9 @@
 """The poll stage: asks each source what changed, on its schedule, and backs off when it fails."""
 
-import hashlib
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from random import Random
 from sqlite3 import Connection
 from typing import Any
@@ -12,21 +12,24 @@ from heartbeatd.adapter import Changes
 from heartbeatd.base.clock import Timer
 from heartbeatd.base.errors import MAX_RATE_LIMIT, Failure, NeedsOperator, RetryAt
 from heartbeatd.base.logs import log
+from heartbeatd.base.secrets import learn
 from heartbeatd.base.text import span
+from heartbeatd.base.threads import in_thread
 from heartbeatd.base.units import MINUTE
 from heartbeatd.config.model import Config, Source
 from heartbeatd.config.times import next_cron
 from heartbeatd.domain import Item
+from heartbeatd.pipeline import places
 from heartbeatd.pipeline.health import Health, about
 from heartbeatd.pipeline.ingest import ingest, sample_gate
 from heartbeatd.pipeline.poll_buffer import PollBuffer
 from heartbeatd.pipeline.pushes import Pushes, takes_pushes
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE, Stage
-from heartbeatd.pipeline.source import OpenSource
+from heartbeatd.pipeline.source import Gap, OpenSource
 from heartbeatd.pipeline.unanswered import raise_unanswered
 from heartbeatd.store import journal, pushes, sources, unanswered
-from heartbeatd.store.sources import Listing, Progress
+from heartbeatd.store.sources import Progress
 
 _HURRY_GAP = 5
 _MAX_TICK = 3
@@ -58,10 +61,13 @@ class PollStage:
     async def register(self, config: Config) -> dict[str, Progress]:
         """Store this config's sources as the active ones, and return their progress for `configure`."""
         await self._buffer.flush()
-        listings = list(map(_listing, config.sources.values()))
+        await in_thread(lambda: learn(config.secrets))
+        edited: set[str] = set()
         pushed_to = [name for name, source in config.sources.items() if takes_pushes(source)]
 
         def commit(db: Connection) -> dict[str, Progress]:
+            listings = places.listings(db, config)
+            edited.update(listing.name for listing in listings if listing.edited)
             stored = sources.register(db, listings, self._runtime.clock.now())
             pushes.register(db, pushed_to)
             unanswered.keep_only(
@@ -71,12 +77,21 @@ class PollStage:
 
         stored = await self._runtime.store.write(commit)
         live = {progress.id: progress for progress in self._progress.values()}
-        return {name: live.get(progress.id, progress) for name, progress in stored.items()}
+        current = {name: live.get(progress.id, progress) for name, progress in stored.items()}
+        for name in edited:
+            current[name].next_poll = None  # so that it is polled at once
+        return current
+
+    async def start_backfills(self) -> None:
+        """Reopen and poll the sources that the owner has asked to backfill."""
+        for name in await self._runtime.store.read(sources.awaiting_backfill):
+            self._stale.add(name)
+            self.hurry(name)
 
     def configure(self, progress: dict[str, Progress], before: Config | None) -> None:
         """Schedule the sources of a new config. One that is unchanged and healthy keeps its schedule."""
         runtime, now = self._runtime, self._runtime.clock.now()
-        self._progress = progress
+        earlier, self._progress = self._progress, progress
         for name in (before.sources.keys() if before else set()) - runtime.config.sources.keys():
             del self._waits[name]
             runtime.scheduler.schedule(Stage.POLL, name)  # which closes it
@@ -84,7 +99,8 @@ class PollStage:
         for name, source in runtime.config.sources.items():
             old = before and before.sources.get(name)
             failing = self._health.failure(*about(source))
-            if old and (old.keys, old.settings) == (source.keys, source.settings) and not failing:
+            same = old and (old.keys, old.settings) == (source.keys, source.settings)
+            if same and earlier.get(name) is progress[name] and not failing:
                 continue
             self._stale.add(name)
             retry_at = progress[name].retry_at
@@ -137,6 +153,8 @@ class PollStage:
         except Failure as failure:
             await self._close(name)
             return await self._failed(source, progress, failure, back_off=True)
+        if not self._is_current(source, progress) and any(p is progress for p in self._progress.values()):
+            return AT_ONCE  # it was renamed meanwhile, and reads the same again under its new name
         new = await self._commit(source, progress, opened, changes)
         late_ms = round(1000 * (now - (due or now)))
         (log.info if new else log.debug)("tick", source=name, seat=source.seat, items=new, late_ms=late_ms)
@@ -179,15 +197,20 @@ class PollStage:
 
         def save_cursor(db: Connection) -> None:
             sources.save_cursor(db, progress.id, opened.encoded(changes.cursor))
+            if opened.cursor is None:
+                sources.mark_started(db, progress.id, opened.asked_since)
 
-        if changes.notice:
+        gap = None if takes_pushes(source) else self._gap(source, progress, opened, changes)
+        if gap:
+            await self._health.notice(*about(source), _advice(source, gap, now, runtime.config.zone))
+        if changes.notice and not changes.lost_place:
             await self._health.notice(*about(source), changes.notice)
         new = 0
         if changes.items or opened.cursor is None:
             new = await ingest(runtime, source, progress.id, changes.items, save_cursor)
         elif changes.cursor is not opened.cursor:
             await runtime.store.write_unsynced(save_cursor)
-        opened.cursor = changes.cursor
+        opened.cursor, opened.gap = changes.cursor, None
         progress.last_success, progress.retry_at = now, None
         if new:
             progress.last_item = now
@@ -197,6 +220,18 @@ class PollStage:
             self._buffer.add_to_journal(source, reading.decision, reading.numbers, reading.detail)
             await sample_gate(runtime, source, reading)
         return new
+
+    def _gap(
+        self, source: Source, progress: Progress, opened: OpenSource, changes: Changes[Any]
+    ) -> Gap | None:
+        """Return the period that this poll leaves uncovered, if any."""
+        if changes.lost_place:
+            return Gap(
+                changes.notice or "it took a new baseline", progress.last_success or progress.first_seen
+            )
+        failure = self._health.failure(*about(source))
+        starts_late = opened.cursor is None and not opened.since and failure and failure.told_at is not None
+        return opened.gap or (Gap("it had never worked before", progress.first_seen) if starts_late else None)
 
     async def _succeeded(self, source: Source, progress: Progress) -> None:
         refusing = self.pushes.is_refusing(source) and takes_pushes(source)  # only a good push ends that
@@ -250,6 +285,15 @@ class PollStage:
         )
 
 
+def _advice(source: Source, gap: Gap, now: float, zone: tzinfo) -> str:
+    start, end = (datetime.fromtimestamp(at, zone) for at in (gap.since, now))
+    command = f"heartbeatd backfill {shlex.quote(source.name)} --since {start.isoformat(timespec='seconds')}"
+    return (
+        f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} was not covered: {gap.why.rstrip('.')}. "
+        f"To read that period, run `{command}`"
+    )
+
+
 def _first_poll(source: Source, progress: Progress, now: float, zone: tzinfo) -> float:
     """Return when to poll after a start or an edit. A new source is due at once, as is a missed time."""
     last = progress.last_success
@@ -267,9 +311,3 @@ def _next_poll(source: Source, progress: Progress, started: float, zone: tzinfo,
     tick = min(every / 10, _MAX_TICK)
     tick_before = (progress.phase + intervals * every) // tick
     return (tick_before + random.randrange(2)) * tick  # that tick or the next, which is the jitter
-
-
-def _listing(source: Source) -> Listing:
-    keys = source.keys
-    identity = hashlib.sha256(f"{keys.kind} {source.settings.identity()}".encode()).hexdigest()[:16]
-    return Listing(source.name, identity, source.seat, keys.kind, keys.paused)

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from sqlite3 import Connection
 
+from heartbeatd.base.secrets import scrub
 from heartbeatd.base.text import cut, printable
 from heartbeatd.config.model import Source
 from heartbeatd.pipeline.runtime import Runtime
@@ -40,7 +41,7 @@ class PollBuffer:
     def add_to_journal(
         self, source: Source, decision: str, numbers: Mapping[str, float], detail: str
     ) -> None:
-        now, shown = self._runtime.clock.now(), printable(cut(detail, 2000))
+        now, shown = self._runtime.clock.now(), printable(cut(scrub(detail, source.secrets), 2000))
         self._journal.append(Entry(source.seat, source.name, now, now, 1, decision, dict(numbers), shown))
         self._flush_soon()
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import anyio
 from pydantic import TypeAdapter, ValidationError
@@ -22,10 +22,22 @@ from heartbeatd.store.sources import Progress
 T = TypeVar("T")
 
 
+class Gap(NamedTuple):
+    """A period that a source did not cover. It ends with the poll that takes a new baseline."""
+
+    why: str
+    since: float
+
+
 class OpenSource:
     def __init__(self, source: Source, context: Context, cursor: Any = None) -> None:
         self.cursor = cursor
         """The last one committed."""
+        self.since = context.backfill_since
+        self.gap: Gap | None = None
+        """A gap to tell the owner of at the first good poll."""
+        self.asked_since: float | None = None
+        """The start of the owner's backfill, if this was opened for one."""
         self._kind = adapter_type(source.keys.kind)
         self._adapter = self._kind(source.settings, context)
         self._timeout = source.keys.timeout
@@ -34,21 +46,32 @@ class OpenSource:
     async def resume(cls, runtime: Runtime, source: Source, progress: Progress) -> Self:
         """Open a source at its stored cursor."""
         stored = await runtime.store.read(sources.cursor, progress.id)
+        gap_since, asked_since = await runtime.store.read(sources.gap_and_backfill, progress.id)
+        gap = None if gap_since is None else Gap("it watches something other than before", gap_since)
+        unreadable = False
         since = None if source.keys.backfill is None else max(0, runtime.clock.now() - source.keys.backfill)
+        if asked_since is not None:
+            stored, since = None, min(asked_since, progress.last_success or asked_since)
         try:
-            cursor = stored and _codec(adapter_type(source.keys.kind)).validate_json(stored)
-        except ValidationError:
-            # The adapter has changed its format. Read the gap again, and dedupe does the rest.
-            cursor, since = None, progress.last_success
+            cursor = None if stored is None else _codec(adapter_type(source.keys.kind)).validate_json(stored)
+        except ValidationError:  # read the gap again, and dedupe does the rest
+            cursor, since, unreadable = None, progress.last_success or progress.first_seen, True
+            gap = Gap("its stored cursor could not be read, so it reread only what bears a date", since)
+        else:
+            if gap and since is not None and since <= gap.since:
+                gap = None
         context = Context(
             name=source.name,
             now=runtime.clock.utc,
             backfill_since=None if since is None else datetime.fromtimestamp(since, UTC),
+            recovering=unreadable,
             thorough=runtime.once,
             unseen=lambda ids: runtime.store.read(sources.unseen, progress.id, ids),
             sleep=runtime.clock.sleep,
         )
-        return cls(source, context, cursor)
+        opened = cls(source, context, cursor)
+        opened.gap, opened.asked_since = gap, asked_since
+        return opened
 
     async def changes(self) -> Changes[Any]:
         return await self._guarded(self._adapter.changes(self.cursor))

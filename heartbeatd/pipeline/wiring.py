@@ -87,6 +87,7 @@ class Pipeline:
     async def resume(self) -> None:
         """Schedule all the work that the store holds, as after a restart or a command that changed it."""
         store = self.runtime.store
+        await self.poller.start_backfills()
         for seat in await store.read(queue.seats_with_work):
             for stage in (Stage.TRIAGE, Stage.SCREEN, Stage.BATCH, Stage.REVIEW):
                 self.scheduler.schedule(stage, seat)

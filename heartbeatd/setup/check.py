@@ -11,7 +11,7 @@ from heartbeatd.base.errors import Failure, NeedsOperator, unexpected
 from heartbeatd.base.sandbox import explain
 from heartbeatd.base.secrets import Secret, scrub
 from heartbeatd.base.text import one_line
-from heartbeatd.config.model import DEFAULT_SEAT, Config, Seat, Source
+from heartbeatd.config.model import DEFAULT_SEAT, Config, Seat, Source, within
 from heartbeatd.setup import needs, summary
 from heartbeatd.setup.ownership import acting_for, unreadable_to
 from heartbeatd.setup.parts import Part, parts_of
@@ -119,7 +119,7 @@ async def _try_all(parts: Sequence[Part]) -> list[Shown]:
 def _read_secrets(part: Part) -> None:
     """Read a part's secrets. A missing one gets specific advice, since this runs outside the unit."""
     problems = []
-    for secret in dict.fromkeys(needs.within(part.table, Secret)):
+    for secret in dict.fromkeys(within(part.table, Secret)):
         if secret.origin == "env" and secret.name not in os.environ:
             problems.append(f"{secret} is not set here; export it, and for the service put it in secrets.env")
         elif secret.origin == "credential" and "CREDENTIALS_DIRECTORY" not in os.environ:

@@ -1,17 +1,13 @@
 """Lists the secrets, files and programs that a config needs."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel
 
 from heartbeatd.base.secrets import Secret
 from heartbeatd.config.backends import BackendConfig
-from heartbeatd.config.model import Config, Seat
-
-T = TypeVar("T")
+from heartbeatd.config.model import Config, Seat, within
 
 
 @dataclass(frozen=True)
@@ -37,19 +33,6 @@ def gates(seat: Seat) -> list[Gate]:
         if backend and backend.traits.is_called
         for model in dict.fromkeys([backend.model, getattr(backend, "simple_model", "") or backend.model])
     ]
-
-
-def within(value: object, wanted: type[T]) -> Iterator[T]:
-    """Find every value of a type in a table, at any depth. This covers third-party settings too."""
-    if isinstance(value, wanted):
-        yield value
-    elif isinstance(value, BaseModel):
-        yield from within(vars(value), wanted)
-        if isinstance(value, BackendConfig) and not value.api_key:
-            yield from within(value.key, wanted)
-    elif isinstance(value, Mapping | tuple | list):
-        for inner in value.values() if isinstance(value, Mapping) else value:
-            yield from within(inner, wanted)
 
 
 def tables(config: Config) -> list[BaseModel]:

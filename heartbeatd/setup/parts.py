@@ -12,14 +12,14 @@ from heartbeatd.base.errors import NeedsOperator
 from heartbeatd.base.programs import Program
 from heartbeatd.base.secrets import Secret
 from heartbeatd.base.text import counted
-from heartbeatd.config.model import DEFAULT_SEAT, Config, Seat, Source
+from heartbeatd.config.model import DEFAULT_SEAT, Config, Seat, Source, within
 from heartbeatd.config.tables import Route
 from heartbeatd.llm.backend import Usage
 from heartbeatd.llm.backends.webhook import secret_for
 from heartbeatd.llm.prices import Prices
 from heartbeatd.notify.send import open_target
 from heartbeatd.setup import probes
-from heartbeatd.setup.needs import Gate, gates, within
+from heartbeatd.setup.needs import Gate, gates
 from heartbeatd.setup.probes import Shown
 from heartbeatd.setup.summary import service_name
 

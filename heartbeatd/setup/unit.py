@@ -11,7 +11,7 @@ import platformdirs
 from heartbeatd.base.errors import NeedsOperator
 from heartbeatd.base.programs import Program
 from heartbeatd.config.files import SYSTEM_STATE
-from heartbeatd.config.model import Config
+from heartbeatd.config.model import Config, within
 from heartbeatd.setup import needs
 
 PRIVATE_TMP = (Path("/tmp"), Path("/var/tmp"))
@@ -79,7 +79,7 @@ def _credentials(config: Config, system: bool) -> Iterator[str]:
 
 def _shared_paths(config: Config) -> Iterator[str]:
     """Open the sandbox to the state directory and the paths read in /tmp, which it otherwise blocks."""
-    programs = (p.folder / p.argv[0] for p in needs.within(needs.tables(config), Program) if "/" in p.argv[0])
+    programs = (p.folder / p.argv[0] for p in within(needs.tables(config), Program) if "/" in p.argv[0])
     read = [config.path.parent, *needs.paths_read(config), *programs]
     shown: list[Path] = []
     for path in sorted({Path(os.path.normpath(path)) for path in read}):

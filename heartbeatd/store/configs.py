@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -53,6 +54,11 @@ def versions(db: Connection) -> list[Version]:
 def replaced_files(db: Connection) -> list[tuple[int, str, bytes]]:
     """Return the last version, path and content of each replaced file, newest first."""
     return db.execute("SELECT until - 1, path, raw FROM config_files WHERE until ORDER BY 1 DESC").fetchall()
+
+
+def folders(db: Connection) -> set[Path]:
+    """Return every folder that the main file has been in."""
+    return {Path(path).parent for (path,) in db.execute("SELECT DISTINCT path FROM config_files WHERE main")}
 
 
 def files_of(db: Connection, version: int) -> list[StoredFile]:

@@ -326,5 +326,10 @@ MIGRATIONS = (
     );
     -- Earlier fingerprints were sets of words, which cannot tell a reply from an echo.
     UPDATE messages SET fingerprint = '[[], [], false]';
+
+    -- `Listing` says what the first two hold. `backfill_since` is set while the owner's backfill is to start.
+    ALTER TABLE sources ADD COLUMN written TEXT NOT NULL DEFAULT '';
+    ALTER TABLE sources ADD COLUMN gap_since REAL;
+    ALTER TABLE sources ADD COLUMN backfill_since REAL;
     """,
 )

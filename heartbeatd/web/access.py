@@ -34,9 +34,20 @@ def require_our_site(context: RequestContext) -> None:
         raise Refusal(403, "This was not sent from the dashboard's own pages.")
 
 
+def owner_grant(context: RequestContext, offered: str) -> tokens.Grant | None:
+    """Return an access token's grant, if it opens everything and has not been signed out."""
+    grant = tokens.verified(context.token, offered, context.now)
+    return (
+        grant if grant and grant.scope == tokens.EVERYTHING and grant.id not in context.signed_out else None
+    )
+
+
+def session(context: RequestContext) -> tokens.Grant | None:
+    return owner_grant(context, bearer(context) or context.request.cookies.get(cookie_name(context), ""))
+
+
 def is_owner(context: RequestContext) -> bool:
-    offered = bearer(context) or context.request.cookies.get(cookie_name(context), "")
-    return tokens.is_owner_token(context.token, offered, context.now)
+    return session(context) is not None
 
 
 def is_scraper(context: RequestContext) -> bool:

@@ -37,6 +37,8 @@ class RequestContext:
     config: Config
     now: float
     token: bytes
+    signed_out: dict[str, float]
+    """The ids of ended grants, each with the time by which all its tokens have expired."""
     readers: anyio.Semaphore
 
     @property

@@ -13,6 +13,7 @@ from heartbeatd.base.errors import unexpected
 from heartbeatd.base.logs import log
 from heartbeatd.config.tables import Address
 from heartbeatd.pipeline.wiring import Pipeline
+from heartbeatd.store import kv
 from heartbeatd.store.database import StateError
 from heartbeatd.web import access, actions, hooks, metrics, pages, sign_in, tokens
 from heartbeatd.web.rendering import HEADERS, page
@@ -50,8 +51,9 @@ _ROUTES = (
 
 
 class Server:
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, signed_out: dict[str, float]) -> None:
         self._pipeline = pipeline
+        self._signed_out = signed_out
         self._readers = anyio.Semaphore(_READERS)
         # Behind a proxy all clients share an address, so anonymous requests get their own rate limit.
         self._strangers = access.RateLimiter(burst=30, per_second=1)
@@ -83,6 +85,7 @@ class Server:
             config=runtime.config,
             now=runtime.clock.now(),
             token=self._token(),
+            signed_out=self._signed_out,
             readers=self._readers,
         )
         try:
@@ -155,8 +158,9 @@ def _is_browser(context: RequestContext) -> bool:
 @asynccontextmanager
 async def serving(pipeline: Pipeline, address: Address) -> AsyncIterator[None]:
     """Serve the dashboard while the block runs. It raises `OSError` if it cannot listen there."""
+    signed_out = await pipeline.runtime.store.read(kv.get, kv.DAEMON, tokens.SIGNED_OUT) or {}
     app = web.Application(client_max_size=MAX_BODY)
-    app.router.add_route("*", "/{path:.*}", Server(pipeline).answer)
+    app.router.add_route("*", "/{path:.*}", Server(pipeline, signed_out).answer)
     runner = web.AppRunner(
         app, access_log=None, shutdown_timeout=_SHUTDOWN, keepalive_timeout=75, auto_decompress=False
     )

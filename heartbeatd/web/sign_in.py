@@ -5,6 +5,7 @@ import re
 from aiohttp import web
 
 from heartbeatd.base.units import DAY, HOUR
+from heartbeatd.store import kv
 from heartbeatd.web import access, tokens
 from heartbeatd.web.rendering import page
 from heartbeatd.web.request import RequestContext
@@ -21,14 +22,14 @@ async def _offered_token(context: RequestContext) -> str:
 
 
 async def has_token(context: RequestContext) -> bool:
-    return tokens.is_owner_token(context.token, await _offered_token(context), context.now)
+    return access.owner_grant(context, await _offered_token(context)) is not None
 
 
 async def sign_in(context: RequestContext) -> web.Response:
     wanted = _wanted_page(context)
-    if await has_token(context):
+    if link := access.owner_grant(context, await _offered_token(context)):
         response = context.see_other(wanted)
-        session = tokens.owner_token(context.token, context.now + _SESSION)
+        session = tokens.signed(context.token, link._replace(until=int(context.now + _SESSION)))
         access.set_cookie(context, response, "session", session, _SESSION)
     elif access.is_owner(context):
         response = context.see_other(wanted)
@@ -48,6 +49,14 @@ def _wanted_page(context: RequestContext) -> str:
 
 
 async def sign_out(context: RequestContext) -> web.Response:
+    """End this session, the link that made it, and any other session from that link."""
+    ended = context.signed_out
+    for id in [id for id, until in ended.items() if until < context.now]:
+        del ended[id]
+    if grant := access.session(context):
+        context.require_writable()
+        ended[grant.id] = max(grant.until, context.now + _SESSION)
+        await context.pipeline.runtime.store.write(kv.put, kv.DAEMON, tokens.SIGNED_OUT, dict(ended))
     response = context.see_other("login")
     access.set_cookie(context, response, "session", "", 0)
     return response

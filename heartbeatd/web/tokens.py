@@ -3,11 +3,16 @@
 import hashlib
 import hmac
 import os
+import re
 import secrets
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 TOKEN_FILE = "dashboard.token"
+EVERYTHING = "all"
+SIGNED_OUT = "signed_out"
+"""The key under which the ids of ended grants are stored."""
 _TOKEN_BYTES = 32
 
 
@@ -28,9 +33,23 @@ def new_token(state_dir: Path) -> bytes:
     return token
 
 
+class Grant(NamedTuple):
+    """What a valid access token says."""
+
+    until: int
+    id: str
+    """Shared by a sign-in link and the sessions made from it, so that they end together."""
+    scope: str = EVERYTHING
+
+
+def signed(token: bytes, grant: Grant) -> str:
+    claim = f"{grant.until}.{grant.id}.{grant.scope}"
+    return f"{claim}.{_sign(token, claim)}"
+
+
 def owner_token(token: bytes, until: float) -> str:
     """Create an access token that opens everything until it expires."""
-    return f"{int(until)}.{_sign(token, str(int(until)))}"
+    return signed(token, Grant(int(until), secrets.token_hex(8)))
 
 
 def metrics_token(token: bytes) -> str:
@@ -38,9 +57,12 @@ def metrics_token(token: bytes) -> str:
     return f"metrics.{_sign(token, 'metrics')}"
 
 
-def is_owner_token(token: bytes, offered: str, now: float) -> bool:
-    until = offered.partition(".")[0][:12]
-    return until.isdecimal() and int(until) > now and same(offered, owner_token(token, int(until)))
+def verified(token: bytes, offered: str, now: float) -> Grant | None:
+    """Return an access token's grant, unless it is forged or has expired."""
+    if not (parts := re.fullmatch(r"(\d{1,12})\.(\w+)\.([!-~]+)\.\w+", offered, re.ASCII)):
+        return None
+    grant = Grant(int(parts[1]), parts[2], parts[3])
+    return grant if grant.until > now and same(offered, signed(token, grant)) else None
 
 
 def same(offered: str, secret: str) -> bool:

@@ -274,7 +274,7 @@ class TestRows:
         source = await watch({"open": [], "closed": rows(1)}, id="id", rows="open")
         await source.see({"open": rows(2), "closed": rows(1)})
         await source.edit(id="id", rows="closed")
-        assert await source.poll() == []
+        assert [item.subject for item in await source.poll()] == ["source lists 1 unfamiliar row"]
         assert texts(await source.see({"closed": rows(1, 2)})) == ["id: 2"]
 
     async def test_switching_gates_fires_nothing(self, watch):

@@ -135,7 +135,7 @@ class TestPages:
         assert await source.poll() == []
         web.serve("<h1>Shop</h1><table><tr><td>Tea<td>5€<tr><td><img alt=Milk></table>", "text/html")
         (item,) = await source.poll()
-        assert (item.text, item.url) == ("  Shop\n- Tea 4€\n+ Tea 5€\n  Milk", f"{web.url}/page")
+        assert (item.text, item.url) == ("  Shop\n- Tea 4€\n+ Tea 5€\n  Milk", f"{web.url}/")
 
     async def test_select_narrows_and_may_be_edited(self, web, watch, table):
         web.serve("<p id=a>1<p id=b>1", "text/html")
@@ -284,11 +284,12 @@ async def test_a_fault_is_a_clear_error_and_keeps_the_state(web, watch, fault, k
     assert "dummy-private" not in f"{failure.value} {item} {source.stored_cursor}"
 
 
-@pytest.mark.parametrize(("query", "linked"), [("", True), ("?k=dummy-private", False)])
-async def test_a_link_holds_no_secret(web, watch, query, linked):
+@pytest.mark.parametrize("rest", ["/dummy-private/page", "/page?k=dummy-private"])
+@pytest.mark.parametrize("keys", [{}, {"link": "https://acme.example/status"}])
+async def test_a_link_holds_no_secret(web, watch, rest, keys):
     web.serve("<p>Outage", "text/html")
-    source = await watch(url=web.url.replace("//", "//u:dummy-private@") + f"/page{query}", expect_empty=True)
-    assert source.items[0].url == (f"{web.url}/page" if linked else "")
+    source = await watch(url=web.url.replace("//", "//u:dummy-private@") + rest, expect_empty=True, **keys)
+    assert source.items[0].url == keys.get("link", f"{web.url}/")
 
 
 async def test_a_304_that_was_not_asked_for_is_no_baseline(web, watch):

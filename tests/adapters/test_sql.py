@@ -212,11 +212,11 @@ class TestSqlite:
     async def test_another_database_takes_a_baseline_in_which_ids_are_new(self, sqlite, watch, tmp_path):
         other, secret = tmp_path / "other.db", tmp_path / "url"
         shutil.copy(sqlite.file, other)
-        execute(other, "INSERT INTO disks VALUES ('old', 1)")
+        execute(other, "UPDATE disks SET name = 'other ' || name")
         source = watch({"file": "url"}, id="name")
-        for file in (sqlite.file, other):
+        for file, wholesale in ((sqlite.file, 0), (other, 1)):
             secret.write_text(f"sqlite:///{file}\n")
-            assert await source.poll() == []
+            assert [len(await source.poll()), len(source.notices)] == [wholesale, wholesale]
             execute(file, "INSERT INTO disks VALUES ('new', 1)")
             assert len(await source.poll()) == 1
 

@@ -153,9 +153,9 @@ async def test_config_show_hides_secrets_unless_raw(rig):
         [sources.api]
         kind = "http"
         paused = "for the test"
-        url = "http://me:hidden-4@127.0.0.1:1/shown-path?key=hidden-5"
+        url = "http://me:hidden-4@127.0.0.1:1/hidden-path?key=hidden-5"
         headers = { X-Custom = "hidden-6" }
-        json = { api_key = "hidden-7", query = "shown-query" }
+        json = { api_key = "hidden-7", query = "hidden-query" }
         [sources.shell]
         kind = "command"
         paused = true
@@ -165,7 +165,7 @@ async def test_config_show_hides_secrets_unless_raw(rig):
     await rig.once()
     shown = rig.cli("config", "show", 2).out
     assert "hidden-" not in shown
-    assert all(word in shown for word in ("SHOWN_VARIABLE", "shown-path", "shown-query", "shown-program"))
+    assert all(word in shown for word in ("SHOWN_VARIABLE", "127.0.0.1:1", "shown-program"))
     assert rig.cli("config", "show", 2, "--raw").out == text
 
 

@@ -102,3 +102,13 @@ async def test_texts_and_labels_are_kept(rig, scene):
     for id, text, label in released("SELECT item, text, label FROM bodies LEFT JOIN feedback USING (item)"):
         shown = rig.json("why", id)
         assert (shown["text"], shown["feedback"]) == (text, label)
+
+
+async def test_an_upgrade_and_a_rename_of_every_source_can_come_together(rig, scene):
+    scene.publish("gap", STOPPED)
+    rig.skip("10m")
+    rig.tables["sources"] = {f"{name}-2": table for name, table in rig.tables["sources"].items()}
+    await rig.start(sources={"mail-2": {"every": "5m"}})
+    await rig.run("30m")
+    assert received(rig) == Counter([*GAP, *(f"mail-{name}" for name in PENDING)])
+    assert rig.logged("notice") == []

@@ -179,3 +179,18 @@ async def test_the_command_says_what_is_lacking(rig):
     result = rig.cli("dashboard")
     assert (result.status, result.out) == (1, "")
     assert "has not started yet" in result.err
+
+
+async def test_signing_out_ends_the_cookie_and_its_link_for_good(site):
+    await site.start()
+    link, other = site.link(), site.link()
+    await site.owner.get(link)
+    cookie = {"Cookie": "; ".join(f"{name}={value}" for name, value in site.owner.cookies.items())}
+    assert (await site.stranger.get("/items", headers=cookie)).status_code == 200
+    await site.owner.post("/logout")
+    for _ in ("now", "after a restart"):
+        tries = [site.stranger.get("/items", headers=each) for each in (cookie, bearer(link), bearer(other))]
+        assert [(await each).status_code for each in tries] == [401, 401, 200]
+        assert (await site.stranger.get(link)).status_code == 401
+        await site.aclose()
+        await site.start()

@@ -86,7 +86,7 @@ class Calendar(Adapter[CalendarSettings, Cursor]):
         if problem and not worked:
             raise problem
         latest = cursor if cursor and places == cursor else places
-        return Changes(items, latest, more, None if more else problem, notice=notice)
+        return Changes(items, latest, more, None if more else problem, notice=notice, lost_place=bool(notice))
 
     async def _remind(
         self, calendar: str, places: Cursor, now: datetime, *, baseline: bool

@@ -63,7 +63,8 @@ class Drive(Adapter[DriveSettings, Cursor]):
         if not cursor or cursor.account != self._account:
             backfill = self.context.backfill_since
             start = Cursor(self._account, await self._head(), backfill or now, "" if backfill else None)
-            return Changes([], start, more=bool(backfill), notice=_NEW_ACCOUNT if cursor else "")
+            notice = _NEW_ACCOUNT if cursor else ""
+            return Changes([], start, more=bool(backfill), notice=notice, lost_place=bool(cursor))
         news = News(cursor.held, self.settings.settle, now, self._looked, self.context.unseen)
         take_page = self._follow if cursor.search is None else self._search
         try:

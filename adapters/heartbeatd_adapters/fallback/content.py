@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
 
-from heartbeatd.adapter import MIB, NeedsOperator
+from heartbeatd.adapter import MIB, NeedsOperator, scrub
 
 MAX_BYTES = 32 * MIB
 _MAX_PARTS = 2_000_000
@@ -26,7 +26,7 @@ class Content:
     fields: tuple[str, ...] = ()
     """The rows' field names, if they are known even when there are no rows."""
     origin: str = ""
-    """Identifies the content's source if the config does not. A different origin starts a new baseline."""
+    """Identifies the content's source if the config does not."""
 
     def text(self) -> str:
         """Return the text to compare. Data is rendered with sorted keys, so its layout does not count."""
@@ -35,7 +35,7 @@ class Content:
         text = self.value if isinstance(self.value, str) else _render(self.value)
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         limit_parts(text.count("\n"))
-        return storable(text)
+        return scrub(storable(text))
 
 
 def listed(value: object) -> list[object]:
@@ -69,6 +69,7 @@ def storable(text: str) -> str:
 
 
 def cut(text: str, most: int = MAX_ITEM_TEXT) -> str:
+    text = scrub(text)  # half a secret would not be recognized later
     return text if len(text) <= most else f"{text[:most]}… ({len(text) - most:,} more characters)"
 
 

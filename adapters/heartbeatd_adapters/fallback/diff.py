@@ -5,7 +5,7 @@ from base64 import b64decode, b64encode
 from contextlib import suppress
 from dataclasses import dataclass
 
-from heartbeatd.adapter import MIB, Context, Item, NeedsOperator
+from heartbeatd.adapter import MIB, Context, Item, NeedsOperator, scrub
 from heartbeatd_adapters.fallback.content import Content, cut, digest
 from heartbeatd_adapters.fallback.lines import describe_change
 from heartbeatd_adapters.fallback.settings import FallbackSettings
@@ -52,7 +52,7 @@ def changed_text(
             return [], after
         subject = f"{context.name} has something to report" if settings.expect_empty else context.name
         body = cut(text.strip("\n"))
-    elif before is None or before.view != view:
+    elif before is None or is_reselected(before, after, content):
         return [], after
     elif old is None:
         subject, body = f"{context.name} changed", "It changed, but is too large to show how."
@@ -72,10 +72,15 @@ def changed_text(
     return [item], after
 
 
+def is_reselected(before: Snapshot, after: Snapshot, content: Content) -> bool:
+    """Return whether another part of the content is now picked. A query's result is always taken whole."""
+    return before.view != after.view and not content.origin
+
+
 def _is_same(before: Snapshot, old: str | None, text: str, stable: str, volatile: tuple[str, ...]) -> bool:
     """Return whether the text is unchanged. After an edit to `volatile`, either version may decide so."""
     if before.volatile == volatile:
-        return before.digest == digest(stable)
+        return before.digest == digest(stable) or old == stable  # the old digest may cover a secret
     with suppress(NeedsOperator):  # an old pattern may have been dropped for being slow
         if before.digest == digest(without_volatile(text, before.volatile)):
             return True
@@ -109,4 +114,4 @@ def _pack(text: str) -> str | None:
 def unpack(snapshot: Snapshot, volatile: tuple[str, ...]) -> str | None:
     if snapshot.packed is None:
         return None
-    return without_volatile(zlib.decompress(b64decode(snapshot.packed)).decode(), volatile)
+    return without_volatile(scrub(zlib.decompress(b64decode(snapshot.packed)).decode()), volatile)

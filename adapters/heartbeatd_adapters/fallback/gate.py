@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 from heartbeatd.adapter import Changes, ComparedText, Context
 from heartbeatd_adapters.fallback.content import Content
 from heartbeatd_adapters.fallback.damping import Damping, damp, merged
-from heartbeatd_adapters.fallback.diff import Snapshot, changed_text, unpack
+from heartbeatd_adapters.fallback.diff import Snapshot, changed_text, is_reselected, unpack
 from heartbeatd_adapters.fallback.lines import describe_change
 from heartbeatd_adapters.fallback.rows import SeenRows, new_rows
 from heartbeatd_adapters.fallback.settings import FallbackSettings
 from heartbeatd_adapters.fallback.threshold import Alarm, tripped_rows
+
+EDITED = "its keys now read the content in another way, so it took a new baseline"
 
 
 @dataclass(frozen=True)
@@ -47,12 +49,19 @@ def compare(
         after = _moved(before, Cursor(alarm=judged.cursor))
         return Changes([*left_over, *judged.items], after, problem=judged.problem, reading=judged.reading)
     if settings.id:
-        items, rows = new_rows(content, before.rows, settings, context, backfill=backfill)
-        return Changes([*left_over, *items], _moved(before, Cursor(rows=rows)))
+        found = new_rows(content, before.rows, settings, context, backfill=backfill)
+        lost = found.lost_place or bool(cursor and not before.rows)
+        after = _moved(before, Cursor(rows=found.cursor))
+        return Changes(
+            [*left_over, *found.items], after, notice=found.notice or EDITED * lost, lost_place=lost
+        )
     items, snapshot = changed_text(content, before.snapshot, settings, context, backfill=backfill)
     changed = before.snapshot is not None and snapshot.digest != before.snapshot.digest
     damped = damp(items, before.damping, context, changed=changed)
-    return Changes(damped.items, _moved(before, Cursor(snapshot, damped.cursor)), notice=damped.notice)
+    comparable = before.snapshot and not (changed and is_reselected(before.snapshot, snapshot, content))
+    lost = bool(cursor) and not (comparable or settings.expect_empty)
+    after = _moved(before, Cursor(snapshot, damped.cursor))
+    return Changes(damped.items, after, notice=EDITED if lost else damped.notice, lost_place=lost)
 
 
 def unchanged(cursor: Cursor, context: Context) -> Changes[Cursor]:

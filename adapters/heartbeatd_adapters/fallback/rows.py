@@ -1,8 +1,9 @@
 """The gate for rows: each row with an unseen id is an item."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from heartbeatd.adapter import Context, Item, NeedsOperator
+from heartbeatd.adapter import MIB, Changes, Context, Item, NeedsOperator, scrub
 from heartbeatd_adapters.fallback.content import (
     MAX_ITEM_TEXT,
     Content,
@@ -18,43 +19,97 @@ MAX_ROWS = 200_000
 _MAX_GONE = 10_000
 """How many ids are remembered after their rows have gone."""
 _LONGEST_HEADER = 300
+_SAMPLED = 10
+_WHOLESALE = 100
+_OTHER_ROWS = "it lists other rows than before, so it took a new baseline"
 
 
 @dataclass(frozen=True)
 class SeenRows:
     view: str
-    """A hash of the settings and origin that gave the rows. A different hash starts a new baseline."""
+    """A hash of the settings and origin that gave the baseline. It is part of every key."""
     field: str
     keys: str
     """The rows' hashes, separated by spaces, with the most recently present first."""
     room: int
     """How many keys to keep. It never shrinks, so one short reply cannot make a long list look new."""
+    basis: str = ""
+    """A hash of the settings and origin at the last poll, if they are no longer those of `view`."""
+    sample: tuple[str, ...] = ()
+    """The marks of a few rows, by which the listing is recognized after an edit or a move."""
 
 
 def new_rows(
     content: Content, before: SeenRows | None, settings: FallbackSettings, context: Context, *, backfill: bool
-) -> tuple[list[Item], SeenRows]:
+) -> Changes[SeenRows]:
     field = settings.id or ""
     rows = rows_of(content, field)
-    view = digest(settings.identity(), settings.view(), content.origin)
-    keys = [_key(row, field, view) for row in rows]
+    basis = digest(settings.identity(), settings.view(), content.origin)
     room = len(rows) + _MAX_GONE
-    if before is None or before.view != view:
-        baseline = SeenRows(view, field, _joined(keys, room), room)
-        return _items(rows, keys, field, context) if backfill else [], baseline
 
-    seen = before.keys.split()
-    known = set(seen)
+    def baseline() -> tuple[list[str], SeenRows]:
+        keys = [_key(row, field, basis) for row in rows]
+        return keys, SeenRows(basis, field, _joined(keys, room), room, sample=sample_of(rows, field))
+
+    if before is None:
+        keys, start = baseline()
+        if backfill and context.recovering:
+            return Changes(_as_one(rows, keys, context), start)
+        return Changes(_items(rows, keys, field, context) if backfill else [], start)
+
+    seen, view = before.keys.split(), before.view
+    known, edited = set(seen), basis != (before.basis or view)
+    keys = [_key(row, field, view) for row in rows]
     if before.field == field:
         fresh = [index for index, key in enumerate(keys) if key not in known]
-        if not fresh:
-            return [], before
+        if not (fresh or edited) and (before.sample or not rows):
+            return Changes([], before)
     else:  # `id` was edited: its old field, while rows have it, tells one last time which are new
         comparable = rows if _any_has(rows, before.field) else []
         fresh = [index for index, row in enumerate(comparable) if _key(row, before.field, view) not in known]
+        if rows and not comparable:
+            return Changes([], baseline()[1], notice=_OTHER_ROWS, lost_place=True)
+    fresh_rows, fresh_keys = [rows[index] for index in fresh], [keys[index] for index in fresh]
+
+    if edited and seen:
+        recognized = holds_any(rows, before.field, before.sample) if before.sample else len(fresh) < len(rows)
+        if not recognized:  # its ids may mean other things, so none of them stays known
+            items = _as_one(fresh_rows, fresh_keys, context)
+            return Changes(items, baseline()[1], notice=_OTHER_ROWS if rows else "", lost_place=bool(rows))
+    replaced = len(fresh) == len(rows) and min(len(rows), len(seen)) > _WHOLESALE
     room = max(room, before.room)
-    items = _items([rows[index] for index in fresh], [keys[index] for index in fresh], field, context)
-    return items, SeenRows(view, field, _joined(keys + seen, room), room)
+    after = SeenRows(view, field, _joined(keys + seen, room), room, basis, sample_of(rows, field))
+    if replaced or (edited and len(fresh) > _WHOLESALE):
+        notice = f"{len(fresh):,} rows were new at once, and came as one item"
+        return Changes(_as_one(fresh_rows, fresh_keys, context), after, notice=notice, lost_place=True)
+    return Changes(_items(fresh_rows, fresh_keys, field, context), after)
+
+
+def sample_of(rows: Sequence[object], field: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_mark(row, field) for row in (*rows[:_SAMPLED], *rows[-_SAMPLED:])))
+
+
+def holds_any(rows: Sequence[object], field: str, sample: Sequence[str]) -> bool:
+    return not set(sample).isdisjoint(_mark(row, field) for row in rows)
+
+
+def _mark(row: object, field: str) -> str:
+    """Hash a row's id and its longest text. Ids alone match by chance, and whole rows change too often."""
+    texts = [value for value in row.values() if isinstance(value, str)] if isinstance(row, dict) else []
+    return digest(field_text(row, field), max(texts, key=len, default=""))
+
+
+def _as_one(rows: list[object], keys: list[str], context: Context) -> list[Item]:
+    """Build one item for a listing that changed wholesale."""
+    if not rows:
+        return []
+    item = Item(
+        id=digest("wholesale", *keys),
+        subject=f"{context.name} lists {len(rows):,} unfamiliar row{'' if len(rows) == 1 else 's'}",
+        text=storable(cut("\n\n".join(map(_row_text, rows)), MIB)),
+        requested=True,
+    )
+    return [item]
 
 
 def rows_of(content: Content, field: str) -> list[object]:
@@ -123,7 +178,7 @@ def field_text(row: object, name: str) -> str:
 
 
 def _header(text: str) -> str:
-    return storable(" ".join(text[:_LONGEST_HEADER].split()))
+    return storable(" ".join(scrub(text)[:_LONGEST_HEADER].split()))
 
 
 def _joined(keys: list[str], most: int) -> str:

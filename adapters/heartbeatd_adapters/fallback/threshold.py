@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from heartbeatd.adapter import Changes, Context, Item, NeedsOperator, Reading
 from heartbeatd_adapters.fallback.content import MAX_ITEM_TEXT, Content, Row, as_text, cut, digest, storable
 from heartbeatd_adapters.fallback.judge import judge, nearest
-from heartbeatd_adapters.fallback.rows import field_text, rows_of
+from heartbeatd_adapters.fallback.rows import field_text, holds_any, rows_of, sample_of
 from heartbeatd_adapters.fallback.settings import FallbackSettings
 
 _SAMPLE_ROWS = 10
@@ -23,13 +23,19 @@ class Alarm:
     fired_at: datetime | None = None
     revision: str = ""
     """The id of the last alert, a hash chain through all alerts."""
+    origin: str = ""
+    """The origin that the keys were made with, which outlives a move."""
+    basis: str = ""
+    """A hash of the identity and origin at the last poll."""
+    sample: tuple[str, ...] = ()
+    """The marks of a few reported rows, by which the listing is recognized after an edit or a move."""
 
 
 def tripped_rows(
     content: Content, before: Alarm | None, settings: FallbackSettings, context: Context
 ) -> Changes[Alarm]:
-    before, now = before or Alarm(), context.now()
-    gate = _Gate(content, settings, context)
+    before, now = _carried(before or Alarm(), content, settings), context.now()
+    gate = _Gate(replace(content, origin=before.origin), settings, context)
     present = {*gate.matches, *(key + _SEVERE for key in gate.severe)}
     fresh = present - before.reported.keys()
     holds = bool(gate.severe) or len(gate.matches) >= settings.min_rows
@@ -45,7 +51,9 @@ def tripped_rows(
     detail = "; ".join(gate.line(row) for row in list(gate.matches.values())[:_JOURNAL_ROWS])
     if trips:
         revision = digest(before.revision or now.isoformat(), *sorted(present))
-        after = Alarm(after.reported | dict.fromkeys(sorted(present), 0), now, revision)
+        reported = after.reported | dict.fromkeys(sorted(present), 0)
+        sampled = sample_of(list(gate.matches.values()), settings.id or "")
+        after = replace(after, reported=reported, fired_at=now, revision=revision, sample=sampled)
         item = gate.alert(revision, fresh, before.reported)
         return Changes([item], after, problem=problem, reading=Reading("tripped", numbers, detail))
 
@@ -53,6 +61,14 @@ def tripped_rows(
     any_unreported = len(gate.rows) > sum(not key.endswith(_SEVERE) for key in after.reported)
     sample = (lambda: gate.sample(after.reported)) if any_unreported else None
     return Changes([], after, problem=problem, reading=Reading(decision, numbers, detail, sample))
+
+
+def _carried(alarm: Alarm, content: Content, settings: FallbackSettings) -> Alarm:
+    """Return the alarm to go on with. If an edit has brought other rows, none counts as reported."""
+    basis, id = digest(settings.identity(), content.origin), settings.id or ""
+    if alarm.sample and alarm.basis != basis and not holds_any(rows_of(content, id), id, alarm.sample):
+        alarm = Alarm(revision=alarm.revision)
+    return replace(alarm, basis=basis, origin=alarm.origin or content.origin)
 
 
 def _still_reported(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import blake2b
 from typing import NamedTuple
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 from pydantic import TypeAdapter
 
@@ -94,7 +94,9 @@ def remembered(seen: Seen, entries: list[Entry], now: datetime) -> Seen:
 def to_item(id: str, entry: Entry, *, feed: str, base: str, bulk: bool, now: datetime) -> Item:
     url = ""
     with suppress(ValueError):
-        url = entry.link and urljoin(base, entry.link)
+        needs_path = not (urlsplit(entry.link).scheme or entry.link.startswith("/"))
+        if entry.link and (urlsplit(base).path or not needs_path):
+            url = urljoin(base, entry.link)
     at = datetime.fromtimestamp(entry.time, UTC) if entry.time and 0 < entry.time <= now.timestamp() else None
     return Item(
         id=id,

@@ -1,5 +1,6 @@
 """Polls a feed with conditional requests."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,6 +11,8 @@ from heartbeatd_adapters.feed.entries import Document, Entry, Seen, by_id, read_
 from heartbeatd_adapters.http.fetch import Fetcher, Reply
 from heartbeatd_adapters.http.settings import Headers, HttpSettings
 from heartbeatd_adapters.http.version import Version
+
+_PLAIN_PATH = re.compile(r"([/._-]+([a-z]{1,12}|\d{1,4}))*/?")
 
 
 class FeedSettings(Settings):
@@ -75,7 +78,7 @@ class Feed(Adapter[FeedSettings, Cursor]):
     ) -> tuple[list[Item], Seen]:
         seen = cursor.seen if cursor else {}
         feed = " ".join(document.title.plain().split()) or self._request.host
-        base = str(reply.final_url.copy_with(userinfo=b"", query=None))  # either may hold a secret
+        base = _link_base(reply)
         items = [
             to_item(id, entry, feed=feed, base=base, bulk=self.settings.bulk, now=now)
             for id, entry in reversed(by_id(document.entries).items())
@@ -91,3 +94,13 @@ class Feed(Adapter[FeedSettings, Cursor]):
         """Return whether the backfill covers an entry. Only `backfill = true` covers an undated one."""
         since = self.context.backfill_since
         return since is not None and max(entry.time or 0, 0) >= since.timestamp()
+
+
+def _link_base(reply: Reply) -> str:
+    """Return the URL that relative links start from. It omits a path that may be a secret."""
+    url = reply.final_url.copy_with(userinfo=b"", query=None)
+    return (
+        str(url.copy_with(path=url.path))
+        if _PLAIN_PATH.fullmatch(url.path)
+        else f"{url.scheme}://{url.netloc.decode()}"
+    )

@@ -28,6 +28,11 @@ class Known(NamedTuple):
     """When the file disappeared, in seconds since 1970, or 0 while it exists."""
 
 
+def as_copied(known: dict[str, Known]) -> dict[str, Known]:
+    """Forget the modification times, which a copy need not keep, so that content alone decides."""
+    return {key: file._replace(mtime_ns=0) for key, file in known.items()}
+
+
 class Comparison:
     """Compares one page of files, updating `known` and collecting `items`."""
 
@@ -102,10 +107,10 @@ class Comparison:
                 return not content.is_unique_mail()
             # The digest leaves out the middle of a very large file.
             in_doubt = content.bytes_hashed < content.size and not file.is_mail
-            return in_doubt and before.mtime_ns != content.status.st_mtime_ns
+            return in_doubt and before.mtime_ns not in (0, content.status.st_mtime_ns)
         for key in self._vanished.get(content.digest, ()):
             old = self.known[key]
-            renamed = not old.gone_since and old.mtime_ns == content.status.st_mtime_ns
+            renamed = not old.gone_since and old.mtime_ns in (0, content.status.st_mtime_ns)
             if renamed or content.is_unique_mail():
                 self._vanished[content.digest].remove(key)
                 del self.known[key]

@@ -1,7 +1,7 @@
 """Polls a folder, and skips the comparison while its listing is unchanged."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated
@@ -9,11 +9,13 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from heartbeatd.adapter import Adapter, Changes, ConfigPath, Item, OneOrMany, Settings, in_thread
-from heartbeatd_adapters.files.comparison import Comparison, Known
-from heartbeatd_adapters.files.listing import File, Listing
+from heartbeatd_adapters.files.comparison import Comparison, Known, as_copied
+from heartbeatd_adapters.files.listing import File, Listing, short_hash
 from heartbeatd_adapters.files.replies import has_reply
 
 _TRUST_FINGERPRINT = timedelta(minutes=15)  # some network file systems do not stamp a changed folder
+_WHOLESALE = 20
+_OTHER_FILES = "its folder has moved and holds none of its earlier files, so it took a new baseline"
 
 
 class FilesSettings(Settings):
@@ -39,6 +41,8 @@ class Cursor:
     globs: tuple[str, ...]
     """The patterns at the last poll. Files that only a new pattern matches join the baseline."""
     known: dict[str, Known]
+    path: str = ""
+    """A hash of the path at the last poll, which differs after the config's folder has moved."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,10 @@ class Files(Adapter[FilesSettings, Cursor]):
             return Changes([], cursor)
 
         files = listing.files()
+        here, lost = short_hash(self.settings.identity()), False
+        if cursor and cursor.path not in ("", here):
+            lost = len(files) > _WHOLESALE and files.keys().isdisjoint(cursor.known)
+            cursor = None if lost else replace(cursor, known=as_copied(cursor.known))
         known = dict(cursor.known) if cursor else {}
         is_folder = listing.folder == path
         if not cursor or cursor.globs != globs:
@@ -86,11 +94,12 @@ class Files(Adapter[FilesSettings, Cursor]):
         if complete:
             page.retire_vanished(now)
 
-        moved = Cursor(globs, page.known)
+        moved = Cursor(globs, page.known, here)
         latest = cursor if cursor and cursor == moved else moved
         settled = complete and listing.settled and page.settled
         self._quiet = _Quiet(listing.fingerprint(), latest, now) if settled else None
-        return Changes(page.items, latest, more=page.more, problem=None if page.more else listing.problem)
+        problem, notice = None if page.more else listing.problem, _OTHER_FILES if lost else ""
+        return Changes(page.items, latest, page.more, problem, notice=notice, lost_place=lost)
 
     def _is_quiet(self, listing: Listing, cursor: Cursor, now: datetime) -> bool:
         quiet = self._quiet

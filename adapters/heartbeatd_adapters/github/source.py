@@ -98,13 +98,13 @@ class GitHub(Adapter[GitHubSettings, Cursor]):
         # A problem ends the core's paging, so it waits for the round's end, unless it is what slows us.
         stalled = not self.retrier.has_time() and any(isinstance(each, Transient) for each in self._problems)
         if self._turns and not stalled:
-            return Changes(items, cursor, more=True, notice=notice)
+            return Changes(items, cursor, more=True, notice=notice, lost_place=bool(notice))
         if any(place.postponed for place in cursor.places.values()):
             self._problems.append(Transient("GitHub fails to send some details; it will be retried"))
         problem = _summary(self._problems)
         if isinstance(problem, BadToken | RetryAt) and unmoved and not items:
             raise problem
-        return Changes(items, cursor, problem=problem, notice=notice)
+        return Changes(items, cursor, problem=problem, notice=notice, lost_place=bool(notice))
 
     def _begin_round(self) -> _Session:
         session = self._session

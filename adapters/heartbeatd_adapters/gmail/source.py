@@ -88,7 +88,8 @@ class Gmail(Adapter[GmailSettings, Cursor]):
         more = not failure and (behind or bool(place.search or place.waiting))
         problem = None if more else failure or self._missing_label(place.labels)
         notice = _NEW_ACCOUNT if cursor and cursor.account != place.account else ""
-        return Changes(items, cursor if cursor and place == cursor else place, more, problem, notice=notice)
+        latest = cursor if cursor and place == cursor else place
+        return Changes(items, latest, more, problem, notice=notice, lost_place=bool(notice))
 
     async def answered(self, item: Item) -> bool:
         self.retrier.begin()

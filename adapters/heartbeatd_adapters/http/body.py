@@ -101,9 +101,8 @@ def _data(reply: Reply, kind: Kind | None, settings: HttpSettings) -> object:
 
 
 def _link(settings: HttpSettings) -> str:
-    """Return the URL to show, or nothing if it has a query, which may hold a secret, or a body."""
-    url = urlsplit(settings.url)
-    return "" if url.query or settings.body else url._replace(netloc=settings.host).geturl()
+    """Return the URL to show: by default only the site, since any other part of `url` may be a secret."""
+    return settings.link or f"{urlsplit(settings.url).scheme}://{settings.host}/"
 
 
 async def _page_text(html: bytes, reply: Reply, settings: HttpSettings) -> str:

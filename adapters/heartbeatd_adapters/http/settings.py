@@ -97,6 +97,7 @@ Headers = Annotated[dict[Annotated[str, AfterValidator(_header_name)], Secret], 
 
 class HttpSettings(FallbackSettings):
     url: WebUrl = Field(description="The address to fetch.")
+    link: WebUrl | None = Field(default=None, description="Where a page's items link to, if not its site.")
     headers: Headers = Field(default={}, description="Headers for the URL's own origin.")
     body: Annotated[Any, AfterValidator(_json_text)] = Field(
         default=None, alias="json", description="Makes the request a POST with this body."

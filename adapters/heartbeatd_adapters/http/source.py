@@ -5,7 +5,7 @@ from typing import Any
 
 from heartbeatd.adapter import Adapter, Changes, ComparedText, Context, in_thread
 from heartbeatd_adapters.fallback.content import Content
-from heartbeatd_adapters.fallback.gate import Cursor, compare, compared_text, unchanged
+from heartbeatd_adapters.fallback.gate import EDITED, Cursor, compare, compared_text, unchanged
 from heartbeatd_adapters.http.body import Kind, kind_of, read_body
 from heartbeatd_adapters.http.fetch import Fetcher
 from heartbeatd_adapters.http.pagination import Pages
@@ -47,6 +47,8 @@ class Http(Adapter[HttpSettings, HttpCursor]):
         if settings.updated:
             before = cursor.updates if cursor else None
             found = await updated_rows(pages, before, settings, self.context, backfill=cursor is None)
+            if cursor and not before:
+                found = replace(found, notice=EDITED, lost_place=True)
             return _with_cursor(found, HttpCursor(updates=found.cursor), cursor)
         compared = await self._compare(Content(await pages.every()), cursor)
         return _with_cursor(compared, HttpCursor(compared.cursor), cursor)

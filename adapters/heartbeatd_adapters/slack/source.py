@@ -53,11 +53,14 @@ class Slack(Adapter[SlackSettings, Cursor]):
             or next(iter(self._memory.refusals.values()), None)
             or poll.directory.missing_channels()
         )
-        notices = [_NEW_ACCOUNT] if cursor and cursor.account != account else []
+        lost = cursor is not None and cursor.account != account
+        notices = [_NEW_ACCOUNT] if lost else []
         notices += (advice for task, advice in state.without.items() if task not in told)
         if cursor and state == cursor and not poll.setback:  # after one, a new adapter needs the visits
             state = cursor
-        return Changes(items, state, more=poll.more, problem=problem, notice=" ".join(notices))
+        return Changes(
+            items, state, more=poll.more, problem=problem, notice=" ".join(notices), lost_place=lost
+        )
 
     async def answered(self, item: Item) -> bool:
         assert self._api, "`changes` signs in"

@@ -21,6 +21,8 @@ _READING = re.compile(r"(?:[\s(]|--[^\n]*|/\*.*?\*/)*+(?:select|with|values)\b",
 
 
 class SqlSettings(FallbackSettings):
+    keeps_cursor = True
+
     url: Secret = Field(description=f"The database, as {_URL_FORMS}.")
     query: str = Field(min_length=1, description="One SELECT statement.")
     _folder: Path = PrivateAttr()

@@ -197,6 +197,12 @@ async def test_links_are_whole_and_hold_no_secret(site, read):
     assert [item.url for item in reversed(items)] == expected
 
 
+async def test_a_link_never_borrows_a_path_that_may_be_a_secret(site, read):
+    site.routes["/news/feed.xml"] = Response(status=301, headers={"Location": "/Zx9dummy7Q/rss"})
+    items = await read(rss(entry("1", link="post"), entry("2", link="#top"), entry("3", link="/post")))
+    assert sorted(item.url for item in items) == ["", "", f"{site.url}/post"]
+
+
 async def test_a_relative_link_starts_from_where_the_feed_has_moved(site, read):
     site.routes["/news/feed.xml"] = Response(status=301, headers={"Location": "/blog/rss?k=dummy-private"})
     (item,) = await read(rss(entry("1", link="post")))

@@ -80,6 +80,39 @@ async def test_another_listing_is_one_item_and_inherits_no_ids(rig, apply):
     assert len(subjects(rig)) == 1 + 36
 
 
+@pytest.mark.parametrize(("word", "alerts"), [("ticket", 1), ("invoice", 2)])
+async def test_an_edited_command_alerts_again_only_for_other_rows(rig, word, alerts):
+    write_rows(rig, [1])
+    write_rows(rig, [1], "other", word)
+    await rig.start(sources={"mail": ROWS | {"where": "id = 1"}})
+    await rig.reload(sources={"mail": {"command": ["cat", "other"]}})
+    assert len(subjects(rig)) == alerts
+
+
+async def test_a_moved_config_beside_other_files_is_no_flood(rig):
+    (rig.folder / "inbox").mkdir()
+    (rig.folder / "inbox/old").write_text("old")
+    await rig.start(sources={"mail": {"kind": "files", "path": "inbox"}})
+    await move(rig)
+    (rig.folder / "inbox/old").unlink()
+    for number in range(30):
+        (rig.folder / f"inbox/{number}").write_text("other")
+    await rig.start()
+    await rig.run("5m")
+    assert [subjects(rig), len(gaps(rig))] == [[], 1]
+
+
+async def test_a_rename_during_a_poll_loses_and_repeats_nothing(rig):
+    async def rename():
+        await rig.pipeline.reconfigure(rig.write_config(sources={"mail": None, "post": {"kind": "scripted"}}))
+
+    await rig.start()
+    rig.feeds["mail"].faults.append(rename)
+    item = rig.publish()
+    await rig.run("5m")
+    assert [rig.times_told(item), [each["source"] for each in rig.json("items")]] == [1, ["post"]]
+
+
 async def test_ids_that_all_change_are_one_item(rig):
     write_rows(rig, range(200))
     await rig.start(sources={"mail": ROWS})

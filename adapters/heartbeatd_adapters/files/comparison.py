@@ -28,9 +28,10 @@ class Known(NamedTuple):
     """When the file disappeared, in seconds since 1970, or 0 while it exists."""
 
 
-def as_copied(known: dict[str, Known]) -> dict[str, Known]:
-    """Forget the modification times, which a copy need not keep, so that content alone decides."""
-    return {key: file._replace(mtime_ns=0) for key, file in known.items()}
+def as_copied(known: dict[str, Known], files: dict[str, File]) -> dict[str, Known]:
+    """Forget the modification times of copied files, so that their content alone decides what is new."""
+    copied = (key for key in known if key not in files or files[key].stamp != known[key].stamp)
+    return known | {key: known[key]._replace(mtime_ns=0) for key in copied}
 
 
 class Comparison:

@@ -77,7 +77,7 @@ class Files(Adapter[FilesSettings, Cursor]):
         here, lost = short_hash(self.settings.identity()), False
         if cursor and cursor.path not in ("", here):
             lost = len(files) > _WHOLESALE and files.keys().isdisjoint(cursor.known)
-            cursor = None if lost else replace(cursor, known=as_copied(cursor.known))
+            cursor = None if lost else replace(cursor, known=as_copied(cursor.known, files))
         known = dict(cursor.known) if cursor else {}
         is_folder = listing.folder == path
         if not cursor or cursor.globs != globs:

@@ -26,7 +26,8 @@ def listings(db: Connection, config: Config) -> list[Listing]:
     """List the config's sources, each with the place that it continues or the gap that it leaves."""
     free = {place.id: place for place in _stored(db)}
     sources.save_written(db, free.values())
-    tables = {name: (file, table) for file, name, table in _tables(config)}
+    tables = defaultdict[str, tuple[ConfigFile, Table]](lambda: (config.files[0], {}))  # for a replay's own
+    tables.update({name: (file, table) for file, name, table in _tables(config)})
     folders = configs.folders(db) - {config.path.parent}
     wanted = {name: _listing(source, tables[name][1]) for name, source in config.sources.items()}
     alike = defaultdict[str, list[Place]](list)
@@ -134,7 +135,9 @@ def _own(table: Table) -> dict[str, Any]:
 
 def _written(table: Table) -> str:
     """Hash the keys that say what is read, and with which credential. Identities leave out too much."""
-    return _hash(json.dumps([table["kind"], table.get("secret"), _own(table)], sort_keys=True, default=str))
+    return _hash(
+        json.dumps([table.get("kind"), table.get("secret"), _own(table)], sort_keys=True, default=str)
+    )
 
 
 def _hash(text: str) -> str:

@@ -315,5 +315,21 @@ MIGRATIONS = (
     -- Which allowance a message was counted against, and when that will be full again.
     ALTER TABLE messages ADD COLUMN allowance TEXT NOT NULL DEFAULT 'ordinary';
     ALTER TABLE messages ADD COLUMN refilled_at REAL NOT NULL DEFAULT 0;
+
+    ALTER TABLE wakes ADD COLUMN ended_runs INTEGER NOT NULL DEFAULT 0;
+    -- Items that held one of our messages, with a checksum of what they added to it.
+    CREATE TABLE returns (
+        item INTEGER PRIMARY KEY REFERENCES items ON DELETE CASCADE,
+        wrapper TEXT NOT NULL,
+        hops INTEGER NOT NULL,
+        looped INTEGER NOT NULL
+    );
+    -- Earlier fingerprints were sets of words, which cannot tell a reply from an echo.
+    UPDATE messages SET fingerprint = '[[], [], false]';
+
+    -- `Listing` says what the first two hold. `backfill_since` is set while the owner's backfill is to start.
+    ALTER TABLE sources ADD COLUMN written TEXT NOT NULL DEFAULT '';
+    ALTER TABLE sources ADD COLUMN gap_since REAL;
+    ALTER TABLE sources ADD COLUMN backfill_since REAL;
     """,
 )

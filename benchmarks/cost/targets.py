@@ -1,6 +1,6 @@
 """The reference seat's monthly bill with each kind of triage, beside two baselines with the same verdicts.
 
-    python -m benchmarks.cost.targets [--seeds 20] [--first-seed 0] [NAME...]
+    python -m benchmarks.cost.targets [--seeds 20] [--first-seed 0] [--days 30] [NAME...]
 
 It exits 1 if a target is missed, or an item that the row may not miss.
 """
@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from benchmarks.cost import seats, traffic
 from benchmarks.cost.reference import reference_gate, ungated_agent
-from heartbeatd.base.units import MINUTE
+from heartbeatd.base.units import DAY, MINUTE
 from heartbeatd.config.model import DEFAULT_SEAT, Config
 from heartbeatd.replay.scores import Result
 from heartbeatd.replay.trace import Arrival
@@ -56,37 +56,40 @@ class Month(NamedTuple):
     result: Result
 
 
-def arrivals_for(row: Row, config: Config, seed: int) -> list[Arrival]:
+def arrivals_for(row: Row, config: Config, seed: int, days: int = traffic.DAYS) -> list[Arrival]:
     """Return a month of items. For one seed, all rows have the same 48 a day at the same times."""
     random, errors, seat = Random(f"traffic {seed}"), Random(f"errors {seed}"), config.seats[DEFAULT_SEAT]
-    arrivals = [one for source in config.sources or [""] for one in traffic.reference_seat(random, source)]
+    arrivals = [
+        one for source in config.sources or [""] for one in traffic.reference_seat(random, source, days)
+    ]
     arrivals = traffic.triaged(errors, arrivals, row.triage)
     if row.bulk:
-        arrivals += traffic.triaged(errors, traffic.bulk_mail(random, BULK), row.bulk)
+        arrivals += traffic.triaged(errors, traffic.bulk_mail(random, BULK, days), row.bulk)
     if seat.agent.simple_model:
         return traffic.half_simple(random, arrivals)
     return traffic.screened(errors, arrivals) if seat.agent.traits.can_act else arrivals
 
 
-def month(row: Row, seed: int) -> Month:
+def month(row: Row, seed: int, days: int = traffic.DAYS) -> Month:
+    """Run a month. Fewer days are scaled up, and so is the cost of starting with a cold cache."""
     config = row.config()
-    seat, arrivals = config.seats[DEFAULT_SEAT], arrivals_for(row, config, seed)
-    result = seats.run(config, arrivals, seed, until=traffic.END)
+    seat, arrivals = config.seats[DEFAULT_SEAT], arrivals_for(row, config, seed, days)
+    result = seats.run(config, arrivals, seed, until=traffic.START + days * DAY)
     assert not result.bypassed, "the budget would flatter the bill"
     if seat.agent.traits.can_act:
-        own, *others = (one.wakes / traffic.DAYS for one in (result, result.reference_gate, result.ungated))
+        own, *others = (one.wakes / days for one in (result, result.reference_gate, result.ungated))
         twice_wrong = sum(
             a.wake and a.triage_said == traffic.SLEEPS and not a.reviewer_said for a in arrivals
         )
         return Month(own, tuple(others), twice_wrong, result)
-    count = len(config.sources) or 1
+    seat_months = (len(config.sources) or 1) * days / traffic.DAYS
     baselines = tuple(
-        baseline(arrivals, prefix=seats.PREFIX, terse=terse) / count
+        baseline(arrivals, prefix=seats.PREFIX, terse=terse) / seat_months
         for terse in (False, True)
         for baseline in (reference_gate, ungated_agent)
     )
     may_miss = result.reference_gate.missed if seat.review_rate < 1 else 0
-    return Month(result.cost_usd / count, baselines, may_miss, result)
+    return Month(result.cost_usd / seat_months, baselines, may_miss, result)
 
 
 def cells(row: Row, months: list[Month]) -> dict[str, object]:
@@ -101,7 +104,7 @@ def cells(row: Row, months: list[Month]) -> dict[str, object]:
         "reference gate": reference,
         "ungated": ungated,
         "both, terse": ", ".join(terse),
-        "priced calls": f"{mean(result.cost_usd for result in results):.2f}",
+        "dollars a run": f"{mean(result.cost_usd for result in results):.2f}",
         "needed": sum(result.needed for result in results),
         "missed": sum(result.missed for result in results),
         "may miss": sum(one.may_miss for one in months),
@@ -121,13 +124,14 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(ROWS)}; default: the targets")
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--days", type=int, default=traffic.DAYS)
     options = parser.parse_args()
     if not set(options.names) <= ROWS.keys():
         parser.error(f"choose from {', '.join(ROWS)}")
     failed = False
     for number, name in enumerate(options.names or [name for name, row in ROWS.items() if row.target]):
         row = ROWS[name]
-        months = [month(row, options.first_seed + n) for n in range(options.seeds)]
+        months = [month(row, options.first_seed + n, options.days) for n in range(options.seeds)]
         failed |= row.target is not None and mean(one.figure for one in months) > row.target
         failed |= any(one.result.missed > one.may_miss for one in months)
         line = {"row": name} | cells(row, months)

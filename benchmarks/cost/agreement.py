@@ -4,7 +4,8 @@
 
 The daemon's pipeline polls a source every minute on a virtual clock, and calls a fake Messages API on
 loopback through the real SDK. The fake keeps its own cache and bill. Then a replay is given the
-same items, verdicts and config. It exits 1 unless that bill, the ledger and the replay agree within 2%.
+same verdicts and config, and the items at the times when those polls found them. It exits 1 unless that bill,
+the ledger and the replay agree within 2%.
 """
 
 import argparse
@@ -46,7 +47,8 @@ class SameSamples(Random):
 
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
-        self.uniform = Random(seed).uniform
+        jitter = Random(seed)
+        self.uniform, self.randrange = jitter.uniform, jitter.randrange
 
 
 def bills(
@@ -68,14 +70,15 @@ def bills(
         | {name: {"kind": "scripted", "feed": name, "seat": name} for name in names},
     }
     until = arrivals[-1].at + 13 * HOUR  # past the last review
-    fake, ledger, pings = anyio.run(_run_daemon, folder, arrivals, tables, until)
-    replayed = seats.run(load_config(folder / "config.toml", adapters=False), arrivals, 0, until=until)
+    fake, ledger, pings, seen_at = anyio.run(_run_daemon, folder, arrivals, tables, until)
+    polled = [replace(one, at=seen_at[one.item.subject]) for one in arrivals]
+    replayed = seats.run(load_config(folder / "config.toml", adapters=False), polled, 0, every=1, until=until)
     return Bills(fake, ledger, replayed.cost_usd, pings)
 
 
 async def _run_daemon(
     folder: Path, arrivals: list[Arrival], tables: dict, until: float
-) -> tuple[float, float, int]:
+) -> tuple[float, float, int, dict[str, float]]:
     with capture_logs() as logs:
         async with aclosing(Rig(folder, logs)) as rig:
             rig.clock.time, rig.random = arrivals[0].at - 60, SameSamples(0)
@@ -89,7 +92,8 @@ async def _run_daemon(
                 )
             await rig.pipeline.scheduler.skip_to(until)
             ledger = rig.db.execute("SELECT total(cost_usd) FROM calls").fetchone()[0]
-            return api.bill, ledger, len(rig.logged("cache_ping"))
+            seen_at = dict(rig.db.execute("SELECT subject, seen_at FROM items"))
+            return api.bill, ledger, len(rig.logged("cache_ping")), seen_at
 
 
 def _answer(arrivals: list[Arrival], request: dict, body: dict) -> Says:

@@ -33,9 +33,9 @@ def wake(db: Connection, id: int, now: float) -> None:
         raise ItemBusy(id)
 
 
-def wake_all(db: Connection, seat: str | None) -> int:
-    """Release every item that waits for the agent, and return how many there were."""
-    return steering.release_waiting(db, seat)
+def wake_all(db: Connection, seat: str | None) -> tuple[int, int]:
+    """Release the items that wait for the agent and the notifications in the outbox, and count each."""
+    return steering.release_waiting(db, seat), steering.release_outbox(db, seat)
 
 
 def snooze(db: Connection, what: Snooze, until: float) -> None:

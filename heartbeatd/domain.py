@@ -215,13 +215,22 @@ class Notification:
     urgent: bool = False
     """Whether it passes quiet hours."""
     priority: int = Priority.NORMAL
+    released: bool = False
+    """Whether the owner has asked for it with `wake`, so that it passes every limit."""
     id: int = 0
     ref: str = ""
     """A random code, by which an echo of the message is recognised."""
 
 
+class Hold(NamedTuple):
+    """What keeps an item or a notification waiting."""
+
+    until: float
+    why: str
+
+
 class Sent(NamedTuple):
-    """What pacing needs to know of a message that went to a destination."""
+    """What pacing needs to know of a post that went to a destination."""
 
     at: float
     fallback: bool

@@ -8,6 +8,7 @@ from structlog.testing import capture_logs
 
 from tests.fakes.messages import FakeMessages
 from tests.fakes.server import FakeServer
+from tests.support import ntfy
 from tests.support.rig import Rig
 
 LAUNCHERS = (
@@ -15,6 +16,7 @@ LAUNCHERS = (
     "playwright",
     "benchmarks.faults",
     "tests.fakes.imap",
+    "tests.support.ntfy",
     "tests.web.site",
     "tests.worlds",
 )
@@ -79,6 +81,18 @@ def isolated_environment(monkeypatch, tmp_path):
     for name in ("HEARTBEATD_CONFIG", "STATE_DIRECTORY", "CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture(scope="session")
+def new_topic(tmp_path_factory):
+    with ntfy.serve(tmp_path_factory.mktemp("ntfy")) as new_topic:
+        yield new_topic
+
+
+@pytest.fixture
+def topic(new_topic):
+    """An empty topic on a real ntfy server."""
+    return new_topic()
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ from benchmarks.faults.stage import KINDS, ImapTap, Stage, untouched
 from tests.fakes.server import HANG, LOGIN_PAGE, RESET, Response
 
 WAYS = ("5xx", "429", "hang", "reset", "html", "cut")
+TO_LOGIN_PAGE = Response(LOGIN_PAGE.body, 302, {"Location": "/login"})
+"""What a proxy answers in the phone's place, where any 2xx is a delivery."""
 MAX_HEALTH_MESSAGES = 2
 """For one subject: that it is failing, and that it has recovered."""
 ITEMS_A_SECOND = 10
@@ -40,7 +42,7 @@ class Saboteur:
             "429": Response("slow down", 429, {"Retry-After": "1"}),
             "hang": HANG,
             "reset": RESET,
-            "html": LOGIN_PAGE,
+            "html": TO_LOGIN_PAGE if kind == "notification" else LOGIN_PAGE,
             "cut": _halved(response or Response(), random),
         }[way]
 

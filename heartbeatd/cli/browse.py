@@ -155,6 +155,8 @@ def _print_status(found: Status, now: float) -> None:
         )
         print(wrapped(f"Snoozed: {what}, which resumes {relative(snooze.until, now)}"))
     print("Queue: " + ", ".join(f"{waiting:,} for {stage}" for stage, waiting in found.queue.items()))
+    for held in found.held:
+        print(wrapped(held.describe(now), indent=2))
     if any(found.screen.values()):
         print(
             "Screen: {pending:,} waiting for it, {deferred:,} deferred to the next wake".format(

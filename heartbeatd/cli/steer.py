@@ -3,6 +3,7 @@
 import signal
 import time
 from pathlib import Path
+from sqlite3 import Connection
 from typing import Annotated, Literal
 
 import typer
@@ -22,6 +23,9 @@ from heartbeatd.cli.common import (
     signal_daemon,
     state_dir,
 )
+from heartbeatd.cli.output import wrapped
+from heartbeatd.reports.held import all_held, held_by
+from heartbeatd.reports.items import story
 from heartbeatd.reports.period import zone_of
 from heartbeatd.store import browse, retention, sources
 from heartbeatd.store.browse import seat_names
@@ -59,14 +63,19 @@ def wake(
     seat: SeatOption = None,
 ) -> None:
     """Send these items to the agent now and deliver them. With no ID, release all that waits."""
-    state = state_dir(config)
+    state, now = state_dir(config), time.time()
     with open_for_command(state) as db, transaction(db):
         require_known("seat", seat, seat_names(db))
         ids = sorted(set(ids or ()))
-        woken = len(ids) or actions.wake_all(db, seat)
         for id in ids:
-            actions.wake(db, id, time.time())
-    print(f"Waking for {counted(woken, 'item')}{_when(state)}." if woken else "Nothing is waiting.")
+            actions.wake(db, id, now)
+        items, notes = (len(ids), 0) if ids else actions.wake_all(db, seat)
+        left = _still_held(db, ids, now) if ids else _not_released(db, seat, items, now)
+    when = _when(state)
+    lines = [f"Waking for {counted(items, 'item')}{when}."] * bool(items)
+    lines += [f"Sending {counted(notes, 'notification')} from the outbox{when}."] * bool(notes)
+    for line in lines + [f"Not released: {what}." for what in left] or ["Nothing is waiting."]:
+        print(wrapped(line))
 
 
 @app.command(rich_help_panel="Steer")
@@ -143,6 +152,25 @@ def erase(
     if not rows:
         raise Refused(f"nothing is stored of a seat named {name}")
     print(f"Erased seat {name}.")
+
+
+def _still_held(db: Connection, ids: list[int], now: float) -> list[str]:
+    stories = filter(None, (story(db, id, now) for id in ids))
+    return [
+        f"item {one.id}, {held_by(one.held_for, one.held_until, now)}"
+        for one in stories
+        if one.held_for and one.held_until
+    ]
+
+
+def _not_released(db: Connection, seat: str | None, released: int, now: float) -> list[str]:
+    queues = browse.queues(db, seat)
+    busy = {
+        "waiting for triage": queues["triage"].depth,
+        "waiting for the agent's answer": queues["agent"].depth - released,
+    }
+    left = [f"{counted(count, 'item')}, {why}" for why, count in busy.items() if count]
+    return left + [held.describe(now) for held in all_held(db, seat, now)]
 
 
 def _sender(text: str) -> str:

@@ -11,7 +11,9 @@ from heartbeatd.base.logs import log
 from heartbeatd.base.secrets import Secret
 from heartbeatd.base.units import DAY, MINUTE
 from heartbeatd.config.model import DEFAULT_SEAT
-from heartbeatd.notify.send import send
+from heartbeatd.domain import Notification
+from heartbeatd.notify.render import render
+from heartbeatd.notify.send import capacity_of, send
 from heartbeatd.pipeline.runtime import Runtime
 
 _TELL_AFTER = MINUTE
@@ -45,5 +47,7 @@ class Outage:
 
 
 async def _tell(url: Secret, body: str) -> None:
+    title = "heartbeatd: the database is failing"
+    note = Notification(seat=DEFAULT_SEAT, kind="health", created_at=0, lines=(), title=title, preface=body)
     with suppress(Failure):
-        await send(url, "heartbeatd: the database is failing", body)
+        await send(url, *render([note], await capacity_of(url))[0])

@@ -53,7 +53,6 @@ class BackendPool:
 
     async def close_all(self) -> None:
         """Close every backend once its calls in flight end. Later calls open new ones."""
-        self._rate_limits = {}
         closing, self._backends = self._backends, {}
         for shared in closing.values():
             await _close_if_idle(shared)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from heartbeatd.base.units import HOUR, MINUTE
-from heartbeatd.domain import Notification, Priority, Sent
+from heartbeatd.domain import Hold, Notification, Priority, Sent
 
 MAX_POSTS = 3
 _BURST = 5 / 12
@@ -17,11 +17,6 @@ _BURST = 5 / 12
 _KEPT_FROM_KEYWORDS = 2 / 5
 """The share of the second bucket that keyword hits cannot use, since anyone can write a keyword."""
 _MERGE_AFTER = MINUTE
-
-
-class Hold(NamedTuple):
-    until: float
-    why: str
 
 
 class Bucket:
@@ -42,15 +37,23 @@ class Bucket:
     def tokens(self, now: float) -> int:
         return self.size - math.ceil(max(self.refilled_at - now, 0) / self._refill - 1e-6)
 
-    def spend(self, now: float) -> Sent:
-        self.refilled_at = max(self.refilled_at, now) + self._refill
-        return Sent(now, False, self.name, self.refilled_at)
+    def counted(self, now: float, *, fallback: bool) -> Sent:
+        """Return the record of a post that takes a token now."""
+        return Sent(now, fallback, self.name, max(self.refilled_at, now) + self._refill)
 
 
 class Message(NamedTuple):
     notes: list[Notification]
     bucket: Bucket
     max_posts: int
+    sent: int = 0
+    """How many of its posts have gone."""
+    is_split: bool = False
+
+    @property
+    def can_split(self) -> bool:
+        """Whether some of its notifications can go first, and leave a token for the others."""
+        return len(self.notes) > 1 and not self.sent and (self.is_split or self.max_posts > 1)
 
 
 class Pacer:
@@ -70,11 +73,14 @@ class Pacer:
         sent = [one for one in sent if one.at < now + MINUTE]  # the rest predate a clock that was set back
         self._now, self._quiet_until, self._gather = now, quiet_until, gather
         self._ordinary, self._second = (Bucket(name, max_per_hour, sent) for name in ("ordinary", "priority"))
+        self._unlimited = Bucket("released", max_per_hour, ())
         self._kept = math.ceil(self._second.size * _KEPT_FROM_KEYWORDS)
         self._fallbacks_resume = max((one.at + fallback_after for one in sent if one.fallback), default=0)
 
     def hold(self, note: Notification) -> Hold | None:
         """Return what keeps a notification waiting longest, or None if it may go now."""
+        if note.released:
+            return None
         holds = [Hold(min(b.free_at(kept + 1) for b, kept in self._buckets(note)), "the hourly limit")]
         if self._quiet_until and not note.urgent:
             holds.append(Hold(self._quiet_until, "quiet hours"))
@@ -92,10 +98,12 @@ class Pacer:
         bucket, kept = next((b, kept) for b, kept in self._buckets(first) if b.free_at(kept + 1) <= now)
         notes = [note for note in ready if (bucket, kept) in self._buckets(note)]
         tokens = max(bucket.tokens(now) - kept, 1)
-        merged = any(note.kind == "fallback" or now - note.created_at > _MERGE_AFTER for note in notes)
+        merged = any(n.kind == "fallback" or n.released or now - n.created_at > _MERGE_AFTER for n in notes)
         return Message(notes if merged or len(notes) > tokens else [first], bucket, min(tokens, MAX_POSTS))
 
     def _buckets(self, note: Notification) -> list[tuple[Bucket, int]]:
         """Return the buckets that a notification may draw on, each with the tokens that it must leave."""
+        if note.released:
+            return [(self._unlimited, 0)]
         second = [(self._second, self._kept if note.priority == Priority.KEYWORD else 0)]
         return [*(second if note.priority else ()), (self._ordinary, 0)]

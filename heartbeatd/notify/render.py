@@ -4,14 +4,18 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 from heartbeatd.base.text import counted, cut, one_line
-from heartbeatd.domain import Line, Notification
+from heartbeatd.domain import Line, Notification, Priority
 
 _IN_FULL = 5
 _IN_BRIEF = 20
 _WHOLE = 10_000
+_SHORT_POST = 400
+_ROOM_TO_SPARE_ONE = 1000
 # Chat services interpret these in any text as a disguised link or a mention of the whole channel.
 _LIVE_MARKUP = re.compile(
     r"(?<=\])(?=\()|(?<=<)(?=[!@#/a-z])|(?<!\w@)(?<=@)(?=(?:everyone|here|all|channel)\b)", re.IGNORECASE
@@ -59,6 +63,8 @@ _DETAILS = (
     _Detail(0, 0, 2, by_sender=10, links=False),
     _Detail(0, 0, 2, by_sender=2, links=False),
 )
+_SPARED = _Detail(120, 600)
+"""The least that is said of the first few pressing items, whatever storm shares their message."""
 
 
 def render(
@@ -76,31 +82,38 @@ def render(
     title, footer = _inert(_title(notes)), f"\n\n{notes[0].ref}"
     room = capacity.limit - capacity.size(footer)
     if capacity.includes_title:
-        title = _start(title, room // 2, capacity.size)
-        room -= capacity.size(f"{title} (1/3)\r\n") + 16  # Apprise may add markup around it
+        title = _start(title, room * 2 // 5, capacity.size)
+        # Apprise may add markup around it.
+        room -= capacity.size(f"{title} (1/3)\r\n") + len("<b></b><br />")
+    where = f"{public_url.rstrip('/')}/items" if public_url else ""
+    where = where if 0 < capacity.size(where) < room // 4 else "heartbeatd items"
     blocks = []
     for detail, posts in ((_DETAILS[0], 1), (_DETAILS[1], 1), *((one, max_posts) for one in _DETAILS)):
-        blocks = list(_blocks(notes, detail, public_url, excerpts))
-        bodies, left = _packed(blocks, room, capacity.size, posts)
+        blocks = list(_blocks(notes, detail, public_url, excerpts, room // _ROOM_TO_SPARE_ONE))
+        pointer = [_Block(f"See them all: {where}")] * any(block.items > 1 for block in blocks)
+        bodies, left = _packed(blocks + pointer, room, capacity.size, posts)
         if not left:
             break
     else:
-        where = f"{public_url.rstrip('/')}/items" if public_url else "heartbeatd items"
-        bodies, left = _packed(
-            blocks, room - capacity.size(f"\nand 1,000,000 more: {where}"), capacity.size, max_posts
-        )
-        left_out = sum(block.items for block in left)
-        bodies[-1] += f"\nand {left_out:,} more: {where}" if left_out else "…"
+        room -= capacity.size(_more(sum(block.items for block in blocks), where))
+        bodies, left = _packed(blocks, room, capacity.size, max_posts)
+        bodies[-1] += _more(sum(block.items for block in left), where) if any(n.lines for n in notes) else "…"
     numbers = [f" ({n}/{len(bodies)})" * (len(bodies) > 1) for n in range(1, len(bodies) + 1)]
     return [Post(title + n, (body + footer).strip()) for n, body in zip(numbers, bodies, strict=True)]
 
 
-def shortest(notes: Sequence[Notification]) -> Post:
-    """Return a post with no word from outside, for a service that refuses every other form."""
+def short_forms(notes: Sequence[Notification], capacity: Capacity) -> list[Post]:
+    """Return what to try on a service that refuses a message. The last form has no word from outside."""
+    short = render(notes, capacity._replace(limit=min(capacity.limit, _SHORT_POST)), excerpts=False)
     ids = [line.item for note in notes for line in note.lines if line.item]
     what = counted(len(ids), "item") if ids else counted(len(notes), "notice")
     see = f"why {ids[0]}" if len(ids) == 1 else "items" if ids else "status"
-    return Post(f"heartbeatd: {what}", f"The full text was refused. See: heartbeatd {see}\n\n{notes[0].ref}")
+    body = f"The full text was refused. See: heartbeatd {see}\n\n{notes[0].ref}"
+    return [*short, Post(f"heartbeatd: {what}", body)]
+
+
+def _more(items: int, where: str) -> str:
+    return f"\nand {items:,} more: {where}" if items else f"\nMore: {where}"
 
 
 def _title(notes: Sequence[Notification]) -> str:
@@ -117,31 +130,37 @@ def _title(notes: Sequence[Notification]) -> str:
 
 
 def _blocks(
-    notes: Sequence[Notification], detail: _Detail, public_url: str | None, excerpts: bool
+    notes: Sequence[Notification], detail: _Detail, public_url: str | None, excerpts: bool, to_spare: int
 ) -> Iterator[_Block]:
     """Yield the message's paragraphs. What comes first is what survives a cut, so a digest comes last."""
-    notes = sorted(notes, key=lambda note: (-note.priority, note.kind != "health", note.kind == "digest"))
-    lines = [line for note in notes for line in note.lines]
+    parts = [
+        replace(note, priority=max(priority, note.priority * bool(note.title)), lines=list(lines))
+        for note in notes
+        for priority, lines in (groupby(note.lines, lambda line: line.priority) if note.lines else [(0, ())])
+    ]
+    parts.sort(key=lambda note: (-note.priority, note.kind != "health", note.kind == "digest"))
+    lines = [line for note in parts for line in note.lines]
     alone = len(notes) == len(lines) == 1 and not notes[0].title
-    groups, last_opening = _groups(lines, detail), ""
-    for note in notes:
+    spared = {id(line) for line in lines[: min(to_spare, _IN_FULL)] if line.priority >= Priority.URGENT}
+    groups, last_opening = _groups([line for line in lines if id(line) not in spared], detail), ""
+    for note in parts:
         preface = cut(note.preface, max(detail.message, 500 if note.kind == "health" else 200))
         opening = "\n".join(filter(None, (note.title if len(notes) > 1 else "", preface)))
         if opening and opening != last_opening:
             yield _Block(_inert(opening))
         last_opening = opening
         for number, line in enumerate(note.lines):
-            group, gap = groups[id(line)], "\n" if number and note.kind == "digest" else "\n\n"
+            group, gap = groups.get(id(line), [line]), "\n" if number and note.kind == "digest" else "\n\n"
             if len(group) == 1:
-                excerpt = _excerpt(line, len(lines), detail.excerpt * excerpts)
+                own = _SPARED if id(line) in spared and detail.message <= _SPARED.message else detail
                 shown = line._replace(
-                    excerpt=excerpt,
-                    message=cut(line.message, detail.message) if detail.message else "",
-                    why=line.why if detail.excerpt else "",
-                    url=line.url * detail.links,
+                    excerpt=_excerpt(line, len(lines), own.excerpt * excerpts),
+                    message=cut(line.message, own.message) if own.message else "",
+                    why=line.why if own.excerpt else "",
+                    url=line.url * own.links,
                 )
-                entry = _entry(shown, alone, public_url if detail.message else None)
-                yield _Block(entry, 1, gap if detail.message else "\n")
+                entry = _entry(shown, alone, public_url if own.message else None)
+                yield _Block(entry, 1, gap if own.message else "\n")
             elif line is group[0]:
                 yield _Block(_inert(f"• {line.headline} (+{len(group) - 1:,} like it)"), len(group), gap)
 

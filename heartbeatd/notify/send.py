@@ -63,16 +63,15 @@ def _capacity(url: Secret) -> Capacity:
         escaped = (convert_between("text", format, text) for format in formats)  # type: ignore[no-untyped-call]
         return max(len(one.encode(errors="replace")) for one in escaped)
 
-    limit = min(Capacity().limit, *(one.body_maxlen - one.overflow_buffer for one in services))
-    return Capacity(
-        limit, size, any(one.title_maxlen <= 0 or one.overflow_amalgamate_title for one in services)
-    )
+    limits = [one.body_maxlen - one.overflow_buffer for one in services if one.body_maxlen > 0]
+    includes_title = any(one.title_maxlen <= 0 or one.overflow_amalgamate_title for one in services)
+    return Capacity(min([Capacity().limit, *limits]), size, includes_title)
 
 
 def _send(url: Secret, title: str, body: str) -> None:
     target = open_target(url)
     if any(service.body_max_line_count for service in target):  # Apprise would drop the other lines
-        body = " | ".join(filter(None, body.splitlines()))
+        body = " ".join(filter(None, body.splitlines()))
     with target.notify(title=title, body=body, body_format="text") as result:
         if result:
             return

@@ -10,7 +10,7 @@ from heartbeatd.gates import agent
 from heartbeatd.pipeline.agent import AgentStage, conclude
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE, Stage
-from heartbeatd.store import wakes
+from heartbeatd.store import holds, wakes
 from heartbeatd.store.wakes import BatchStatus
 
 _MAX_FAILING = 2
@@ -25,6 +25,7 @@ class BatchStage:
     def __init__(self, runtime: Runtime, stage: AgentStage) -> None:
         self._runtime = runtime
         self._agent = stage
+        self._recorded_quiet: dict[str, dict[str, float]] = {}
 
     async def run(self, name: str) -> float | None:
         """Open a seat's next batch if it is due, or return when it will be."""
@@ -33,6 +34,9 @@ class BatchStage:
             return None
         ends = {route: runtime.quiet_until(seat, route, now) for route in runtime.routes(seat)}
         quiet = {route: end for route, end in ends.items() if end}
+        if quiet != self._recorded_quiet.get(name):
+            await runtime.store.write_unsynced(holds.record_quiet_hours, name, quiet)
+            self._recorded_quiet[name] = quiet
         status = await runtime.store.read(wakes.batch_status, name, now, quiet)
         lapse_due = math.inf if status.open else await self._agent.expire_outage(seat)
         if (due := self._due(seat, status, now)) > now:

@@ -1,88 +1,50 @@
-"""The deliver stage: sends the outbox to each destination, and retries with backoff until it is accepted."""
+"""The deliver stage: sends the outbox to each destination, a post at a time, and retries with backoff."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from sqlite3 import Connection
 
+import anyio
+
 from heartbeatd.base.clock import Timer
-from heartbeatd.base.errors import Failure, NeedsOperator
+from heartbeatd.base.errors import Failure
 from heartbeatd.base.logs import log
 from heartbeatd.base.secrets import Secret, scrub
 from heartbeatd.base.units import HOUR, MINUTE
 from heartbeatd.config.model import Seat
-from heartbeatd.domain import Notification
+from heartbeatd.domain import Hold, Notification
 from heartbeatd.gates.echo import fingerprint
-from heartbeatd.notify.pacing import Hold, Message, Pacer
-from heartbeatd.notify.render import Capacity, Post, render, shortest
+from heartbeatd.notify.pacing import Message, Pacer
+from heartbeatd.notify.render import Capacity, Post, render, short_forms
 from heartbeatd.notify.send import Rejected, Unconfirmed, capacity_of
 from heartbeatd.pipeline.health import Health
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE
-from heartbeatd.store import outbox
+from heartbeatd.store import holds, outbox
 from heartbeatd.store.failures import Subject
 
 Send = Callable[[Secret, str, str], Awaitable[None]]
 _MAX_MERGED = 1000
 _GATHER = 3
 _MAX_BACKOFF = 5 * MINUTE
-_SHORTEN_AFTER_REFUSALS = 2
-_SHORTEN_AFTER_FAILURES = 5
-_SHORT_POST = 400
-
-
-@dataclass
-class _Failed:
-    """A notification that a destination has not taken."""
-
-    failures: int = 0
-    refusals: int = 0
-    """How often the service rejected it while it was alone in its message."""
-    max_merged: int = _MAX_MERGED
-    """Halved at each rejection, which isolates the notification that the service objects to."""
+_SHORTEN_EVERY = 5
+"""A service that is down looks like one that fails on a message, so short forms are tried only so often."""
 
 
 @dataclass
 class _Destination:
-    """What is known of one URL. Failed notifications wait for the backoff, and new ones may pass them."""
+    """One URL of one route, with its retries. What has failed waits for the backoff, and the rest passes."""
 
-    capacity: Capacity
-    failed: dict[int, _Failed] = field(default_factory=dict)
+    seat: str
+    route: str
+    key: str
+    failed: set[int] = field(default_factory=set)
     failures: int = 0
     backoff: Timer | None = None
-    is_down: bool = False
-    """Whether a new notification has failed too during this backoff, so that all must wait."""
-    unfinished: tuple[list[Notification], list[Post]] | None = None
-    """A message of which some posts have gone, with those that have not."""
-
-    def candidates(self, ready: list[Notification], backing_off: bool) -> list[Notification]:
-        new = [note for note in ready if note.id not in self.failed]
-        failed = sorted(
-            (note for note in ready if note.id in self.failed),
-            key=lambda note: (self.failed[note.id].refusals, -note.priority),
-        )
-        if backing_off:
-            return [] if self.is_down else new
-        if not failed or (new and new[0].priority > failed[0].priority):
-            return new
-        if self.unfinished and {note.id for note in self.unfinished[0]} <= {note.id for note in ready}:
-            return self.unfinished[0]
-        most = self.failed[failed[0].id].max_merged
-        return [note for note in failed if self.failed[note.id].max_merged == most][:most]
-
-    def should_shorten(self, notes: Sequence[Notification], failure: Failure) -> bool:
-        if isinstance(failure, NeedsOperator | Unconfirmed) or not (first := self.failed.get(notes[0].id)):
-            return False
-        refused = isinstance(failure, Rejected) and first.refusals >= _SHORTEN_AFTER_REFUSALS
-        return refused or (first.failures >= _SHORTEN_AFTER_FAILURES and not isinstance(failure, Rejected))
-
-    def record(self, notes: Sequence[Notification], failure: Failure) -> None:
-        for note in notes:
-            failed = self.failed.setdefault(note.id, _Failed())
-            failed.failures += 1
-            if isinstance(failure, Rejected):
-                failed.refusals += len(notes) == 1
-                failed.max_merged = max(len(notes) // 2, 1)
+    max_merged: int = _MAX_MERGED
+    """Halved at each rejection, which isolates the notification that the service objects to."""
 
 
 class DeliverStage:
@@ -90,134 +52,140 @@ class DeliverStage:
         self._runtime = runtime
         self._health = health
         self._send = send
-        self._destinations: dict[tuple[str, str, str], _Destination] = {}
+        self._failing: dict[tuple[str, str, str], _Destination] = {}
+        # Routes that share a URL share its allowances, so they take turns.
+        self._turns = defaultdict[tuple[str, str], anyio.Lock](lambda: anyio.Lock(fast_acquire=True))
 
     def forget_backoff(self) -> None:
-        self._destinations.clear()
+        self._failing.clear()
 
-    async def run(self, seat_name: str, route: str, destination: str) -> float | None:
-        """Send the next message to one destination, and return when to send or retry again."""
-        runtime, key = self._runtime, (seat_name, route, destination)
-        seat = runtime.seats[seat_name]
-        urls = runtime.destinations(seat, route)
-        if destination not in urls:
-            return None
-        others, url = urls.keys() - {destination}, urls[destination]
-        if not (notes := await runtime.store.read(outbox.unsent, seat_name, route, others, _MAX_MERGED)):
-            await runtime.store.write_unsynced(
-                outbox.close_delivered, seat_name, route, urls, runtime.clock.now()
-            )
-            self._destinations.pop(key, None)
-            return None
-        state = self._destinations.get(key) or _Destination(await capacity_of(url) if url else Capacity())
-        self._destinations[key] = state
-        pacer = await self._pacer(seat, route, destination)
-        holds = {note.id: hold for note in notes if (hold := pacer.hold(note))}
-        retry_at = state.backoff.ends_at if state.backoff else 0
-        if not (ready := state.candidates([note for note in notes if note.id not in holds], bool(retry_at))):
-            holds = {
-                n.id: holds.get(n.id, Hold(retry_at, "a retry, since the URL is failing")) for n in notes
-            }
-            await runtime.store.write_unsynced(outbox.hold, holds)
-            await runtime.store.write_unsynced(
-                outbox.close_delivered, seat_name, route, urls, runtime.clock.now()
-            )
-            return min(holds.values()).until
-        message = pacer.next_message(ready)
-        if state.unfinished and ready is state.unfinished[0]:
-            message = message._replace(notes=ready)
-        subject = subject_for(route, list(urls).index(destination))
-        if failure := await self._attempt(state, message, destination, url):
-            state.record(message.notes, failure)
-            state.is_down = bool(retry_at) and not isinstance(failure, Rejected)
-            if not retry_at:
-                state.failures += 1
-                longest = (
-                    HOUR if isinstance(failure, Unconfirmed) else _MAX_BACKOFF
-                )  # each may be a duplicate
-                state.backoff = Timer(
-                    runtime.clock, runtime.backoff(state.failures, first=2, longest=longest)
-                )
-            # Only another destination could carry the news.
-            await self._health.failing(seat_name, subject, failure, tell=len(urls) > 1)
-        else:
-            state.failures, state.backoff, state.is_down = 0, None, False
-            await self._health.recovered(seat_name, subject)
-        return AT_ONCE
+    async def run(self, seat: str, route: str, key: str) -> float | None:
+        """Send the next post to one destination, or return when one will be due."""
+        async with self._turns[seat, key]:
+            return await self._run(self._failing.get((seat, route, key)) or _Destination(seat, route, key))
 
-    async def _pacer(self, seat: Seat, route: str, destination: str) -> Pacer:
+    async def _run(self, to: _Destination) -> float | None:
+        runtime, seat = self._runtime, self._runtime.seats[to.seat]
+        urls = runtime.destinations(seat, to.route)
+        if to.key not in urls:
+            return None
+        notes = await runtime.store.read(
+            outbox.unsent, to.seat, to.route, urls.keys() - {to.key}, _MAX_MERGED
+        )
+        pacer = await self._pacer(seat, to)
+        retry_at = to.backoff.ends_at if to.backoff else 0
+        held = {note.id: hold for note in notes if (hold := pacer.hold(note))}
+        for id in to.failed & {note.id for note in notes} if retry_at else ():
+            held[id] = max(filter(None, (held.get(id), Hold(retry_at, holds.FAILING_URL))))
+        if ready := [note for note in notes if note.id not in held]:
+            subject = subject_for(to.route, list(urls).index(to.key))
+            message = await self._next_message(to, pacer, notes, ready)
+            if failure := await self._attempt(to, urls[to.key], message, subject):
+                self._plan_retry(to, message, failure)
+                # Only another destination could carry the news.
+                await self._health.failing(to.seat, subject, failure, tell=len(urls) > 1)
+            else:
+                self._failing.pop((to.seat, to.route, to.key), None)
+                await self._health.recovered(to.seat, subject)
+                runtime.schedule_delivery(to.seat, to.route)  # the others say again what they hold
+            return AT_ONCE
+
+        def commit(db: Connection) -> None:
+            holds.record(db, held)
+            outbox.close_delivered(db, to.seat, to.route, urls, runtime.clock.now())
+
+        await runtime.store.write_unsynced(commit)
+        return min(held.values()).until if held else None
+
+    async def _pacer(self, seat: Seat, to: _Destination) -> Pacer:
         runtime, now = self._runtime, self._runtime.clock.now()
         since = now - max(HOUR, seat.agent.fallback_after)
         return Pacer(
-            await runtime.store.read(outbox.sent_since, seat.name, destination, since),
+            await runtime.store.read(outbox.sent_since, to.seat, to.key, since),
             now,
-            max_per_hour=runtime.route(seat, route).max_per_hour,
-            quiet_until=runtime.quiet_until(seat, route, now),
+            max_per_hour=runtime.route(seat, to.route).max_per_hour,
+            quiet_until=runtime.quiet_until(seat, to.route, now),
             fallback_after=seat.agent.fallback_after,
             gather=0 if runtime.once else min(seat.agent.batch_wait, _GATHER),
         )
 
+    async def _next_message(
+        self, to: _Destination, pacer: Pacer, notes: list[Notification], ready: list[Notification]
+    ) -> Message:
+        """Go on with a message of which some posts have gone, unless something more pressing is ready."""
+        ids, sent, posts = await self._runtime.store.read(outbox.unfinished, to.seat, to.route, to.key)
+        by_id = {note.id: note for note in notes}
+        if not ids or not by_id.keys() >= set(ids):
+            message = pacer.next_message(ready)
+            if len(message.notes) > to.max_merged and message.notes[0].id in to.failed:
+                return message._replace(notes=message.notes[: to.max_merged], max_posts=1, is_split=True)
+            return message
+        if first := next((n for n in ready if n.id in ids and n.priority == ready[0].priority), None):
+            return Message([by_id[id] for id in ids], pacer.next_message([first]).bucket, posts, sent)
+        return pacer.next_message([note for note in ready if note.id not in ids])._replace(max_posts=1)
+
     async def _attempt(
-        self, state: _Destination, message: Message, destination: str, url: Secret | None
+        self, to: _Destination, url: Secret | None, message: Message, subject: Subject
     ) -> Failure | None:
-        """Send a message in full or, if that keeps failing, in shorter forms. Return the first failure."""
-        notes, public_url = message.notes, self._runtime.config.daemon.public_url
-        resumed = state.unfinished[1] if state.unfinished and state.unfinished[0] is notes else None
-        max_posts = 1 if state.unfinished else message.max_posts
-        posts = resumed or render(notes, state.capacity, max_posts, excerpts=bool(url), public_url=public_url)
-        count = len(posts)
+        """Send a message's next post or, if that keeps failing, a short form. Return the first failure."""
+        capacity = await capacity_of(url) if url else Capacity()
+        public_url = self._runtime.config.daemon.public_url
+        posts = render(message.notes, capacity, message.max_posts, excerpts=bool(url), public_url=public_url)
         try:
-            await self._send_posts(message, posts, destination, url, drafted=bool(resumed))
+            await self._post(to, url, message, posts, min(message.sent, len(posts) - 1))
         except Failure as failure:
-            if len(posts) < count:
-                state.unfinished = notes, posts
-            if not (
-                state.should_shorten(notes, failure)
-                and await self._send_short(state, message, destination, url)
-            ):
-                return failure
-        if state.unfinished and state.unfinished[0] is notes:
-            state.unfinished = None
+            # This count is stored, so it goes on across reloads and runs of `run --once`.
+            earlier = state.failures if (state := self._health.failure(to.seat, subject)) else 0
+            if isinstance(failure, Rejected):
+                shorten = earlier > 0 and not message.can_split
+            else:
+                shorten = (earlier + 1) % _SHORTEN_EVERY == 0 and not isinstance(failure, Unconfirmed)
+            for post in short_forms(message.notes, capacity) if shorten else ():
+                with suppress(Failure):
+                    await self._post(to, url, message, [post], 0)
+                    return None
+            return failure
         return None
 
-    async def _send_short(
-        self, state: _Destination, message: Message, destination: str, url: Secret | None
-    ) -> bool:
-        capacity = state.capacity._replace(limit=min(state.capacity.limit, _SHORT_POST))
-        for posts in (render(message.notes, capacity, excerpts=False), [shortest(message.notes)]):
-            with suppress(Failure):
-                await self._send_posts(message, posts, destination, url, drafted=False)
-                return True
-        return False
+    def _plan_retry(self, to: _Destination, message: Message, failure: Failure) -> None:
+        runtime = self._runtime
+        self._failing[to.seat, to.route, to.key] = to
+        to.failed |= {note.id for note in message.notes}
+        if isinstance(failure, Rejected) and message.can_split:
+            to.max_merged, to.backoff = len(message.notes) // 2, None
+        elif not (to.backoff and to.backoff.ends_at):
+            to.failures += 1
+            longest = HOUR if isinstance(failure, Unconfirmed) else _MAX_BACKOFF  # each may be a duplicate
+            to.backoff = Timer(runtime.clock, runtime.backoff(to.failures, first=2, longest=longest))
 
-    async def _send_posts(
-        self, message: Message, posts: list[Post], destination: str, url: Secret | None, *, drafted: bool
+    async def _post(
+        self, to: _Destination, url: Secret | None, message: Message, posts: list[Post], number: int
     ) -> None:
-        """Send each post and count it against the limit. Those that have gone are removed from the list."""
+        """Send one of a message's posts, and count it against the limit."""
         store, clock, notes = self._runtime.store, self._runtime.clock, message.notes
-        title, body = scrub(posts[0].title), scrub("\n".join(post.body for post in posts))
-        if not drafted:
-            marks = fingerprint(((scrub(post.title), scrub(post.body)) for post in posts), notes)
-            await store.write_unsynced(outbox.draft, notes, destination, marks, clock.now())
+        posts = [Post(*map(scrub, post)) for post in posts]
+        title, body = posts[number]
+        ref, is_last = notes[0].ref + f"/{message.sent}" * bool(message.sent), number + 1 == len(posts)
+        await store.write_unsynced(outbox.draft, ref, to.seat, to.key, fingerprint(posts, notes), clock.now())
+        if url:
+            await self._send(url, title, body)
+        fallback = is_last and any(note.kind == "fallback" and not note.priority for note in notes)
 
         def commit(db: Connection) -> None:
-            outbox.count_post(db, notes[0].ref, destination, sent)
-            if not posts:
-                outbox.add_receipts(db, notes, destination)
+            outbox.count_post(db, ref, to.key, message.bucket.counted(clock.now(), fallback=fallback))
+            if is_last:
+                outbox.add_receipts(db, notes, to.key)
+            if message.sent or not is_last:
+                outbox.save_progress(db, notes, to.key, number + 1, len(posts))
 
-        while posts:
-            if url:
-                await self._send(url, scrub(posts[0].title), scrub(posts[0].body))
-            del posts[0]
-            sent = message.bucket.spend(clock.now())
-            await store.write(commit)
+        await store.write(commit)
         log.info(
             "delivered",
-            seat=notes[0].seat,
+            seat=to.seat,
             to=url.reveal().partition(":")[0] if url else "log",
-            items=[line.item for note in notes for line in note.lines if line.item],
+            items=[line.item for note in notes for line in note.lines if line.item and is_last],
             title=title,
-            **({} if url else {"text": body.replace(notes[0].ref, "").strip()}),
+            **({} if url else {"text": body.removesuffix(notes[0].ref).strip()}),
         )
 
 

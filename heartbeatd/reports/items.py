@@ -7,17 +7,17 @@ from datetime import datetime, tzinfo
 from sqlite3 import Connection, Row
 
 from heartbeatd.base.text import counted
+from heartbeatd.reports.held import held_by
 from heartbeatd.reports.period import local, zone_of
-from heartbeatd.store import browse, feedback
+from heartbeatd.store import browse, feedback, holds
 from heartbeatd.store.browse import ItemFilter
 from heartbeatd.store.feedback import Label
 from heartbeatd.store.queue import Step
 
 _STRIDE = 500
-_STILL_OWED = " so far; it waits for a retry, quiet hours or the limits on messages"
 _WAITING = {
     "triage": ("triage", "for triage"),
-    "wake": ("agent", "for its batch, or for a cooldown, a snooze or quiet hours to end"),
+    "wake": ("agent", "for its batch"),
     "called": ("agent", "for the agent's answer"),
     "audit": ("audit", "for the next review; if no reviewer reads it, the digest lists it"),
     "pending": ("screen", "for the screen, which reads it before the agent does"),
@@ -61,6 +61,8 @@ class Story(Listed):
     cost_usd: float
     unverified: bool
     feedback: Label | None
+    held_for: str | None
+    held_until: datetime | None
 
 
 @dataclass(frozen=True)
@@ -95,13 +97,17 @@ def story(db: Connection, id: int, now: float) -> Story | None:
     zone, steps = zone_of(db), browse.steps(db, id)
     if not steps or steps[0].gate != "rules":
         steps.insert(0, Step(id, row["seen_at"], "rules", "pass", "no rule decides it"))
+    hold = holds.of_item(db, row, now)
+    held = hold and held_by(hold.why, local(hold.until, zone), now)
     at_screen = row["state"] == "wake" and row["screen"] in _WAITING
     if waiting := _WAITING.get(row["screen" if at_screen else "state"]):
         gate, waits_for = waiting
-        steps.append(Step(id, now, gate, "waiting", waits_for))
+        steps.append(Step(id, now, gate, "waiting", held or waits_for))
     elif row["note"] and (note := browse.note_progress(db, row["note"])):
         created_at, done_at, receipts = note
-        reason = f"taken by {counted(receipts, 'destination')}{'' if done_at else _STILL_OWED}"
+        reason = f"taken by {counted(receipts, 'destination')}"
+        if not done_at:
+            reason = f"{reason} so far; " * bool(receipts) + (held or "next to be sent")
         steps.append(Step(id, done_at or created_at, "outbox", "delivered" if done_at else "waiting", reason))
     decisions = [Decision(local(step.at, zone), *step[2:]) for step in steps]
     return Story(
@@ -111,6 +117,8 @@ def story(db: Connection, id: int, now: float) -> Story | None:
         cost_usd=sum(step.cost_usd or 0 for step in steps),
         unverified=json.loads(row["traits"])["unverified"],
         feedback=feedback.label_of(db, id),
+        held_for=hold.why if hold else None,
+        held_until=local(hold.until, zone) if hold else None,
     )
 
 

@@ -5,6 +5,7 @@ from datetime import datetime
 from sqlite3 import Connection
 from typing import Literal
 
+from heartbeatd.reports.held import Held, all_held
 from heartbeatd.reports.period import local, zone_of
 from heartbeatd.store import browse, failures, kv, ledger, pushes, reviews
 from heartbeatd.store.failures import Subject
@@ -68,6 +69,7 @@ class Status:
     spend_today_usd: float
     last_reload: Reload | None
     snoozes: list[Snoozed]
+    held: list[Held]
 
 
 def assess(db: Connection, now: float, *, running: bool, seat: str | None = None) -> Status:
@@ -105,6 +107,7 @@ def assess(db: Connection, now: float, *, running: bool, seat: str | None = None
         spend_today_usd=round(max(spend.usd if seat else spend.all_seats_usd, 0), 6),
         last_reload=reload and Reload(local(reload["at"], zone), reload["accepted"], reload["detail"]),
         snoozes=snoozes(db, now, seat),
+        held=all_held(db, seat, now),
     )
 
 

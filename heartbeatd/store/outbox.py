@@ -2,10 +2,11 @@
 
 import json
 import secrets
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from sqlite3 import Connection
 
 from heartbeatd.domain import Fingerprint, Line, Notification, Sent
+from heartbeatd.store import kv
 
 
 def post(db: Connection, note: Notification) -> int:
@@ -30,10 +31,10 @@ def unsent(db: Connection, seat: str, route: str, others: Collection[str], limit
     A notification that went to a URL is not sent again after that URL is edited.
     """
     rows = db.execute(
-        """SELECT id, ref, kind, urgent, priority, created_at, content FROM notes
+        """SELECT id, ref, kind, urgent, priority, released, created_at, content FROM notes
            WHERE seat = ? AND route = ? AND done_at IS NULL AND NOT EXISTS (
                SELECT 1 FROM receipts WHERE note = id AND destination NOT IN (SELECT value FROM json_each(?)))
-           ORDER BY priority DESC, id LIMIT ?""",
+           ORDER BY priority DESC, urgent DESC, id LIMIT ?""",
         (seat, route, json.dumps(list(others)), limit),
     )
     notes = []
@@ -47,16 +48,8 @@ def unsent(db: Connection, seat: str, route: str, others: Collection[str], limit
     return notes
 
 
-def hold(db: Connection, holds: Mapping[int, tuple[float, str]]) -> None:
-    """Record until when, and why, each of these notifications waits."""
-    db.executemany(
-        "UPDATE notes SET held_until = ?, held_for = ? WHERE id = ?",
-        [(*why, id) for id, why in holds.items()],
-    )
-
-
 def sent_since(db: Connection, seat: str, destination: str, since: float) -> list[Sent]:
-    """Return the messages that went to a destination, oldest first."""
+    """Return the posts that went to a destination, oldest first."""
     rows = db.execute(
         """SELECT sent_at, fallback, allowance, refilled_at FROM messages
            WHERE seat = ? AND destination = ? AND sent_at > ? ORDER BY sent_at, refilled_at""",
@@ -66,27 +59,43 @@ def sent_since(db: Connection, seat: str, destination: str, since: float) -> lis
 
 
 def draft(
-    db: Connection, notes: Sequence[Notification], destination: str, fingerprint: Fingerprint, now: float
+    db: Connection, ref: str, seat: str, destination: str, fingerprint: Fingerprint, now: float
 ) -> None:
-    """Record a message before it is sent. Its ref is the ref of its first notification."""
-    fallback = any(note.kind == "fallback" and not note.priority for note in notes)
+    """Record a post before it is sent. A message's ref is the ref of its first notification."""
     db.execute(
         """INSERT INTO messages (ref, destination, seat, fallback, created_at, fingerprint)
-           VALUES (?, ?, ?, ?, ?, ?)
-           ON CONFLICT DO UPDATE SET fallback = excluded.fallback, fingerprint = excluded.fingerprint""",
-        (notes[0].ref, destination, notes[0].seat, fallback, now, json.dumps(fingerprint)),
+           VALUES (?, ?, ?, 0, ?, ?) ON CONFLICT DO UPDATE SET fingerprint = excluded.fingerprint""",
+        (ref, destination, seat, now, json.dumps(fingerprint)),
     )
 
 
 def count_post(db: Connection, ref: str, destination: str, sent: Sent) -> None:
     db.execute(
-        "UPDATE messages SET sent_at = ?, allowance = ?, refilled_at = ? WHERE ref = ? AND destination = ?",
-        (sent.at, sent.allowance, sent.refilled_at, ref, destination),
+        """UPDATE messages SET sent_at = ?, fallback = ?, allowance = ?, refilled_at = ?
+           WHERE ref = ? AND destination = ?""",
+        (*sent, ref, destination),
     )
+
+
+def save_progress(
+    db: Connection, notes: Sequence[Notification], destination: str, sent: int, posts: int
+) -> None:
+    """Record how many of a message's posts have gone, so that no retry or restart repeats them."""
+    progress = [[note.id for note in notes], sent, posts] if sent < posts else None
+    kv.put(db, notes[0].seat, f"unfinished {destination} {notes[0].route}", progress)
+
+
+def unfinished(db: Connection, seat: str, route: str, destination: str) -> tuple[list[int], int, int]:
+    """Return what `save_progress` recorded: the notifications' ids, the posts sent, and the posts in all."""
+    ids, sent, posts = kv.get(db, seat, f"unfinished {destination} {route}") or ([], 0, 0)
+    return ids, sent, posts
 
 
 def add_receipts(db: Connection, notes: Sequence[Notification], destination: str) -> None:
     db.executemany("INSERT OR IGNORE INTO receipts VALUES (?, ?)", [(n.id, destination) for n in notes])
+    db.executemany(
+        "UPDATE notes SET held_until = NULL, held_for = NULL WHERE id = ?", [(n.id,) for n in notes]
+    )
 
 
 def close_delivered(db: Connection, seat: str, route: str, destinations: Collection[str], now: float) -> None:
@@ -99,5 +108,5 @@ def close_delivered(db: Connection, seat: str, route: str, destinations: Collect
 
 
 def fingerprints(db: Connection, ref: str) -> list[Fingerprint]:
-    rows = db.execute("SELECT fingerprint FROM messages WHERE ref = ?", (ref,))
+    rows = db.execute("SELECT fingerprint FROM messages WHERE ref BETWEEN ? AND ?", (ref, f"{ref}/9"))
     return [Fingerprint(*json.loads(row[0])) for row in rows]

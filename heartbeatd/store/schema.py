@@ -309,10 +309,12 @@ MIGRATIONS = (
     """
     ALTER TABLE notes ADD COLUMN priority INTEGER NOT NULL DEFAULT 0;
     UPDATE notes SET priority = 2 WHERE urgent AND done_at IS NULL;
+    ALTER TABLE notes ADD COLUMN released INTEGER NOT NULL DEFAULT 0;
     -- Why the deliver stage last held it back, for `status` and `why`.
     ALTER TABLE notes ADD COLUMN held_for TEXT;
     ALTER TABLE notes ADD COLUMN held_until REAL;
-    -- Which allowance a message was counted against, and when that will be full again.
+    -- A row is now one post, and later posts have the refs REF/1 and REF/2. These say which allowance it was
+    -- counted against, and when that will be full again.
     ALTER TABLE messages ADD COLUMN allowance TEXT NOT NULL DEFAULT 'ordinary';
     ALTER TABLE messages ADD COLUMN refilled_at REAL NOT NULL DEFAULT 0;
 

@@ -4,11 +4,14 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from heartbeatd.domain import Priority
+from heartbeatd.store.holds import FAILING_URL
 from heartbeatd.store.queue import PENDING, Step, add_steps
 
 WOKEN_BY_HAND = "you woke it"
 _RELEASE = f"""UPDATE items SET state = 'wake', priority = {Priority.RELEASED:d}, held_until = 0, urgent = 1,
                    simple = 0, screen = NULL"""
+_DOUBLE_PRESS = 10
+"""Within this many seconds, waking an item again is the same request."""
 
 
 class Snooze(NamedTuple):
@@ -19,19 +22,45 @@ class Snooze(NamedTuple):
 
 
 def force(db: Connection, id: int, now: float) -> bool:
-    """Queue an item for the agent, to be delivered whatever it says. Return False if it is being judged."""
-    forced = db.execute(
-        f"""{_RELEASE}, vip = 1, always_told = 1, sample_rate = NULL, review = NULL, retries = 0,
+    """Queue an item for the agent, to be delivered whatever it says. Return False if it is being judged.
+
+    It is not queued twice: one that has just been woken is left, and one in the outbox is released there.
+    """
+    woken = (
+        "SELECT 1 FROM steps WHERE item = ? AND gate = 'owner' AND decision = 'wake' AND at BETWEEN ? AND ?"
+    )
+    if db.execute(woken, (id, now - _DOUBLE_PRESS, now + _DOUBLE_PRESS)).fetchone():
+        return True
+    in_outbox = _release_notes(db, "id = (SELECT note FROM items WHERE id = ? AND state = 'done')", id)
+    forced = (
+        in_outbox
+        or db.execute(
+            f"""{_RELEASE}, vip = 1, always_told = 1, sample_rate = NULL, review = NULL, retries = 0,
                 why = '{WOKEN_BY_HAND}'
             WHERE id = ? AND state NOT IN ('triage', 'called')""",
-        (id,),
-    ).rowcount
+            (id,),
+        ).rowcount
+    )
     add_steps(db, [Step(id, now, "owner", "wake", WOKEN_BY_HAND)] * forced)
     return bool(forced)
 
 
 def release_waiting(db: Connection, seat: str | None) -> int:
     return db.execute(f"{_RELEASE} WHERE {PENDING} = 'wake' AND coalesce(seat = ?, 1)", (seat,)).rowcount
+
+
+def release_outbox(db: Connection, seat: str | None) -> int:
+    """Let what is in the outbox pass every limit, and return how much of it waits for no failing URL."""
+    db.execute("UPDATE notes SET released = 1 WHERE done_at IS NULL AND coalesce(seat = ?, 1)", (seat,))
+    return _release_notes(db, f"coalesce(seat = ?, 1) AND held_for IS NOT '{FAILING_URL}'", seat)
+
+
+def _release_notes(db: Connection, condition: str, value: object) -> int:
+    return db.execute(
+        f"""UPDATE notes SET released = 1, held_until = iif(held_for = '{FAILING_URL}', held_until, NULL)
+            WHERE done_at IS NULL AND {condition}""",
+        (value,),
+    ).rowcount
 
 
 def snooze(db: Connection, what: Snooze, until: float) -> None:

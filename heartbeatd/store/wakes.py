@@ -8,12 +8,12 @@ from sqlite3 import Connection
 from heartbeatd.domain import Outcome, Priority, QueuedItem, Wake
 from heartbeatd.store.queue import PENDING, select
 
-NOT_SNOOZED = f"""NOT EXISTS (
-    SELECT 1 FROM snoozes z WHERE z.seat = items.seat AND z.until > :now
+SNOOZES_OF_ITEM = f"""snoozes z WHERE z.seat = items.seat AND z.until > :now
         AND coalesce(z.source = items.source, 1) AND coalesce(z.thread = items.thread, 1)
         AND (z.sender IS NULL OR is_sender(z.sender, items.sender))
         AND NOT (items.vip AND z.thread IS NULL AND z.sender IS NULL)
-        AND items.priority < {Priority.RELEASED:d})"""
+        AND items.priority < {Priority.RELEASED:d}"""
+NOT_SNOOZED = f"NOT EXISTS (SELECT 1 FROM {SNOOZES_OF_ITEM})"
 _WAITING = f"""seat = :seat AND {PENDING} = 'wake' AND screen IS NOT 'pending' AND {NOT_SNOOZED}
                AND (urgent OR route NOT IN (SELECT value FROM json_each(:quiet)))"""
 

@@ -1,5 +1,5 @@
-from heartbeatd.domain import Line, Notification
-from heartbeatd.notify.render import render
+from heartbeatd.domain import Line, Notification, Priority
+from heartbeatd.notify.render import Capacity, render
 
 
 def note(kind, *lines, **fields):
@@ -9,11 +9,23 @@ def note(kind, *lines, **fields):
 def test_merged_notices_end_in_the_present_state():
     failing = note("health", title="mail is failing", preface="Sign in again")
     recovered = note("health", title="mail has recovered")
-    body = render([failing, recovered, failing]).body
+    body = render([failing, recovered, failing])[0].body
     assert body.rindex("is failing") > body.index("has recovered")
 
 
 def test_each_item_stands_under_its_own_reason_and_a_run_shares_one():
     reasons = {"a": "It is down.", "b": "It is down.", "c": "It refused.", "d": "It is down."}
-    body = render([note("fallback", item, preface=reason) for item, reason in reasons.items()]).body
+    body = render([note("fallback", item, preface=reason) for item, reason in reasons.items()])[0].body
     assert body.split("\n\n") == ["It is down.", "• a", "• b", "It refused.", "• c", "It is down.", "• d"]
+
+
+def test_vips_keep_their_words_and_links_ahead_of_the_storms_that_came_with_them():
+    def batch(name):
+        vip = Line(name, f"Call {name}.", url=f"https://mail.example/{name}", priority=Priority.VIP)
+        storm = [Line(f"{name}{n}: an alert", sender=f"{name}{n}") for n in range(500)]
+        return Notification(seat="", kind="wake", created_at=0, lines=[vip, *storm], priority=Priority.VIP)
+
+    (post,) = render([batch("Ann"), batch("Bob")], Capacity(4000))
+    assert post.body.split("\n\n")[0] == "• Ann\nCall Ann.\nhttps://mail.example/Ann"
+    assert post.body.split("\n\n")[1].startswith("• Bob\nCall Bob.\nhttps://mail.example/Bob")
+    assert len(post.body) <= 4000 and "more: heartbeatd items" in post.body

@@ -43,16 +43,6 @@ async def test_a_plain_ok_labelled_html_is_a_delivery(phone):
     assert len(phone.requests) == 1
 
 
-async def test_a_part_of_a_long_message_that_fails_is_sent_again_alone(phone):
-    phone.faults += [None, Response("busy", 503)]
-    markers = [f"marker-{number}" for number in range(8)]
-    await send(
-        Secret("literal", f"{phone.apprise_url}?wait=0.01"), "title", ("\n" + "words " * 2000).join(markers)
-    )
-    assert len(phone.requests) > len(phone.messages) > 2
-    assert list(map(phone.times_told, markers)) == [1] * 8
-
-
 async def test_a_long_message_that_goes_in_one_piece_is_not_repeated_at_once(phone):
     phone.outage = Response("slow down", 429, {"Retry-After": "60"})
     with pytest.raises(Transient):

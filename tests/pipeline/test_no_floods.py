@@ -113,7 +113,7 @@ async def test_routine_messages_leave_room_for_a_vip(rig):
         await rig.run("2m")
     vip = rig.publish(sender=BOSS)
     await rig.run("70s")
-    assert [len(rig.sent), rig.times_told(vip)] == [11, 1]
+    assert [len(rig.sent), rig.times_told(vip)] == [9, 1]
 
 
 async def test_a_plain_burst_is_one_message_that_says_something_of_each(rig):

@@ -137,7 +137,7 @@ async def test_a_message_that_a_service_rejects_blocks_no_other(rig):
     await rig.run("20m")
     after = rig.publish(sender=BOSS)
     await rig.run("70s")
-    assert [rig.times_told(item) for item in (poison, before, after)] == [0, 1, 1]
+    assert [rig.times_told(item) for item in (poison, before, after)] == [1, 1, 1]
 
 
 async def test_a_locked_database_is_waited_out_and_no_verdict_is_bought_twice(rig):

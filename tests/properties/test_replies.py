@@ -52,7 +52,7 @@ def test_the_agent_dismisses_only_with_one_no_and_adds_no_link(verdicts, outside
     for outcome in outcomes:
         assert outcome.told or only_one(verdicts, outcome.queued.id)["needed"] is False
     for note in build_notifications(outcomes, 0):
-        sent = "".join(render([note])).encode()
+        sent = "".join(render([note])[0]).encode()
         assert b"://" not in sent
         assert b"\x1b" not in sent
 

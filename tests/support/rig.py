@@ -17,6 +17,7 @@ from heartbeatd.base.clock import VirtualClock
 from heartbeatd.base.fields import parse_duration
 from heartbeatd.config.load import load_config
 from heartbeatd.daemon.accepted import remember
+from heartbeatd.notify.send import send
 from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store.connection import Store
 from heartbeatd.store.database import open_for_daemon
@@ -92,6 +93,8 @@ class Rig:
         }
         self.sent, self.send_faults = [], {}
         """`send_faults` maps a URL to the failure that it raises, or to a function of the body."""
+        self.really_sends = False
+        """Whether posts go through Apprise too, to a server that the test has started."""
         self.api = self.pipeline = self.db = None
         self._logs, self._ids = logs, itertools.count(1)
         self._servers, self._running = AsyncExitStack(), AsyncExitStack()
@@ -184,4 +187,6 @@ class Rig:
         fault = self.send_faults.get(url.reveal())
         if failure := fault(body) if callable(fault) else fault:
             raise failure
+        if self.really_sends:
+            await send(url, title, body)
         self.sent.append(Sent(url.reveal(), title, body, self.clock.utc()))

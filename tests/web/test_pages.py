@@ -155,6 +155,18 @@ async def test_a_snooze_holds_until_it_is_ended(site, what):
     assert (page.url.path, words(page, ".notice"), len(site.rig.sent)) == (path, "", 2)
 
 
+async def test_a_snooze_that_is_shortened_ends_at_its_new_time(site):
+    await site.start()
+    path = await site.item()
+    await site.owner.post(f"{path}/snooze", data={"what": "sender", "for": "a week"})
+    held = await site.item()
+    page = await site.owner.post(f"{held}/snooze", data={"what": "sender", "for": "an hour"})
+    assert "held by a snooze until Mar 01 13:06" in words(page, ".steps")
+    assert "1 item, held by a snooze" in words(await site.owner.get("/"), ".notice")
+    await site.rig.run("61m")
+    assert len(site.rig.sent) == 2
+
+
 async def test_a_sender_cannot_turn_its_snooze_into_a_pattern(site):
     await site.start()
     path = await site.item(sender="*@acme.example")

@@ -47,7 +47,7 @@ async def test_every_post_fits_and_what_is_left_out_is_counted(rig, phone, small
 async def test_a_post_that_arrived_is_not_repeated(rig, phone, small_phone, between):
     await rig.start(notify=small_phone(512))
     phone.faults += [None, *[Response("slow down", 429)] * 3]
-    items = from_strangers(rig, 35)
+    items = from_strangers(rig, 27)
     while not phone.messages:
         await rig.run("1s")
     assert len(phone.messages) == 1

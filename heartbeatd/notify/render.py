@@ -87,10 +87,11 @@ def render(
         room -= capacity.size(f"{title} (1/3)\r\n") + len("<b></b><br />")
     where = f"{public_url.rstrip('/')}/items" if public_url else ""
     where = where if 0 < capacity.size(where) < room // 4 else "heartbeatd items"
-    blocks = []
+    blocks, longest = [], max((len(line.message) for note in notes for line in note.lines), default=0)
     for detail, posts in ((_DETAILS[0], 1), (_DETAILS[1], 1), *((one, max_posts) for one in _DETAILS)):
-        blocks = list(_blocks(notes, detail, public_url, excerpts, room // _ROOM_TO_SPARE_ONE))
-        pointer = [_Block(f"See them all: {where}")] * any(block.items > 1 for block in blocks)
+        blocks = list(_blocks(notes, detail, public_url, excerpts, room))
+        is_abridged = longest > detail.message or any(block.items > 1 for block in blocks)
+        pointer = [_Block(_more(0, where), gap="\n")] * is_abridged
         bodies, left = _packed(blocks + pointer, room, capacity.size, posts)
         if not left:
             break
@@ -130,7 +131,7 @@ def _title(notes: Sequence[Notification]) -> str:
 
 
 def _blocks(
-    notes: Sequence[Notification], detail: _Detail, public_url: str | None, excerpts: bool, to_spare: int
+    notes: Sequence[Notification], detail: _Detail, public_url: str | None, excerpts: bool, room: int
 ) -> Iterator[_Block]:
     """Yield the message's paragraphs. What comes first is what survives a cut, so a digest comes last."""
     parts = [
@@ -141,7 +142,11 @@ def _blocks(
     parts.sort(key=lambda note: (-note.priority, note.kind != "health", note.kind == "digest"))
     lines = [line for note in parts for line in note.lines]
     alone = len(notes) == len(lines) == 1 and not notes[0].title
-    spared = {id(line) for line in lines[: min(to_spare, _IN_FULL)] if line.priority >= Priority.URGENT}
+    spared = {
+        id(line)
+        for line in lines[: min(room // _ROOM_TO_SPARE_ONE, _IN_FULL)]
+        if line.priority >= Priority.URGENT
+    }
     groups, last_opening = _groups([line for line in lines if id(line) not in spared], detail), ""
     for note in parts:
         preface = cut(note.preface, max(detail.message, 500 if note.kind == "health" else 200))
@@ -157,7 +162,7 @@ def _blocks(
                     excerpt=_excerpt(line, len(lines), own.excerpt * excerpts),
                     message=cut(line.message, own.message) if own.message else "",
                     why=line.why if own.excerpt else "",
-                    url=line.url * own.links,
+                    url=line.url if own.links and len(line.url) <= room else "",
                 )
                 entry = _entry(shown, alone, public_url if own.message else None)
                 yield _Block(entry, 1, gap if own.message else "\n")
@@ -220,10 +225,11 @@ def _packed(
 
 
 def _start(text: str, room: int, size: Callable[[str], int]) -> str:
-    """Return as much of the text as fits, ending at a space if there is one near the end."""
+    """Return as much of the text as fits, ending at a space if one is near or a link would be cut."""
     end = bisect_right(range(len(text) + 1), room, key=lambda n: size(text[:n])) - 1
-    space = text.rfind(" ", end * 3 // 4, end) if end < len(text) else -1
-    return text[: space if space > 0 else max(end, 1)]
+    space = max(text.rfind("\n", 0, end + 1), text.rfind(" ", 0, end + 1)) if end < len(text) else -1
+    is_clean = space >= end * 3 // 4 or text.startswith("http", space + 1)
+    return text[: space if space > 0 and is_clean else max(end, 1)]
 
 
 def _inert(text: str) -> str:

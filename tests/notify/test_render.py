@@ -29,3 +29,15 @@ def test_vips_keep_their_words_and_links_ahead_of_the_storms_that_came_with_them
     assert post.body.split("\n\n")[0] == "• Ann\nCall Ann.\nhttps://mail.example/Ann"
     assert post.body.split("\n\n")[1].startswith("• Bob\nCall Bob.\nhttps://mail.example/Bob")
     assert len(post.body) <= 4000 and "more: heartbeatd items" in post.body
+
+
+def test_a_link_is_never_cut_and_a_cut_answer_says_where_the_rest_is():
+    def bodies(message, url, max_posts):
+        lines = [Line("Pat", message, url=url)]
+        wake = Notification(seat="", kind="wake", created_at=0, lines=lines)
+        return [post.body for post in render([wake], Capacity(160), max_posts)]
+
+    link = f"https://mail.example/{'a' * 100}"
+    assert bodies("word " * 20, link, 3)[1] == link
+    assert "https" not in "".join(bodies("Sign it.", link * 2, 3))
+    assert bodies("word " * 200, "", 1)[0].endswith("More: heartbeatd items")

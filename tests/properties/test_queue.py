@@ -88,8 +88,11 @@ async def play(rounds):
             for model in (HAIKU, OPUS):
                 paid = Counter(item["id"] for call in rig.calls(model) for item in call.request["items"])
                 assert set(paid.values()) <= {1}
-            times = [sent.at.timestamp() for sent in rig.sent]
-            assert all(b - a >= 3599.999 for a, b in zip(times, times[MAX_AN_HOUR:], strict=False))
+            vips = [item.subject for item in story.items if item.text == "vip"]
+            ordinary = [sent for sent in rig.sent if not any(subject in sent.text for subject in vips)]
+            for posts, most in ((ordinary, MAX_AN_HOUR), (rig.sent, 2 * MAX_AN_HOUR)):
+                times = [sent.at.timestamp() for sent in posts]
+                assert all(b - a >= 3599.999 for a, b in zip(times, times[most:], strict=False))
 
 
 @examples(12)

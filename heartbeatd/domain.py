@@ -18,6 +18,8 @@ ReviewQueue = Literal["personal", "bulk", "gate"]
 """Bulk mail is reviewed in calls of its own. `gate` holds polls that did not trip a threshold."""
 Screening = Literal["pending", "passed", "deferred"]
 NotificationKind = Literal["wake", "fallback", "health", "digest"]
+Passage = tuple[int, str, str]
+"""A text's number of words, the checksum of its last word, and the checksum of them all."""
 
 _LATE_AFTER = HOUR
 
@@ -58,12 +60,15 @@ class Item:
 
 
 class Priority(IntEnum):
-    """Which waits an item skips on its way to the agent. Higher ones go first."""
+    """Higher ones go first in any backlog. From `KEYWORD` up, messages have a second hourly allowance."""
 
     NORMAL = 0
-    VIP = 1
+    KEYWORD = 1
+    URGENT = 2
+    """A severe item, or one from an `urgent` source."""
+    VIP = 3
     """It skips the batch's wait and its thread's cooldown."""
-    RELEASED = 2
+    RELEASED = 4
     """The owner woke it by hand, so it passes snoozes too."""
 
 
@@ -79,6 +84,7 @@ class QueuedItem:
     seen_at: float
     item: Item
     why: str = ""
+    priority: int = Priority.NORMAL
     vip: bool = False
     urgent: bool = False
     """Whether it passes quiet hours."""
@@ -143,6 +149,13 @@ class Wake:
     simple: bool
     retry_at: float = 0
     """When the rate limit that the batch met ends."""
+    ended_runs: int = 0
+    """How many of its runs the agent has reported as failed or skipped."""
+
+    @property
+    def idempotency_key(self) -> str:
+        """Return the key for the next attempt. An agent replays a failure to a key that it has seen."""
+        return f"{self.key}-{self.ended_runs}" if self.ended_runs else self.key
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,13 +166,20 @@ class Outcome:
     decision: Decision
     reason: str = ""
     """The agent's message, or why there is none."""
+    delivered: bool = False
+    """Whether the agent confirmed that it told the owner."""
 
     @property
     def told(self) -> bool:
         """Whether the item goes into a notification."""
         return self.decision in ("needed", "plain", "bypassed") or (
-            self.decision == "dismissed" and self.queued.always_told
+            self.queued.always_told and not self.delivered
         )
+
+    @property
+    def listed(self) -> bool:
+        """Whether the item goes into the digest, as an unconfirmed handover or a dismissed rule hit does."""
+        return not (self.told or self.delivered) and (self.decision == "handed_over" or self.queued.rule_hit)
 
 
 class Line(NamedTuple):
@@ -176,6 +196,9 @@ class Line(NamedTuple):
     """For a catch-up or a late catch, the item's age and whether it was read."""
     item: int | None = None
     caught_late: bool = False
+    sender: str = ""
+    """As the headline shows it. A storm is grouped by this."""
+    priority: int = Priority.NORMAL
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -190,13 +213,35 @@ class Notification:
     title: str = ""
     preface: str = ""
     urgent: bool = False
+    """Whether it passes quiet hours."""
+    priority: int = Priority.NORMAL
+    released: bool = False
+    """Whether the owner has asked for it with `wake`, so that it passes every limit."""
     id: int = 0
     ref: str = ""
     """A random code, by which an echo of the message is recognised."""
 
 
-class Fingerprint(NamedTuple):
-    """Checksums of a message's words, which recognise its echo without keeping its text."""
+class Hold(NamedTuple):
+    """What keeps an item or a notification waiting."""
 
-    title: list[int]
-    words: list[int]
+    until: float
+    why: str
+
+
+class Sent(NamedTuple):
+    """What pacing needs to know of a post that went to a destination."""
+
+    at: float
+    fallback: bool
+    allowance: str
+    refilled_at: float
+
+
+class Fingerprint(NamedTuple):
+    """What recognises a message's echo without keeping its text."""
+
+    passages: list[Passage]
+    """The title and the body of each post."""
+    items: list[int]
+    has_digest: bool

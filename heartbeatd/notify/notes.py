@@ -24,6 +24,7 @@ def build_notifications(outcomes: Sequence[Outcome], now: float) -> list[Notific
 
 
 def _note(told: list[Outcome], now: float) -> Notification:
+    told.sort(key=lambda outcome: -outcome.queued.priority)
     first = told[0]
     fallback = all(outcome.decision == "bypassed" for outcome in told)
     # A prose answer covers the whole batch, so it is included once.
@@ -31,6 +32,8 @@ def _note(told: list[Outcome], now: float) -> Notification:
     preface = ""
     if fallback:
         preface = f"Sent as it came, since {first.reason}."
+    elif first.decision == "handed_over":
+        preface = "Your agent has this too, but cannot confirm that it told you."
     elif shared:
         preface = _strip_links(first.reason)
     return Notification(
@@ -40,6 +43,7 @@ def _note(told: list[Outcome], now: float) -> Notification:
         created_at=now,
         preface=preface,
         lines=[_line(outcome, now, with_message=not shared) for outcome in told],
+        priority=first.queued.priority,
         urgent=any(outcome.queued.urgent and not outcome.queued.review for outcome in told),
     )
 
@@ -64,6 +68,8 @@ def _line(outcome: Outcome, now: float, *, with_message: bool) -> Line:
         late=late if age else "",
         caught_late=queued.caught_late,
         item=queued.id,
+        sender=sender,
+        priority=queued.priority,
     )
 
 

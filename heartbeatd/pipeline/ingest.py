@@ -1,7 +1,7 @@
 """The ingest stage: drops duplicates and echoes, applies the rules, and queues the rest for triage."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import UTC
 from sqlite3 import Connection
@@ -9,7 +9,8 @@ from urllib.parse import quote
 
 from heartbeatd.adapter import Reading
 from heartbeatd.base.logs import log
-from heartbeatd.base.text import cut, one_line, printable
+from heartbeatd.base.secrets import Secret, scrub
+from heartbeatd.base.text import HIDDEN, cut, one_line, printable
 from heartbeatd.config.model import Seat, Source
 from heartbeatd.domain import WAKING, Item, QueuedItem, Verdict
 from heartbeatd.gates import agent, echo
@@ -17,7 +18,7 @@ from heartbeatd.gates.rules import apply_rules
 from heartbeatd.gates.unanswered import asks_the_owner
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import Stage
-from heartbeatd.store import counters, outbox, queue, reviews, sources, unanswered, wakes
+from heartbeatd.store import counters, outbox, queue, returns, reviews, sources, unanswered, wakes
 
 _MAX_SEARCHED = 1_000_000
 _MAX_STORED = 20_000
@@ -47,10 +48,10 @@ async def ingest(
         judged = []
         for raw in items:
             if sources.see(db, row, str(raw.id)):
-                item = cleaned(raw)
+                item = cleaned(raw, source.secrets)
                 queued = _enqueue(db, source, item, now)
-                sent = [message for ref in echo.refs_in(item) for message in outbox.fingerprints(db, ref)]
-                verdict = ECHO if echo.is_echo(item, sent) else apply_rules(item, source, raised=ours)
+                is_echo = not ours and _is_echo(db, queued)
+                verdict = ECHO if is_echo else apply_rules(item, source, raised=ours)
                 if verdict:
                     judged.append((queued, verdict))
                 followed = (
@@ -72,6 +73,18 @@ async def ingest(
     return new
 
 
+def _is_echo(db: Connection, queued: QueuedItem) -> bool:
+    """Say whether an item is our own message, bare or in a gateway's wrapper."""
+    item = queued.item
+    sent = [message for ref in echo.refs_in(item) for message in outbox.fingerprints(db, ref)]
+    if not (back := echo.as_return(item, sent)):
+        return False
+    if not back.added or back.is_personal_reply:
+        return not back.added
+    earlier = returns.add(db, queued, back.message, back.wrapper)
+    return earlier.wrapper_looped or (item.bulk and earlier.wrapper_seen) or earlier.hops >= echo.MAX_HOPS
+
+
 async def sample_gate(runtime: Runtime, source: Source, reading: Reading) -> None:
     """Maybe queue a poll that did not trip for audit. Only one waits at a time, which bounds the cost."""
     seat, now = runtime.seats[source.seat], runtime.clock.now()
@@ -81,7 +94,7 @@ async def sample_gate(runtime: Runtime, source: Source, reading: Reading) -> Non
 
     def commit(db: Connection) -> None:
         if not reviews.has_gate_sample(db, seat.name, source.name):
-            queued = _enqueue(db, source, replace(cleaned(sample()), requested=False), now)
+            queued = _enqueue(db, source, replace(cleaned(sample(), source.secrets), requested=False), now)
             reviews.make_gate_sample(db, queued.id, audit.gate_rate, now)
 
     await runtime.store.write_unsynced(commit)
@@ -144,13 +157,14 @@ def _enqueue(db: Connection, source: Source, item: Item, now: float) -> QueuedIt
     )
 
 
-def cleaned(item: Item) -> Item:
-    """Return the item with every field made safe to store, send and show."""
+def cleaned(item: Item, own: Collection[Secret] = ()) -> Item:
+    """Return the item with every field made safe to store, send and show, and with no secret in it."""
 
     def line(value: object, limit: int) -> str:
-        return one_line(str(value or ""), limit)
+        return one_line(scrub(str(value or ""), own), limit)
 
     url = line(item.url, 2000)
+    is_link = url.lower().startswith(("http://", "https://")) and HIDDEN not in url
     try:
         at = item.at and (item.at if item.at.tzinfo else item.at.replace(tzinfo=UTC)).astimezone(UTC)
     except (AttributeError, OverflowError):
@@ -159,11 +173,11 @@ def cleaned(item: Item) -> Item:
         item,
         id=line(item.id, 300),
         subject=line(item.subject, 500),
-        text=printable(str(item.text or "")[:_MAX_SEARCHED]),
+        text=scrub(printable(str(item.text or "")[:_MAX_SEARCHED]), own),
         sender=line(item.sender, 320),
         sender_name=line(item.sender_name, 200),
         at=at if at and 1970 < at.year < 3000 else None,
-        url=quote(url, safe="%/:?#@!$&'*+,;=") if url.lower().startswith(("http://", "https://")) else "",
+        url=quote(url, safe="%/:?#@!$&'*+,;=") if is_link else "",
         thread=line(item.thread, 500),
         attachments=tuple(line(name, 200) for name in (item.attachments or ())[:50]),
         degraded=line(item.degraded, 300),

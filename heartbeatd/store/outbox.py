@@ -5,14 +5,16 @@ import secrets
 from collections.abc import Collection, Sequence
 from sqlite3 import Connection
 
-from heartbeatd.domain import Fingerprint, Line, Notification
+from heartbeatd.domain import Fingerprint, Line, Notification, Sent
+from heartbeatd.store import kv
 
 
 def post(db: Connection, note: Notification) -> int:
-    content = json.dumps([note.title, note.preface, note.lines])
-    values = (note.seat, note.route, f"hb{secrets.token_hex(5)}", note.kind, note.urgent, note.created_at)
+    about = (note.seat, note.route, f"hb{secrets.token_hex(5)}", note.kind, note.urgent, note.priority)
     id = db.execute(
-        "INSERT INTO notes VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL, ?)", (*values, content)
+        """INSERT INTO notes (seat, route, ref, kind, urgent, priority, created_at, content)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
+        (*about, note.created_at, json.dumps([note.title, note.preface, note.lines])),
     ).lastrowid
     assert id
     return id
@@ -23,19 +25,17 @@ def routes_with_notes(db: Connection) -> list[tuple[str, str]]:
     return [(seat, route) for seat, route in rows]
 
 
-def unsent(
-    db: Connection, seat: str, route: str, others: Collection[str], limit: int, *, urgent_only: bool
-) -> list[Notification]:
-    """Return unsent notifications: urgent ones first, and fallbacks last because they may be held.
+def unsent(db: Connection, seat: str, route: str, others: Collection[str], limit: int) -> list[Notification]:
+    """Return unsent notifications, those with the highest priority first.
 
     A notification that went to a URL is not sent again after that URL is edited.
     """
     rows = db.execute(
-        """SELECT id, ref, kind, urgent, created_at, content FROM notes
-           WHERE seat = ? AND route = ? AND done_at IS NULL AND urgent >= ? AND NOT EXISTS (
+        """SELECT id, ref, kind, urgent, priority, released, created_at, content FROM notes
+           WHERE seat = ? AND route = ? AND done_at IS NULL AND NOT EXISTS (
                SELECT 1 FROM receipts WHERE note = id AND destination NOT IN (SELECT value FROM json_each(?)))
-           ORDER BY kind = 'fallback', urgent DESC, id LIMIT ?""",
-        (seat, route, urgent_only, json.dumps(list(others)), limit),
+           ORDER BY priority DESC, urgent DESC, id LIMIT ?""",
+        (seat, route, json.dumps(list(others)), limit),
     )
     notes = []
     for row in rows:
@@ -48,32 +48,54 @@ def unsent(
     return notes
 
 
-def sent_since(db: Connection, seat: str, destination: str, since: float) -> list[tuple[float, bool]]:
-    """Return the time of each sent message and whether it was a fallback, oldest first."""
+def sent_since(db: Connection, seat: str, destination: str, since: float) -> list[Sent]:
+    """Return the posts that went to a destination, oldest first."""
     rows = db.execute(
-        """SELECT sent_at, fallback FROM messages
-           WHERE seat = ? AND destination = ? AND sent_at > ? ORDER BY sent_at""",
+        """SELECT sent_at, fallback, allowance, refilled_at FROM messages
+           WHERE seat = ? AND destination = ? AND sent_at > ? ORDER BY sent_at, refilled_at""",
         (seat, destination, since),
     )
-    return [(sent_at, bool(fallback)) for sent_at, fallback in rows]
+    return list(map(Sent._make, rows))
 
 
 def draft(
-    db: Connection, notes: Sequence[Notification], destination: str, fingerprint: Fingerprint, now: float
+    db: Connection, ref: str, seat: str, destination: str, fingerprint: Fingerprint, now: float
 ) -> None:
-    """Record a message. Its ref is the ref of its first notification."""
-    fallback = any(note.kind == "fallback" for note in notes)
+    """Record a post before it is sent. A message's ref is the ref of its first notification."""
     db.execute(
-        "REPLACE INTO messages VALUES (?, ?, ?, ?, ?, NULL, ?)",
-        (notes[0].ref, destination, notes[0].seat, fallback, now, json.dumps(fingerprint)),
+        """INSERT INTO messages (ref, destination, seat, fallback, created_at, fingerprint)
+           VALUES (?, ?, ?, 0, ?, ?) ON CONFLICT DO UPDATE SET fingerprint = excluded.fingerprint""",
+        (ref, destination, seat, now, json.dumps(fingerprint)),
     )
 
 
-def sent(db: Connection, notes: Sequence[Notification], destination: str, now: float) -> None:
+def count_post(db: Connection, ref: str, destination: str, sent: Sent) -> None:
     db.execute(
-        "UPDATE messages SET sent_at = ? WHERE ref = ? AND destination = ?", (now, notes[0].ref, destination)
+        """UPDATE messages SET sent_at = ?, fallback = ?, allowance = ?, refilled_at = ?
+           WHERE ref = ? AND destination = ?""",
+        (*sent, ref, destination),
     )
+
+
+def save_progress(
+    db: Connection, notes: Sequence[Notification], destination: str, sent: int, posts: int
+) -> None:
+    """Record how many of a message's posts have gone, so that no retry or restart repeats them."""
+    progress = [[note.id for note in notes], sent, posts] if sent < posts else None
+    kv.put(db, notes[0].seat, f"unfinished {destination} {notes[0].route}", progress)
+
+
+def unfinished(db: Connection, seat: str, route: str, destination: str) -> tuple[list[int], int, int]:
+    """Return what `save_progress` recorded: the notifications' ids, the posts sent, and the posts in all."""
+    ids, sent, posts = kv.get(db, seat, f"unfinished {destination} {route}") or ([], 0, 0)
+    return ids, sent, posts
+
+
+def add_receipts(db: Connection, notes: Sequence[Notification], destination: str) -> None:
     db.executemany("INSERT OR IGNORE INTO receipts VALUES (?, ?)", [(n.id, destination) for n in notes])
+    db.executemany(
+        "UPDATE notes SET held_until = NULL, held_for = NULL WHERE id = ?", [(n.id,) for n in notes]
+    )
 
 
 def close_delivered(db: Connection, seat: str, route: str, destinations: Collection[str], now: float) -> None:
@@ -86,5 +108,5 @@ def close_delivered(db: Connection, seat: str, route: str, destinations: Collect
 
 
 def fingerprints(db: Connection, ref: str) -> list[Fingerprint]:
-    rows = db.execute("SELECT fingerprint FROM messages WHERE ref = ?", (ref,))
+    rows = db.execute("SELECT fingerprint FROM messages WHERE ref BETWEEN ? AND ?", (ref, f"{ref}/9"))
     return [Fingerprint(*json.loads(row[0])) for row in rows]

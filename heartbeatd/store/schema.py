@@ -274,7 +274,7 @@ MIGRATIONS = (
     UPDATE items SET always_told = vip OR (urgent AND due_at >= 0),
             keyword = coalesce(why GLOB 'keyword *', 0)
         WHERE state != 'done';
-    UPDATE items SET priority = iif(due_at < 0, 2, 1), due_at = seen_at
+    UPDATE items SET priority = iif(due_at < 0, 4, 3), due_at = seen_at
         WHERE state != 'done' AND state IN ('wake', 'called') AND due_at <= 0;
     UPDATE items SET state = 'audit', wake = NULL, held_until = 0, due_at = judged_at,
             review = iif(verdict = 'gate_sample', 'gate',
@@ -305,5 +305,33 @@ MIGRATIONS = (
     ALTER TABLE tallies ADD COLUMN longest_delay NUMERIC NOT NULL DEFAULT 0;
     ALTER TABLE tallies ADD COLUMN late_untimed NUMERIC NOT NULL DEFAULT 0;
     UPDATE tallies SET at_once = max(notified - misses, 0), late = misses, late_untimed = misses;
+    """,
+    """
+    ALTER TABLE notes ADD COLUMN priority INTEGER NOT NULL DEFAULT 0;
+    UPDATE notes SET priority = 2 WHERE urgent AND done_at IS NULL;
+    ALTER TABLE notes ADD COLUMN released INTEGER NOT NULL DEFAULT 0;
+    -- Why the deliver stage last held it back, for `status` and `why`.
+    ALTER TABLE notes ADD COLUMN held_for TEXT;
+    ALTER TABLE notes ADD COLUMN held_until REAL;
+    -- A row is now one post, and later posts have the refs REF/1 and REF/2. These say which allowance it was
+    -- counted against, and when that will be full again.
+    ALTER TABLE messages ADD COLUMN allowance TEXT NOT NULL DEFAULT 'ordinary';
+    ALTER TABLE messages ADD COLUMN refilled_at REAL NOT NULL DEFAULT 0;
+
+    ALTER TABLE wakes ADD COLUMN ended_runs INTEGER NOT NULL DEFAULT 0;
+    -- Items that held one of our messages, with a checksum of what they added to it.
+    CREATE TABLE returns (
+        item INTEGER PRIMARY KEY REFERENCES items ON DELETE CASCADE,
+        wrapper TEXT NOT NULL,
+        hops INTEGER NOT NULL,
+        looped INTEGER NOT NULL
+    );
+    -- Earlier fingerprints were sets of words, which cannot tell a reply from an echo.
+    UPDATE messages SET fingerprint = '[[], [], false]';
+
+    -- `Listing` says what the first two hold. `backfill_since` is set while the owner's backfill is to start.
+    ALTER TABLE sources ADD COLUMN written TEXT NOT NULL DEFAULT '';
+    ALTER TABLE sources ADD COLUMN gap_since REAL;
+    ALTER TABLE sources ADD COLUMN backfill_since REAL;
     """,
 )

@@ -8,12 +8,12 @@ from sqlite3 import Connection
 from heartbeatd.domain import Outcome, Priority, QueuedItem, Wake
 from heartbeatd.store.queue import PENDING, select
 
-NOT_SNOOZED = f"""NOT EXISTS (
-    SELECT 1 FROM snoozes z WHERE z.seat = items.seat AND z.until > :now
+SNOOZES_OF_ITEM = f"""snoozes z WHERE z.seat = items.seat AND z.until > :now
         AND coalesce(z.source = items.source, 1) AND coalesce(z.thread = items.thread, 1)
         AND (z.sender IS NULL OR is_sender(z.sender, items.sender))
         AND NOT (items.vip AND z.thread IS NULL AND z.sender IS NULL)
-        AND items.priority < {Priority.RELEASED:d})"""
+        AND items.priority < {Priority.RELEASED:d}"""
+NOT_SNOOZED = f"NOT EXISTS (SELECT 1 FROM {SNOOZES_OF_ITEM})"
 _WAITING = f"""seat = :seat AND {PENDING} = 'wake' AND screen IS NOT 'pending' AND {NOT_SNOOZED}
                AND (urgent OR route NOT IN (SELECT value FROM json_each(:quiet)))"""
 
@@ -24,7 +24,8 @@ class BatchStatus:
 
     open: list[Wake]
     first_due: float | None
-    has_priority: bool
+    priority: int
+    """The highest of any waiting item."""
     first_deferred: float | None
     """When the first item that the screen deferred stops waiting for another wake."""
     triage_pending: bool
@@ -33,13 +34,17 @@ class BatchStatus:
 
 def batch_status(db: Connection, seat: str, now: float, quiet: Collection[str]) -> BatchStatus:
     """Look at what waits for a seat's agent. `quiet` names the routes that are in their quiet hours."""
-    first = f"FROM items WHERE {_WAITING} AND screen IS NOT 'deferred' ORDER BY priority DESC, due_at LIMIT 1"
+    # One seek for each priority, since a higher one may be due later.
+    first = f"""SELECT value AS level, (SELECT due_at FROM items WHERE {_WAITING} AND priority = value
+                    AND screen IS NOT 'deferred' ORDER BY due_at LIMIT 1) AS due
+                FROM json_each('{list(map(int, Priority))}')"""
     row = db.execute(
-        f"""SELECT (SELECT due_at {first}), coalesce((SELECT priority > 0 {first}), 0),
+        f"""SELECT min(due), coalesce(max(iif(due IS NULL, NULL, level)), 0),
                    (SELECT due_at FROM items INDEXED BY items_to_screen
                     WHERE {_WAITING} AND screen = 'deferred' ORDER BY due_at LIMIT 1),
                    EXISTS (SELECT 1 FROM items WHERE seat = :seat AND {PENDING} = 'triage'),
-                   (SELECT min(until) FROM snoozes WHERE seat = :seat AND until > :now)""",
+                   (SELECT min(until) FROM snoozes WHERE seat = :seat AND until > :now)
+            FROM ({first})""",
         _values(seat, now, quiet),
     ).fetchone()
     return BatchStatus(
@@ -75,18 +80,18 @@ def all_open(db: Connection) -> list[tuple[str, str]]:
 
 def save(db: Connection, wake: Wake) -> None:
     db.execute(
-        "UPDATE wakes SET simple = ?, retry_at = ? WHERE id = ?", (wake.simple, wake.retry_at, wake.id)
+        "UPDATE wakes SET simple = ?, retry_at = ?, ended_runs = ? WHERE id = ?",
+        (wake.simple, wake.retry_at, wake.ended_runs, wake.id),
     )
 
 
 def finish(db: Connection, outcome: Outcome, note: int | None, now: float) -> None:
-    """Mark an item done. A rule hit that nobody is told of is listed in the digest."""
-    listed = outcome.queued.rule_hit and outcome.decision == "dismissed" and not note
+    """Mark an item done, and say whether the next digest lists it."""
     db.execute(
         """UPDATE items SET state = 'done', wake = NULL, outcome = ?, note = ?,
-               digest_at = iif(?, ?, digest_at)
+               digest_at = CASE WHEN ? THEN ? WHEN NOT ? THEN digest_at END
            WHERE id = ?""",
-        (outcome.decision, note, listed, now, outcome.queued.id),
+        (outcome.decision, note, outcome.listed, now, outcome.delivered, outcome.queued.id),
     )
 
 

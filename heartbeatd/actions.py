@@ -1,10 +1,13 @@
 """What an owner can do to an item. Every interface calls these, inside a transaction of its own."""
 
+import math
 from sqlite3 import Connection, Row
 
+from heartbeatd.base.patterns import Pattern, list_name
 from heartbeatd.reports.period import local, zone_of
-from heartbeatd.store import browse, feedback, steering
+from heartbeatd.store import browse, feedback, mutes, queue, steering
 from heartbeatd.store.feedback import Label
+from heartbeatd.store.mutes import OWNER, Mute
 from heartbeatd.store.steering import Snooze
 
 
@@ -59,6 +62,44 @@ def snooze_like(db: Connection, id: int, what: str, until: float) -> None:
     if what == "sender" and "*" in item["sender"]:
         raise ActionError("the * in this sender would hold others too; snooze its thread or source")
     snooze(db, choices[what], until)
+
+
+def mute(db: Connection, what: Mute, now: float) -> None:
+    """Keep what matches from every model and notification, in place of any mute of the same thing."""
+    if what.pattern.matches_everything:
+        raise ActionError("that would mute everything; name a sender, a list or some words of a subject")
+    if what.until is not None and what.until <= now:
+        raise ActionError("that mute would have ended already; give it a longer time")
+    mutes.add(db, what, now)
+
+
+def mute_like(db: Connection, id: int, now: float, until: float | None, made_by: str = OWNER) -> Mute:
+    """Mute an item's list, else its sender, and return the mute. A longer one that is in force stays."""
+    what = mute_of(db, id)._replace(until=until, made_by=made_by)
+    if (old := mutes.same(db, what, now)) and (old.until or math.inf) >= (until or math.inf):
+        return old
+    mute(db, what, now)
+    return what
+
+
+def mute_of(db: Connection, id: int) -> Mute:
+    """Return the mute for an item's list, else for its sender, without storing it."""
+    if not (queued := queue.get(db, id)):
+        raise NoSuchItem(id)
+    item = queued.item
+    name = list_name(item.list_id)
+    pattern = Pattern("list", name) if name else Pattern("sender", item.sender.casefold())
+    if not pattern.text:
+        raise ActionError(f"item {id} has no list and no sender; mute some words of its subject")
+    if "*" in pattern.text:
+        raise ActionError(f"the * in this {pattern.kind} would mute others too; mute words of its subject")
+    return Mute(queued.seat, pattern, item.unverified)
+
+
+def unmute(db: Connection, what: Mute, now: float) -> None:
+    """End a mute. What it has already muted stays so."""
+    if not mutes.remove(db, what, now):
+        raise ActionError(f"there is no mute of {what.pattern}; `heartbeatd mute` lists them")
 
 
 def _item(db: Connection, id: int) -> Row:

@@ -42,6 +42,8 @@ class Item:
     url: str = ""
     thread: str = ""
     """Shared by the items of one conversation, which gather during the cooldown."""
+    list_id: str = ""
+    """The mailing list's id, or the source's equivalent. Mutes, labels and the digest group by it."""
     to_me: bool | None = None
     """Whether it is addressed to the owner in person, where the source can tell."""
     bulk: bool = False
@@ -135,6 +137,7 @@ class Verdict:
     headline: bool = False
     screened: bool = False
     in_digest: bool = False
+    muted: bool = False
     cost_usd: float | None = 0.0
 
 

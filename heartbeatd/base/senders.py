@@ -1,7 +1,18 @@
-"""Matches senders against the patterns in rules and snoozes."""
+"""Parses and matches the sender patterns of rules, mutes and snoozes."""
 
 import re
 from functools import lru_cache
+
+
+def sender_pattern(text: str) -> str:
+    named = re.fullmatch(r"[^<>@]*<([^<>]+)>", text)
+    pattern = re.sub(r"^(?:mailto:)|(?<=:)\s*@?", "", (named[1] if named else text).strip().casefold())
+    if not pattern or re.search(r"[\s,;]", pattern) or ("." in pattern and not re.search("[@:*]", pattern)):
+        raise ValueError(
+            f'"{text}" would match no sender; write one address each, like "boss@acme.example", '
+            '"*@acme.example", "github:octocat" or "slack:U0123"'
+        )
+    return f"*{pattern}" if pattern.startswith("@") else pattern
 
 
 def is_sender(pattern: str, sender: str) -> bool:

@@ -174,7 +174,7 @@ def _not_released(db: Connection, seat: str | None, released: int, now: float) -
 
 
 def _sender(text: str) -> str:
-    from heartbeatd.config.tables import sender_pattern
+    from heartbeatd.base.senders import sender_pattern
 
     try:
         return sender_pattern(text.strip())

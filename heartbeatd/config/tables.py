@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, mod
 
 from heartbeatd.base.fields import ConfigPath, Duration, OneOrMany, Table, WebUrl, parse_duration
 from heartbeatd.base.secrets import Secret
+from heartbeatd.base.senders import sender_pattern
 from heartbeatd.base.units import DAY, HOUR, MINUTE
 from heartbeatd.config.backends import KINDS, BackendConfig
 from heartbeatd.config.times import Cron, DigestTime, Quiet, Seconds, ZoneName
@@ -27,17 +28,6 @@ def _address(value: object) -> Address:
     if not parts or not 0 < int(parts[3]) < 65536:
         raise ValueError(f'"{value}" is not an address; write it like "127.0.0.1:8787"')
     return Address(parts[1] or parts[2] or "127.0.0.1", int(parts[3]))
-
-
-def sender_pattern(text: str) -> str:
-    named = re.fullmatch(r"[^<>@]*<([^<>]+)>", text)
-    pattern = re.sub(r"^(?:mailto:)|(?<=:)\s*@?", "", (named[1] if named else text).strip().casefold())
-    if not pattern or re.search(r"[\s,;]", pattern) or ("." in pattern and not re.search("[@:*]", pattern)):
-        raise ValueError(
-            f'"{text}" would match no sender; write one address each, like "boss@acme.example", '
-            '"*@acme.example", "github:octocat" or "slack:U0123"'
-        )
-    return f"*{pattern}" if pattern.startswith("@") else pattern
 
 
 def _cap(value: object) -> float:

@@ -7,6 +7,7 @@ from email.errors import MissingHeaderBodySeparatorDefect
 from email.utils import parsedate_to_datetime
 
 from heartbeatd.base.errors import unexpected
+from heartbeatd.base.patterns import list_name
 from heartbeatd.domain import Item
 from heartbeatd.mail.body import Body
 from heartbeatd.mail.mime import Part, decode_words, parse
@@ -58,6 +59,7 @@ def _read(raw: bytes, id: str, me: Collection[str], receiver: str | None) -> Ite
         sender_name=decode_words(author.name)[:_MAX_NAME],
         at=_date(message),
         thread=_thread(message),
+        list_id=list_name(message.header("list-id")[:_MAX_SUBJECT]),
         to_me=_to_me(message, me),
         bulk=_has_bulk_headers(message) and not (body.is_invitation or _is_bounce(message, body, author)),
         unverified=in_doubt

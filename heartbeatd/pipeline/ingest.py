@@ -18,7 +18,7 @@ from heartbeatd.gates.rules import apply_rules
 from heartbeatd.gates.unanswered import asks_the_owner
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import Stage
-from heartbeatd.store import counters, outbox, queue, returns, reviews, sources, unanswered, wakes
+from heartbeatd.store import counters, mutes, outbox, queue, returns, reviews, sources, unanswered, wakes
 
 _MAX_SEARCHED = 1_000_000
 _MAX_STORED = 20_000
@@ -51,7 +51,8 @@ async def ingest(
                 item = cleaned(raw, source.secrets)
                 queued = _enqueue(db, source, item, now)
                 is_echo = not ours and _is_echo(db, queued)
-                verdict = ECHO if is_echo else apply_rules(item, source, raised=ours)
+                mute = next(map(str, mutes.covering(db, seat.name, item, now)), "")
+                verdict = ECHO if is_echo else apply_rules(item, source, raised=ours, mute=mute)
                 if verdict:
                     judged.append((queued, verdict))
                 followed = (
@@ -179,6 +180,7 @@ def cleaned(item: Item, own: Collection[Secret] = ()) -> Item:
         at=at if at and 1970 < at.year < 3000 else None,
         url=quote(url, safe="%/:?#@!$&'*+,;=") if is_link else "",
         thread=line(item.thread, 500),
+        list_id=line(item.list_id, 320),
         attachments=tuple(line(name, 200) for name in (item.attachments or ())[:50]),
         degraded=line(item.degraded, 300),
     )

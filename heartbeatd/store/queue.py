@@ -35,11 +35,12 @@ def add(
     traits = json.dumps({name: getattr(item, name) for name in _TRAITS})
     pressing = urgent or item.severe
     about = (item.id, item.at and item.at.timestamp(), item.sender, item.sender_name, item.subject, item.url)
+    groups = (item.thread, item.list_id)
     id = db.execute(
         """INSERT INTO items (seat, source, route, urgent, always_told, priority, seen_at, state,
-                              key, at, sender, sender_name, subject, url, thread, traits)
-           VALUES (?, ?, ?, ?, ?, ?, ?, 'triage', ?, ?, ?, ?, ?, ?, ?, ?)""",
-        (seat, source, route, urgent, pressing, Priority.URGENT * pressing, now, *about, item.thread, traits),
+                              key, at, sender, sender_name, subject, url, thread, list_id, traits)
+           VALUES (?, ?, ?, ?, ?, ?, ?, 'triage', ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        (seat, source, route, urgent, pressing, Priority.URGENT * pressing, now, *about, *groups, traits),
     ).lastrowid
     assert id
     db.execute("INSERT INTO bodies (item, text) VALUES (?, ?)", (id, item.text))
@@ -63,7 +64,7 @@ def judge(db: Connection, id: int, verdict: Verdict, now: float, *, held_until: 
                said_wake = :said_wake, confidence = :confidence, simple = :simple, keyword = :keyword,
                sample_rate = :sample_rate, review = :review, headline = :headline,
                screen = iif(:screened, 'pending', NULL), digest_at = iif(:in_digest, :now, NULL),
-               held_until = :held_until, due_at = :due_at
+               outcome = iif(:muted, 'muted', NULL), held_until = :held_until, due_at = :due_at
            WHERE id = :id""",
         {name: getattr(verdict, name) for name in Verdict.__slots__} | derived,
     )
@@ -78,6 +79,10 @@ def add_steps(db: Connection, steps: Iterable[Step]) -> None:
 
 def awaiting_triage(db: Connection, seat: str, limit: int) -> list[QueuedItem]:
     return select(db, f"seat = :seat AND {PENDING} = 'triage'", {"seat": seat}, limit)
+
+
+def get(db: Connection, id: int) -> QueuedItem | None:
+    return next(iter(select(db, "id = :id", {"id": id})), None)
 
 
 def seats_with_work(db: Connection) -> list[str]:
@@ -119,6 +124,7 @@ def _queued(row: Row) -> QueuedItem:
         at=None if row["at"] is None else datetime.fromtimestamp(row["at"], UTC),
         url=row["url"],
         thread=row["thread"],
+        list_id=row["list_id"],
         **traits | {"attachments": tuple(traits["attachments"])},
     )
     columns: dict[str, Any] = {name: row[name] for name in _FIELDS}

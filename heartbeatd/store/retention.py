@@ -10,7 +10,7 @@ _MIN_RETENTION = 35 * DAY
 """The minimum retention of rows without item text. The cache plan and the echo check need this much."""
 
 _SEAT_TABLES = (
-    *("sources", "items", "wakes", "threads", "snoozes", "notes", "messages"),
+    *("sources", "items", "wakes", "threads", "snoozes", "mutes", "notes", "messages"),
     *("calls", "spend", "tallies", "troubles", "marks", "journal"),
 )
 
@@ -50,6 +50,7 @@ def prune(db: Connection, now: float, keep: float) -> int:
         ).rowcount
     )
     db.execute("DELETE FROM snoozes WHERE until <= :now", cutoffs)
+    db.execute("DELETE FROM mutes WHERE until <= :now", cutoffs)
     return sum(deleted)
 
 

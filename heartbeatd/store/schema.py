@@ -334,4 +334,21 @@ MIGRATIONS = (
     ALTER TABLE sources ADD COLUMN gap_since REAL;
     ALTER TABLE sources ADD COLUMN backfill_since REAL;
     """,
+    """
+    ALTER TABLE items ADD COLUMN list_id TEXT NOT NULL DEFAULT '';
+    -- `Mute` and `Pattern` say what these hold. A NULL `until` never ends.
+    CREATE TABLE mutes (
+        id INTEGER PRIMARY KEY,
+        seat TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        pattern TEXT NOT NULL,
+        unverified_only INTEGER NOT NULL,
+        anchor TEXT NOT NULL,
+        until REAL,
+        made_by TEXT NOT NULL,
+        made_at REAL NOT NULL,
+        UNIQUE (seat, kind, pattern, unverified_only)
+    );
+    CREATE INDEX mutes_anchor ON mutes (seat, anchor);
+    """,
 )

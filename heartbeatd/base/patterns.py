@@ -1,0 +1,94 @@
+"""Parses and matches the patterns of mutes and of `rules.ignore`: a sender, a list, or words of a subject."""
+
+import re
+from functools import lru_cache
+from typing import Literal, NamedTuple, Protocol
+
+import regex
+
+from heartbeatd.base.senders import is_sender, sender_pattern
+from heartbeatd.base.text import one_line
+from heartbeatd.base.words import SPACED_LETTER, folded, phrase
+
+Kind = Literal["sender", "list", "subject"]
+KINDS: tuple[Kind, ...] = ("sender", "list", "subject")
+
+_MAX_LENGTH = 500
+_WORD = regex.compile(f"{SPACED_LETTER}+", regex.V1)
+_WORD_OR_GLOB = regex.compile(f"[{SPACED_LETTER}*]+", regex.V1)
+
+
+class Headers(Protocol):
+    """The fields of an item that patterns read."""
+
+    @property
+    def sender(self) -> str: ...
+    @property
+    def list_id(self) -> str: ...
+    @property
+    def subject(self) -> str: ...
+
+
+class Pattern(NamedTuple):
+    kind: Kind
+    text: str
+
+    def __str__(self) -> str:
+        if self.kind == "subject":
+            return f'subjects with "{self.text}"'
+        return f"the {self.kind} {self.text}"
+
+    def matches(self, item: Headers) -> bool:
+        if self.kind == "subject":
+            subject = folded(item.subject)
+            return all(word.search(subject) for word in _subject_words(self.text))
+        if self.kind == "list":
+            return bool(item.list_id) and is_sender(self.text, list_name(item.list_id))
+        return is_sender(self.text, item.sender)
+
+    @property
+    def matches_everything(self) -> bool:
+        """Whether it holds only wildcards and the punctuation that nearly every item has."""
+        return not re.search(r"[^\s*@.:,\-_]", self.text)
+
+    @property
+    def anchor(self) -> str:
+        """Return its key in an index. It is among `anchors(item)` for every item that matches."""
+        if self.kind != "subject" and "*" not in self.text:
+            return self.text
+        whole_words = (word for word in _WORD_OR_GLOB.findall(folded(self.text)) if "*" not in word)
+        return max(whole_words, key=len, default="")
+
+
+def anchors(item: Headers) -> list[str]:
+    names = item.sender.casefold(), list_name(item.list_id)
+    return list({"", *names, *_WORD.findall(folded(" ".join([*names, item.subject])))})
+
+
+def parse(kind: Kind, text: str) -> Pattern:
+    """Normalise a pattern as the owner wrote it. Raise `ValueError` if it could match nothing."""
+    if len(text) > _MAX_LENGTH:
+        raise ValueError(f"a pattern has at most {_MAX_LENGTH} characters")
+    text = one_line(text, _MAX_LENGTH)
+    if kind == "sender":
+        return Pattern(kind, sender_pattern(text))
+    return Pattern(kind, list_name(text) if kind == "list" else folded(text))
+
+
+def list_name(header: str) -> str:
+    """Return the id in a List-Id header. A list's address gives the id that list servers make from it."""
+    angled = re.search(r"<([^<>]*)>[^<>]*$", header)
+    return " ".join((angled[1] if angled else header).casefold().replace("@", ".").split())
+
+
+@lru_cache(maxsize=4096)
+def _subject_words(text: str) -> list[regex.Pattern[str]]:
+    """Compile each word of a subject pattern. A word that touches a `*` may be part of a longer one."""
+    return [
+        phrase(
+            [word[0]],
+            open_start=text.endswith("*", 0, word.start()),
+            open_end=text.startswith("*", word.end()),
+        )
+        for word in re.finditer(r"[^\s*]+", text)
+    ]

@@ -57,6 +57,12 @@ class Item:
     attachments: tuple[str, ...] = ()
     degraded: str = ""
     """What could not be read, if anything."""
+    quoted: str = ""
+    """The history that was cut from `text`. It is stored for the owner, and no rule or model reads it."""
+    claimed_senders: tuple[str, ...] = ()
+    """Who may have written it through a list or an alias. A VIP here wakes, but gets no shortcut."""
+    bounce: bool = False
+    """It reports that the owner's message did not arrive, so it skips triage."""
 
 
 class Priority(IntEnum):

@@ -11,7 +11,7 @@ _ASCII = ("ascii", "us-ascii")
 class Decoded(NamedTuple):
     text: str
     degraded: bool
-    """Whether the text has U+FFFD in place of something unreadable. Different bytes may then read alike."""
+    """Whether some of it was unreadable. Different bytes may then give the same text."""
 
 
 def decode_text(data: bytes, charset: str | None = None) -> Decoded:
@@ -22,6 +22,8 @@ def decode_text(data: bytes, charset: str | None = None) -> Decoded:
     """
     from w3lib.encoding import html_to_unicode  # imported late, to keep the start fast
 
-    content_type = f"text/plain; charset={charset}" if charset and charset.lower() not in _ASCII else None
+    label = (charset or "").lower()
+    content_type = None if label in _ASCII else f"text/plain; charset={label}"
     _, text = html_to_unicode(content_type, data, url=_WESTERN)
-    return Decoded(text, "\ufffd" in text)
+    # The standard leaves out UTF-7, whose escapes pass for ASCII.
+    return Decoded(text, "\ufffd" in text or (label.endswith("utf-7") and "+" in text))

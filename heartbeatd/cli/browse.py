@@ -92,6 +92,9 @@ def why(id: ItemId, config: ConfigOption = None, json: JsonOption = False) -> No
     print(f"{found.url}\n" if found.url else "")
     if found.text:
         print(wrapped(cut(found.text, _MAX_TEXT), indent=2), end="\n\n")
+    if found.quoted:
+        print("Quoted history, which no rule or model read:")
+        print(wrapped(cut(found.quoted, _MAX_TEXT), indent=2), end="\n\n")
     steps = found.steps
     rows = [(f"{s.at:%b %d %H:%M:%S}", s.gate, s.decision, dollars(s.cost_usd)) for s in steps]
     notes = {number: step.reason for number, step in enumerate(steps)}

@@ -12,7 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from heartbeatd.domain import Fingerprint, Item, Notification, Passage
-from heartbeatd.mail.quotes import is_reply_subject
+from heartbeatd.mail.cues import Envelope
 
 MAX_HOPS = 3
 """How often one sender may return the notification about its last return. This ends any loop."""
@@ -64,7 +64,7 @@ def _compared(item: Item, message: Fingerprint) -> Return:
     subject, text = item.subject, item.text
     for passage in sorted(message.passages, reverse=True):  # the longest first: a body may hold its title
         subject, text = _without(subject, passage), _without(text, passage)
-    is_reply = is_reply_subject(subject)
+    is_reply = Envelope(subject).says_reply
     added = _words(_WORD_OR_EMOJI.finditer(f"{subject} {text}"))
     return Return(message, added[is_reply:], is_reply and not item.bulk)  # "Re" alone adds nothing
 

@@ -28,12 +28,17 @@ def apply_rules(item: Item, source: Source, *, raised: bool = False) -> Verdict 
         return Verdict("rule", "rules", f"from the VIP {item.sender}", vip=True)
     keyword, match_text = _find_keyword(rules.keywords, item)
     ignored = _names(rules.ignore, item.sender)
-    if ignored and not (keyword or vip or item.severe):
+    claimed = next((sender for sender in item.claimed_senders if _names(rules.vips, sender)), None)
+    if ignored and not (keyword or vip or claimed or item.severe):
         return Verdict("ignore", "rules", f"the sender matches {ignored}")
     if keyword and not ignored:
         return Verdict("rule", "rules", f'keyword "{keyword}"', keyword=True, match_text=match_text)
     if item.severe:
         return Verdict("rule", "rules", "it is severe")
+    if claimed:
+        return Verdict("rule", "rules", f"it may be from the VIP {claimed}, by a header that can be forged")
+    if item.bounce and not ignored:
+        return Verdict("rule", "rules", "it is a bounce")
     if item.requested and not keys.triage:
         return Verdict("rule", "rules", "you asked to hear of changes here")
     if keys.triage is False:

@@ -1,33 +1,27 @@
 """Extracts a message's text and the names of its attachments."""
 
-import codecs
 import re
 from email.utils import collapse_rfc2231_value
+from functools import reduce
 
+from heartbeatd.base.decoding import decode_text
 from heartbeatd.base.units import MIB
 from heartbeatd.mail.html import Outline
+from heartbeatd.mail.invitations import read_calendar
 from heartbeatd.mail.mime import Part, decode_words
 from heartbeatd.mail.text import tidy
 
+UNREADABLE = "some characters could not be read"
 _MAX_DECODED = 4 * MIB
 _MAX_TAGS = 100_000
 _MAX_ATTACHMENTS = 50
-_MAX_STUB = 500
+_MAX_STATUS_FIELDS = 20
 
-# Mail that declares one of these charsets is commonly written in its superset.
-_SUPERSETS = {
-    "ascii": "utf-8",
-    "iso8859-1": "cp1252",
-    "gb2312": "gb18030",
-    "euc_kr": "cp949",
-    "shift_jis": "cp932",
-}
-# Python has these codecs, but they are no character sets.
-_NOT_CHARSETS = {"idna", "punycode", "raw-unicode-escape", "unicode-escape"}
 _SIGNATURES = {"application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature"}
 _SEALED = {"application/pgp-encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime"}
 _CALENDARS = {"text/calendar", "application/ics"}
-_EVENT_FIELD = re.compile(r"^(?:SUMMARY|DTSTART|DTEND|LOCATION|DESCRIPTION)[;:].*", re.MULTILINE)
+_STATUSES = {"message/delivery-status", "message/global-delivery-status"}
+_WORD = re.compile(r"[^\W_]+")
 
 
 class Body:
@@ -35,13 +29,16 @@ class Body:
         self.attachments: list[str] = []
         self.enclosed: list[str] = []
         """The text of attached messages, which is never cut as quoted history."""
+        self.events: list[str] = []
+        """The title, time and place of the events in calendar parts."""
         self.is_invitation = False
         self.is_bounce = False
         self._flaws = flaws
         self._bytes_left = _MAX_DECODED
         self._tags_left = _MAX_TAGS
         self._last_resort: list[Part] = []  # text attachments, read if there is nothing else
-        self.text = self._read(message)
+        self._description = ""
+        self.text = self._read(message) or self._description
         if not self.text and not self.enclosed:
             self.text = "\n\n".join(self._decode(part) for part in self._last_resort).strip()
 
@@ -55,11 +52,10 @@ class Body:
     def _container(self, part: Part) -> str:
         kind, parts = part.get_content_type(), part.parts()
         if kind == "multipart/alternative":
-            return self._best(parts)
-        if kind == "message/delivery-status":
+            return reduce(_fuller, map(self._read, parts), "")
+        if kind in _STATUSES:
             self.is_bounce = True
-            names = ("Final-Recipient", "Action", "Diagnostic-Code")
-            return "\n".join(filter(None, (_fields(block, *names) for block in parts)))
+            return "\n".join(filter(None, map(self._status, parts)))
         if part.get_content_maintype() == "multipart":
             return "\n\n".join(filter(None, map(self._read, parts)))
         if part.get_filename():
@@ -68,15 +64,9 @@ class Body:
             self._enclose(part, message)
         return ""
 
-    def _best(self, alternatives: list[Part]) -> str:
-        """Choose the first and plainest alternative, unless it only points to a fuller one."""
-        best = ""
-        for part in alternatives:
-            if len(best) < _MAX_STUB or part.get_content_type() != "text/html":
-                text = self._read(part)
-                if not best or (len(best) < _MAX_STUB and len(text) > 1.5 * len(best) + 20):
-                    best = text
-        return best
+    def _status(self, block: Part) -> str:
+        """Read a block of a delivery report. Some servers write their reason there as free text."""
+        return f"{_fields(block, *block.keys()[:_MAX_STATUS_FIELDS])}\n{self._decode(block)}".strip()
 
     def _enclose(self, wrapper: Part, message: Part) -> None:
         if wrapper.header("content-transfer-encoding").lower() == "base64":
@@ -94,8 +84,10 @@ class Body:
             return ""
         if kind in _SEALED:
             self._flaws.add("encrypted or sealed")
-        if kind in _CALENDARS:
-            self.is_invitation |= "METHOD:PUBLISH" not in self._plain(part).upper()
+        if kind in _CALENDARS or part.get_filename("").lower().endswith(".ics"):
+            if part.get_filename():
+                self._attach(part)
+            return self._calendar(self._plain(part))
         # A multipart with a missing boundary still contains its text.
         readable = kind.startswith(("text/plain", "text/html", "multipart/"))
         attached = part.get_content_disposition() == "attachment"
@@ -109,6 +101,16 @@ class Body:
         if kind.startswith("text/"):
             self._last_resort.append(part)
         return ""
+
+    def _calendar(self, text: str) -> str:
+        """Note the events, and return the text only if it has none."""
+        calendar = read_calendar(text)
+        self.events += (event for event in calendar.events if event not in self.events)
+        self._description = self._description or calendar.description
+        self.is_invitation |= calendar.is_invitation
+        if not calendar.is_whole:
+            self._flaws.add("a calendar was read only in part")
+        return "" if calendar.events else tidy(text)
 
     def _attach(self, part: Part) -> None:
         if len(self.attachments) >= _MAX_ATTACHMENTS:
@@ -125,10 +127,7 @@ class Body:
         kind, text = part.get_content_type(), self._plain(part)
         if kind.startswith("text/html"):
             return self._html(text)
-        if kind in _CALENDARS:
-            event = re.sub(r"\r?\n[ \t]", "", text).partition("BEGIN:VEVENT")[2]
-            text = "\n".join(_EVENT_FIELD.findall(event)).replace("\\n", "\n").replace("\\,", ",")
-        elif str(part.get_param("delsp")).lower() == "yes":  # flowed text, broken even within words
+        if str(part.get_param("delsp")).lower() == "yes":  # flowed text, broken even within words
             text = re.sub(r"(?m)^(?!>|-- \r?$)(.*) \r?\n(?!>)", r"\1", text)
         return tidy(text)
 
@@ -139,7 +138,7 @@ class Body:
             html = "<".join(pieces[:-1])
         # Many small pages cost as much as one large one.
         self._tags_left = max(0, self._tags_left - len(pieces))
-        outline = Outline(html)
+        outline = Outline(html, is_mail=True)
         if outline.flattened:
             self._flaws.add("HTML too complex, layout lost")
         return outline.text()
@@ -155,15 +154,24 @@ class Body:
             self._flaws.add("text cut short")
             data = data[: self._bytes_left]
         self._bytes_left -= len(data)
-        try:
-            charset = codecs.lookup(part.get_content_charset() or "ascii").name
-            if charset not in _NOT_CHARSETS:
-                return data.decode(_SUPERSETS.get(charset, charset), "replace")
-        except (LookupError, ValueError):
-            pass
-        if not data.isascii():
-            self._flaws.add("unknown character set")
-        return data.decode(errors="replace")
+        text, degraded = decode_text(data, part.get_content_charset())
+        if degraded:
+            self._flaws.add(UNREADABLE)
+        return text
+
+
+def _fuller(plain: str, rich: str) -> str:
+    """Choose the plainer alternative, unless the other says more. Then add the lines that only it has."""
+    if not _lines_beyond(rich, plain):
+        return plain or rich
+    return "\n".join([rich, "", *_lines_beyond(plain, rich)]).strip()
+
+
+def _lines_beyond(text: str, other: str) -> list[str]:
+    """Return the unquoted lines of `text` that have a word which `other` lacks."""
+    known = set(_WORD.findall(other.casefold()))
+    lines = (line for line in text.splitlines() if not line.startswith(">"))
+    return [line for line in lines if not known.issuperset(_WORD.findall(line.casefold()))]
 
 
 def _fields(part: Part, *names: str) -> str:

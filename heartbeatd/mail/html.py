@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from heartbeatd.mail.cues import COLONS
 from heartbeatd.mail.text import tidy, valid
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ _MARKUP = re.compile(
     | (?P<stray><)""",
     re.IGNORECASE | re.DOTALL | re.VERBOSE | re.ASCII,
 )
+_CITED = re.compile(r"cite|quote|border-left", re.IGNORECASE)
 _ALT = re.compile(r"""\salt\s*+=\s*+(["'])([^<]{0,500}?)\1""", re.IGNORECASE)
 
 
@@ -44,7 +46,8 @@ class Outline:
     memory for unclosed inline tags, so it is given none of those.
     """
 
-    def __init__(self, html: str) -> None:
+    def __init__(self, html: str, *, is_mail: bool = False) -> None:
+        self._is_mail = is_mail
         self._blocks = 0
         self._open = Counter[str]()
         self._captions: list[str] = []
@@ -69,6 +72,8 @@ class Outline:
             if self.flattened:
                 return "<br>"
             self._open[tag] += 1
+            if tag == "blockquote" and self._is_mail and not _CITED.search(markup["attributes"]):
+                return "<blockquote indent>"
             return f"<{_PLAIN_BLOCK.get(tag, tag)}>"
         if tag in ("br", "hr"):
             return "<br>"
@@ -85,12 +90,16 @@ def _render(html: str) -> str:
     lines: list[str] = []
     words: list[str] = []
     within = Counter[str]()
+    marked = [False]  # for each open blockquote, whether its lines are a quote
+    latest = ""
 
     def end_line(*, even_if_empty: bool = False) -> None:
+        nonlocal latest
         line = "".join(words).rstrip() if within["pre"] else " ".join("".join(words).split())
         words.clear()
+        latest = line or latest
         if line or even_if_empty:
-            lines.extend(("> " if part and within["blockquote"] else "") + part for part in line.split("\n"))
+            lines.extend(("> " if part and marked[-1] else "") + part for part in line.split("\n"))
 
     for node, entering in _walk(LexborHTMLParser(html).body):
         tag = node.tag or ""
@@ -101,6 +110,11 @@ def _render(html: str) -> str:
         elif tag in _BLOCKS:
             end_line()
             within[tag] += 1 if entering else -1
+            if tag == "blockquote" and entering:
+                # Mail clients also indent with this tag. A quote has their class, or an introduction.
+                marked.append(marked[-1] or "indent" not in node.attrs or latest.endswith(COLONS))
+            elif tag == "blockquote":
+                marked.pop()
             if tag in _PARAGRAPHS:
                 lines.append("")
     end_line()

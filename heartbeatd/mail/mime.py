@@ -1,10 +1,13 @@
 """Parses bytes into MIME parts, with limits that keep the standard parser fast on hostile mail."""
 
+import binascii
 import codecs
-from contextlib import suppress
+import re
 from email.feedparser import BytesFeedParser
 from email.message import Message
+from itertools import groupby
 
+from heartbeatd.base.decoding import decode_text
 from heartbeatd.base.units import MIB
 from heartbeatd.mail.text import one_line
 
@@ -18,6 +21,9 @@ _MAX_HEADER = 2**16
 _MAX_PARSED_HEADER = 2000
 _MAX_CONTENT_HEADER_BYTES = 100_000
 _CHUNK = 2**16
+_WORD = r"=\?([^?\s*]++)[^?\s]*+\?([bq])\?([^?]*+)\?="
+_FIELD_NAME = re.compile(rb"([!-9;-~]++)[ \t]*+:")
+_MAIN_FIELDS = {b"from", b"to", b"subject", b"date", b"message-id", b"mime-version", b"content-type"}
 
 
 class _TooComplex(Exception):
@@ -26,14 +32,18 @@ class _TooComplex(Exception):
 
 class Part(Message):
     depth = 0
+    header_charset: str | None = None
 
     def headers(self, name: str) -> list[str]:
         """Return the unfolded headers, topmost first, without decoding encoded words."""
         return [
-            " ".join(value.encode("ascii", "surrogateescape").decode(errors="replace").split())
-            for key, value in self.raw_items()
-            if key.lower() == name
+            " ".join(self._decoded(value).split()) for key, value in self.raw_items() if key.lower() == name
         ]
+
+    def _decoded(self, value: str) -> str:
+        if value.isascii():
+            return value
+        return decode_text(value.encode("ascii", "surrogateescape"), self.header_charset).text
 
     def header(self, name: str) -> str:
         return next(iter(self.headers(name)), "")
@@ -74,7 +84,7 @@ def parse(raw: bytes, flaws: set[str]) -> Part:
 
     parser = BytesFeedParser(make_part)
     made.clear()  # the parser tries its factory out
-    raw = raw.removeprefix(codecs.BOM_UTF8).lstrip()
+    raw = _refolded(raw.removeprefix(codecs.BOM_UTF8).lstrip())
     lines = 0
     try:
         for start in range(0, len(raw), _CHUNK):
@@ -89,15 +99,66 @@ def parse(raw: bytes, flaws: set[str]) -> Part:
         flaws.add("too many parts, cut short")
     except Exception:  # the parser has no list of what it raises
         flaws.add("malformed, cut short")
+    if not raw[:_CHUNK].isascii():
+        charset = next(filter(None, map(_raw_charset, made)), None)
+        for part in made:
+            part.header_charset = charset
     return made[0]
+
+
+def _raw_charset(part: Part) -> str | None:
+    """Return the charset of text that is sent as 8-bit bytes, which such bytes in a header share."""
+    try:
+        is_raw = part.header("content-transfer-encoding").lower() not in ("base64", "quoted-printable")
+        data = part.get_payload(decode=True) if is_raw else None
+        return part.get_content_charset() if isinstance(data, bytes) and not data.isascii() else None
+    except Exception:  # the standard library has no list of what a malformed part raises
+        return None
+
+
+def _refolded(raw: bytes) -> bytes:
+    """Fix stray lines among the headers, since the parser takes the first for the start of the body."""
+    end = re.compile(rb"\n\r?\n").search(raw, 0, _CHUNK)
+    lines = raw[: end.start()].split(b"\n") if end else []
+    fixed: list[bytes] = []
+    seen, name, last_main = set[bytes](), b"", 0
+    for line in lines:
+        if field := _FIELD_NAME.match(line):
+            name = field[1].lower()
+            line = field[1] + b":" + line[field.end() :]
+            last_main = len(fixed) + 1 if name in _MAIN_FIELDS and name not in seen else last_main
+            seen.add(name)
+        elif not line.startswith((b" ", b"\t")) and (fixed or not line.startswith(b"From ")):
+            if not fixed and not line.startswith(b">From "):
+                return raw
+            # A sender's line must not become part of the receiver's verdict.
+            line = (b"X-Stray: " if name in (b"", b"authentication-results") else b" ") + line
+        fixed.append(line)
+    # Past the last main header, a stray line may be a body that has no blank line above it.
+    if not end or fixed[:last_main] == lines[:last_main]:
+        return raw
+    return b"\n".join(fixed[:last_main] + lines[last_main:]) + raw[end.start() :]
 
 
 def decode_words(value: str) -> str:
     """Decode the RFC 2047 encoded words in a header."""
-    value = value[:_MAX_PARSED_HEADER]
-    if "=?" in value:
-        from email.policy import default  # slow to import, and most headers have no need of it
+    return one_line(re.sub(rf"(?i){_WORD}(?:\s*+{_WORD})*", _decode_run, value[:_MAX_PARSED_HEADER]))
 
-        with suppress(Exception):  # it has no list of what it raises
-            value = str(default.header_factory("subject", value))
-    return one_line(value)
+
+def _decode_run(run: re.Match[str]) -> str:
+    """Decode adjacent words together, since some clients split them within a character."""
+    texts = []
+    for charset, words in groupby(re.findall(f"(?i){_WORD}", run[0]), lambda word: word[0].lower()):
+        data = b"".join(_word_bytes(encoding, text.encode(errors="replace")) for _, encoding, text in words)
+        # ISO-2022-JP allows no two shifts in a row, which is what joining its words makes.
+        texts.append(decode_text(data.replace(b"\x1b(B\x1b", b"\x1b"), charset).text)
+    return "".join(texts)
+
+
+def _word_bytes(encoding: str, text: bytes) -> bytes:
+    if encoding in "qQ":
+        return binascii.a2b_qp(text, header=True)
+    try:
+        return binascii.a2b_base64(text + b"==")  # the padding may be missing
+    except binascii.Error:
+        return text

@@ -1,196 +1,236 @@
-"""Separates quoted history from what the sender wrote or forwarded. In doubt, text is kept."""
+"""Separates quoted history from what the sender wrote, pasted or forwarded. In doubt, text is kept."""
 
 import re
-from dataclasses import dataclass
-from itertools import groupby
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from heartbeatd.mail import cues
+from heartbeatd.mail.cues import COLONS, Envelope
 
 _CONTEXT_LINES = 3
-_HEADER_LINES = 10
-_MAX_CUE = 300  # a longer line is never an attribution or a divider
+_UNATTRIBUTED_LINES = 20  # a longer quote would push the answer past what triage reads
+_WRAP_WIDTHS = range(71, 101)
 
 # These are compiled on first use, to keep the import cheap.
-_REPLY_SUBJECT = (
-    r"(?i)(\[[^\]]*+\]\s*+)*+(re|aw|sv|antw|odp|res|rif|r|ynt|отв|回复|回覆|答复)\s*(\[\d+\])?[:\uff1a]"
-)
-_FORWARD_SUBJECT = (
-    r"(?i)(\[[^\]]*+\]\s*+)*\[?(fwd?|wg|tr|rv|enc|vs|vb|pd|i|doorst|转发|轉寄|転送)\s*[:\uff1a]|.*\(fwd\)$"
-)
-_FORWARD_DIVIDER = (
-    r"(?i)[-_=*> ]*+((begin |start of )?forwarded (message|mail|text|by|from)\b|(anfang der )?weitergeleitete"
-    r"|(début du )?message (transféré|réexpédié)|(inicio del )?mensaje reenviado|messaggio inoltrato"
-    r"|mensagem encaminhada|doorgestuurd bericht|пересылаемое сообщение|转发的?邮件|転送メッセージ)"
-)
-_ORIGINAL_DIVIDER = (
-    r"(?i)-{2,} ?(original message|reply message|ursprüngliche nachricht|message d'origine|mensaje original"
-    r"|messaggio originale|mensagem original|oorspronkelijk bericht|исходное сообщение|原始邮件) ?-{2,}$"
-)
-_HEADER_FIELDS = {
-    "from": "from|von|de|da|van|från|fra|от|发件人",
-    "date": "sent|date|gesendet|datum|envoyé|enviado(?: el)?|inviato|verzonden|skickat|отправлено|发送时间",
-    "subject": "subject|betreff|objet|asunto|oggetto|assunto|onderwerp|ämne|emne|тема|主题",
-    "to": "b?cc|to|an|à|para|a|aan|till|til|кому|收件人",
-}
-_HEADER_LINE = "(?i)\\*?(?:{}) ?[:\uff1a]".format(
-    "|".join(f"(?P<{k}>{v})" for k, v in _HEADER_FIELDS.items())
-)
-_WROTE = r"wrote|writes|schrieb|écrit|escribió|scritto|escreveu|schreef|skrev|napisał|писал|пишет|写道"
-_ATTRIBUTION_START = r"(> )?(On|Am|Le|El|Il|Em|Op|Den) "
-_DATE = r"\d:\d\d|\d{4}"
-_PASTED = r"(?im):\Z|^(x-[\w-]+|received|return-path|message-id|mime-version):"
+_RAW_HEADER = r"(?i)(x-[\w-]+|received|return-path|message-id|mime-version):"
 _SIGNATURE = r"(?i)(--$|[-_=*]{5,}|sent from |get outlook for )"
+_GREETING = r"\A.{1,40}[,:\uff0c\uff1a]\Z"  # if that is all, the rest must be further down
 _POINTS_BELOW = (
     r"(?i)\b(in-?line|in (red|blue|green|bold|caps)"
     r"|(see|read|answers?|answered|comments?|responses?|replies|notes)\s(\w+\s){0,3}below)\b"
-    r"|\A(hi|hello|dear)\b.{0,30}[,:]\s*\Z"  # a greeting alone: the rest must be further down
 )
+_MENTIONS_BELOW = (
+    r"(?i)\b(below|unten|untenstehend|im text|dessous|plus bas|dans le texte|abajo|entre líneas|sotto"
+    r"|di seguito|abaixo|hieronder|onderstaand|neden|nedan|alla olev|alla(?=[.:])|poniżej|níže|nižšie|alább"
+    r"|lent\b|mai jos|aşağ|παρακάτω|ниже|нижче|по тексту|bên dưới|di bawah|rot\b|rouge|rojo|rosso|vermelho"
+    r"|rood|rødt|rött|punaise|czerwon|červen|piros|k\u0131rm\u0131z|красн)"
+    r"|למטה|أدناه|下記|以下|インライン|赤字|如下|下面|下方|下文|红色|紅色|아래"
+)
+_ANY_MARK = r" *+([|:}#%]|\w{0,12}>)"
 
 
-@dataclass
-class _Turn:
-    """A quote, with the line that introduces it and the sender's own lines after it."""
-
-    attribution: list[str]
-    quote: list[str]
-    answer: list[str]
-
-    def is_answered(self) -> bool:
-        first = next((line.strip() for line in self.answer if line.strip()), "")
-        return bool(first) and not re.match(_SIGNATURE, first)
+class Split(NamedTuple):
+    own: str
+    quoted: str
 
 
-def is_reply_subject(subject: str) -> bool:
-    return bool(re.match(_REPLY_SUBJECT, subject[:_MAX_CUE]))
+class _Quote(NamedTuple):
+    """Lines from another text. Those from `start` up to `body` introduce it."""
+
+    kind: Literal["attributed", "bare", "pasted", "copy"]
+    """`pasted` includes forwards. A `copy` is history without `>` marks, so it runs to the end."""
+    start: int
+    body: int
+    end: int
 
 
 def cut_quoted(text: str, *, subject: str | None = None, in_reply: bool = False) -> str:
-    """Remove the quoted history from plain text.
+    """Remove the quoted history from plain text. Only the `subject` tells some forwards from replies."""
+    return split_quoted(text, Envelope(subject, in_reply)).own
 
-    Pass the `subject` if it is known, since only it distinguishes some forwards from replies. `in_reply` says
-    that the message names another that it answers.
-    """
-    is_reply = subject is None or is_reply_subject(subject)
-    if not is_reply and re.match(_FORWARD_SUBJECT, (subject or "")[:_MAX_CUE]):
-        return text
-    whole = text.splitlines()
-    lines, forwarded = _split_tail(whole, is_reply)
-    turns = _turns(lines, is_reply or in_reply)
-    if len(turns) == 1 and len(lines) + len(forwarded) == len(whole):
-        return text
-    own = "\n".join(line for turn in turns for line in turn.answer)
-    if not (forwarded or any(turn.is_answered() for turn in turns)) or re.search(_POINTS_BELOW, own):
-        return text
 
-    interleaved = sum(turn.is_answered() for turn in turns[1:]) > 1
-    known_reply = in_reply or (is_reply and subject is not None)
-    kept: list[str] = []
-    in_history = known_reply
-    for turn in turns:
-        in_history |= bool(turn.attribution)
-        if not in_history:
-            kept += turn.quote
-        elif turn.is_answered() and (interleaved or not turn.attribution):
-            kept += [line for line in turn.quote if line.strip("> ")][-_CONTEXT_LINES:]
-        kept += turn.answer
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(kept + forwarded)).strip()
+def split_quoted(text: str, envelope: Envelope) -> Split:
+    """Split plain text into what the sender means to say, and the earlier mail that it quotes."""
+    if envelope.says_forward or not (envelope.says_reply or envelope.in_reply):
+        return Split(text, "")
+    lines = text.splitlines()
+    quotes = list(_quotes(lines, envelope))
+    cut = set(_history(lines, quotes))
+    if not cut or _may_hold_answers(lines, quotes, envelope):
+        return Split(text, "")
+    own = "\n".join(line for index, line in enumerate(lines) if index not in cut)
+    return Split(re.sub(r"\n{3,}", "\n\n", own).strip(), "\n".join(lines[i] for i in sorted(cut)).strip())
 
 
 def without_context(text: str, subject: str) -> str:
-    """Remove the quoted lines that `cut_quoted` keeps as context for an answer. A forward stays whole."""
-    if ">" not in text or re.match(_FORWARD_SUBJECT, subject[:_MAX_CUE]):
+    """Remove the quoted lines that are kept as context for an answer. Pasted text and forwards stay."""
+    envelope = Envelope(subject)
+    if ">" not in text or envelope.says_forward:
         return text
-    lines, forwarded = _split_tail(text.splitlines(), is_reply=False)
-    return "\n".join([*(line for line in lines if not _is_quoted(line)), *forwarded])
+    lines = text.splitlines()
+    for quote in _quotes(lines, envelope):
+        if quote.kind in ("attributed", "bare"):
+            lines[quote.body : quote.end] = [
+                "" if _is_marked(line) else line for line in lines[quote.body : quote.end]
+            ]
+    return "\n".join(lines)
 
 
-def _split_tail(lines: list[str], is_reply: bool) -> tuple[list[str], list[str]]:
-    """Split at a forward or an unmarked copy of an earlier mail. Return the lines above and any forward."""
-    quoting = False
-    for index, line in enumerate(lines):
-        cue = line.strip()
-        if not cue or len(cue) > _MAX_CUE:
+def _history(lines: list[str], quotes: list[_Quote]) -> Iterator[int]:
+    """Yield the lines to cut. A quote that is answered keeps its last lines, as context."""
+    answered = [_is_answer(below) for below in _own_parts(lines, quotes)[1:]]
+    attributed = False
+    for quote, has_answer in zip(quotes, answered, strict=True):
+        attributed |= quote.kind in ("attributed", "copy")
+        if quote.kind == "pasted" or not (attributed or has_answer):
             continue
-        if not quoting and re.match(_FORWARD_DIVIDER, cue):
-            return lines[:index], lines[index:]
-        quoting = cue.startswith(">")
-        if not _opens_copy(lines, index):
-            continue
-        if not is_reply:
-            return lines[:index], lines[index:]
-        if not _heads_marked_quote(lines[index : index + _HEADER_LINES + 2]):
-            while index and not lines[index - 1].strip("-_ "):
-                index -= 1
-            return lines[:index], []
-    return lines, []
+        in_context = has_answer and (sum(answered) > 1 or quote.kind == "bare")
+        kept = _CONTEXT_LINES * in_context if attributed else _UNATTRIBUTED_LINES
+        written = [index for index in range(quote.body, quote.end) if lines[index].strip("> ")]
+        if attributed or len(written) > kept:
+            yield from set(range(quote.start, quote.end)).difference(written[-kept:] if kept else ())
 
 
-def _opens_copy(lines: list[str], index: int) -> bool:
-    """Whether an earlier mail's divider or headers begin here."""
-    if re.match(_ORIGINAL_DIVIDER, lines[index].strip()):
+def _own_parts(lines: list[str], quotes: list[_Quote]) -> list[str]:
+    """Return the sender's text above the first quote, and below each quote."""
+    edges = [0, *(edge for quote in quotes for edge in (quote.start, quote.end)), len(lines)]
+    return ["\n".join(lines[start:end]).strip() for start, end in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def _is_answer(text: str) -> bool:
+    return bool(text) and not re.match(_SIGNATURE, text.partition("\n")[0].rstrip())
+
+
+def _may_hold_answers(lines: list[str], quotes: list[_Quote], envelope: Envelope) -> bool:
+    """Whether the sender may have written within the history, where no mark sets their words apart."""
+    parts, last = _own_parts(lines, quotes), quotes[-1]
+    own = "\n".join(parts).strip()
+    if re.search(_POINTS_BELOW, own):
         return True
-    if not re.match(_HEADER_LINE, lines[index].lstrip()):
+    if last.kind == "copy" and _reads_as_dialogue(lines[last.body :], envelope):
+        return True
+    if any(map(_is_answer, parts[1:])) or any(quote.kind == "pasted" for quote in quotes):
         return False
-    fields = (re.match(_HEADER_LINE, line.lstrip()) for line in lines[index : index + _HEADER_LINES])
-    if not {field.lastgroup for field in fields if field} >= {"from", "date", "subject"}:
-        return False
-    before = "\n".join(line[-_MAX_CUE:] for line in lines[max(0, index - 2) : index]).rstrip()
-    return not re.search(_PASTED, before) and not re.match(_HEADER_LINE, before.rpartition("\n")[2])
+    return not _is_answer(parts[0]) or bool(re.match(_GREETING, own) or re.search(_MENTIONS_BELOW, own))
 
 
-def _heads_marked_quote(lines: list[str]) -> bool:
-    """Whether the text under these headers is marked with `>`, so that unmarked lines may be answers."""
-    return "\n".join(lines).partition("\n\n")[2].lstrip().startswith(">")
+def _reads_as_dialogue(copy: list[str], envelope: Envelope) -> bool:
+    """Whether the newest message in a copy has the sender's tag, or questions that alternate with answers."""
+    end = next((i for i in range(len(copy)) if cues.heading_at(copy, i, envelope)), len(copy))
+    lines = [line.strip() for line in copy[:end] if line.strip() and not _is_marked(line)]
+    tags = [r"^[-=]+>\s", "^→"]
+    if names := re.findall(r"[^\W\d_]+", envelope.author):
+        initials = "".join(name[0] for name in names).upper()
+        tag = "|".join([*names, " ".join(names), initials, initials[::-1]])
+        tags += [rf"\[({tag})[\]:]", rf"(^|[.?!] +)({tag}) ?[:>]+ *\S"]
+    if re.search("(?m)" + "|".join(tags), "\n".join(lines)):
+        return True
+    questions = ("?", "\uff1f", "\u061f")
+    exchanges = (a.endswith(questions) and not b.endswith((*questions, ",")) for a, b in pairwise(lines))
+    return sum(exchanges) > 1
 
 
-def _turns(lines: list[str], is_reply: bool) -> list[_Turn]:
-    turns = [_Turn([], [], [])]
-    for quoted, group in groupby(lines, _is_quoted):
-        last, run = turns[-1], list(group)
-        if not quoted:
-            last.answer = run
-        elif last.quote and not "".join(last.answer).strip():
-            last.quote += last.answer + run
-            last.answer = []
+def _quotes(lines: list[str], envelope: Envelope) -> Iterator[_Quote]:
+    own_from = index = 0
+    while index < len(lines):
+        recognise = _marked if _is_marked(lines[index]) else _unmarked
+        if lines[index] and (quote := recognise(lines, own_from, index, envelope)):
+            yield quote
+            own_from = index = quote.end
         else:
-            # Some clients put the attribution inside the quote.
-            attribution = _take_attribution(last.answer, is_reply) or _take_attribution(run[:1], is_reply)
-            turns.append(_Turn(attribution, run, []))
-    return turns
+            index += 1
 
 
-def _is_quoted(line: str) -> bool:
-    return line.lstrip(" ").startswith(">") and not line.startswith(">From ")  # that is an mbox's escape
+def _marked(lines: list[str], own_from: int, body: int, envelope: Envelope) -> _Quote:
+    """Classify the quote with `>` marks that begins at `body`."""
+    end, top = _end_of_marks(lines, body), _above(lines, own_from, body)
+    opens_message = not own_from and top <= 1
+    if length := cues.attribution_length(lines[own_from:top], envelope, opens_message=opens_message):
+        return _Quote("attributed", top - length, body, end)
+    if top > own_from and (lines[top - 1].endswith(COLONS) or cues.is_forward_divider(lines[top - 1])):
+        return _Quote("pasted", body, body, end)
+    # Some clients put the introduction inside the quote.
+    inner = "\n".join(line.lstrip("> ") for line in lines[body : min(end, body + 20)]).strip().split("\n")
+    if heading := cues.heading_at(inner, 0, envelope):
+        return _Quote("attributed" if heading.is_history else "pasted", body, body, end)
+    if any(cues.attribution_length(inner[:n], envelope, opens_message=False) == n for n in (1, 2, 3)):
+        return _Quote("attributed", body, body, end)
+    forwarded = cues.is_forward_divider(inner[0]) or (
+        inner[0].endswith(COLONS) and any(cues.heading_at(inner, n, envelope) for n in range(len(inner))[1:3])
+    )
+    return _Quote("pasted" if forwarded else "bare", body, body, end)
 
 
-def _take_attribution(lines: list[str], is_reply: bool) -> list[str]:
-    """Remove and return the last lines, if they say who wrote the quote that follows."""
-    end = len(lines)
-    while end and not lines[end - 1].strip():
-        end -= 1
-    start = next((i for i in range(max(0, end - _HEADER_LINES), end) if _opens_copy(lines, i)), end)
-    if start == end or not all(lines[start:end]):
-        start = _attribution_start(lines, end - 1)
-        if not _is_attribution(" ".join(lines[start:end]).strip(), is_reply):
-            return []
-    attribution = lines[start:end]
-    del lines[start:]
-    return attribution
+def _unmarked(lines: list[str], own_from: int, index: int, envelope: Envelope) -> _Quote | None:
+    """Recognise a forward, or an earlier message under its heading or attribution, at this line."""
+    forward = _Quote("pasted", index, index, len(lines))
+    if cues.is_forward_divider(lines[index]):
+        return forward
+    if heading := cues.heading_at(lines, index, envelope):
+        start, body = _above(lines, own_from, index, "-_ "), _below(lines, index + heading.length)
+        lead = lines[start - 1] if start > own_from else ""
+        if not heading.is_history or lead.endswith(COLONS) or re.match(_RAW_HEADER, lead):
+            return forward
+        if body < len(lines) and _is_marked(lines[body]):
+            return _Quote("attributed", start, body, _end_of_marks(lines, body))
+        return _Quote("copy", start, body, len(lines))
+    if not (lines[index].endswith(COLONS) and envelope.says_reply and envelope.in_reply):
+        return None
+    above, body = lines[max(own_from, index - 2) : index + 1], _below(lines, index + 1)
+    start = index + 1 - cues.attribution_length(above, envelope, opens_message=False)
+    cue = " ".join(lines[start : index + 1])
+    if not (cues.is_dated(cue) and cues.has_address(cue)) or own_from:
+        return None
+    if body == len(lines) or _is_marked(lines[body]):
+        return None
+    # Where the quote is set off in any way, the lines that are not may be answers.
+    set_off = any(re.match(_ANY_MARK, line) for line in lines[body:]) or (
+        lines[body][0].isspace() and any(line[:1].strip() for line in lines[body:])
+    )
+    introduced = lines[max(_above(lines, 0, start) - 1, 0)].endswith(COLONS)
+    return forward if set_off or introduced else _Quote("copy", start, body, len(lines))
 
 
-def _attribution_start(lines: list[str], last: int) -> int:
-    """Find where an attribution starts. A long one wraps over up to three lines."""
-    for index in range(last, max(last - 3, -1), -1):
-        line = lines[index][-_MAX_CUE:]
-        if not line.strip() or line.endswith((".", "?", "!")):
+def _end_of_marks(lines: list[str], start: int) -> int:
+    """Find where a marked quote ends. It goes on over blank lines, and over the ends of rewrapped lines."""
+    end = start
+    overflows: list[int] = []
+    while True:
+        while (following := _below(lines, end)) < len(lines) and _is_marked(lines[following]):
+            end = following + 1
+        if not (
+            end + 1 < len(lines) and _is_marked(lines[end + 1]) and _overflows(*lines[end - 1 : end + 1])
+        ):
             break
-        if (re.match(_ATTRIBUTION_START, line) or line.endswith("<")) and re.search(_DATE, line):
-            return index
-    return max(last, 0)
+        overflows.append(end)
+        end += 1
+    # One such line alone, or some among answers, may well be an answer.
+    answered = any(map(_is_marked, lines[end : end + 10]))
+    return overflows[0] if overflows and (len(overflows) == 1 or answered) else end
 
 
-def _is_attribution(cue: str, is_reply: bool) -> bool:
-    if len(cue) > _MAX_CUE or not cue.endswith((":", "\uff1a")):
+def _overflows(quoted: str, line: str) -> bool:
+    """Whether a line is the last words of the quoted line above it, which a client wrapped again."""
+    if len(line) > 20 or quoted.endswith((".", "?", "!", *COLONS)) or not line[:1].isalnum():
         return False
-    dated = re.search(_DATE, cue)
-    if not re.search(_WROTE, cue):
-        return bool(dated and re.search(r"@[^\s>]++>( said)?:$", cue))
-    return bool("@" in cue or re.match(_ATTRIBUTION_START, cue) or (is_reply and (dated or len(cue) < 40)))
+    is_sentence = line[0].isupper() and line.endswith((".", "!", "?"))
+    return not is_sentence and len(f"{quoted} {line.split()[0]}") in _WRAP_WIDTHS
+
+
+def _above(lines: list[str], limit: int, index: int, blank: str = " ") -> int:
+    """Move up over blank lines."""
+    while index > limit and not lines[index - 1].strip(blank):
+        index -= 1
+    return index
+
+
+def _below(lines: list[str], index: int) -> int:
+    """Move down over blank lines."""
+    while index < len(lines) and not lines[index].strip():
+        index += 1
+    return index
+
+
+def _is_marked(line: str) -> bool:
+    return line.lstrip(" ").startswith(">") and not line.startswith(">From ")  # an mbox's escape

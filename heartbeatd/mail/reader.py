@@ -6,17 +6,22 @@ from datetime import UTC, datetime
 from email.errors import MissingHeaderBodySeparatorDefect
 from email.utils import parsedate_to_datetime
 
+from heartbeatd.base.decoding import decode_text
 from heartbeatd.base.errors import unexpected
 from heartbeatd.domain import Item
-from heartbeatd.mail.body import Body
+from heartbeatd.mail.authentication import failed_authentication
+from heartbeatd.mail.body import UNREADABLE, Body
+from heartbeatd.mail.cues import Envelope
 from heartbeatd.mail.mime import Part, decode_words, parse
-from heartbeatd.mail.quotes import cut_quoted
-from heartbeatd.mail.senders import Mailbox, failed_authentication, mailboxes
+from heartbeatd.mail.quotes import Split, split_quoted
+from heartbeatd.mail.senders import Mailbox, bare_name, mailboxes, original_authors
 from heartbeatd.mail.text import one_line, tidy
 
 _MAX_TEXT = 100_000
 _MAX_SUBJECT = 1000
 _MAX_NAME = 320
+_MAIL_SYSTEM = r"(?i)(mail(er)?[-_. ]?daemon|post[-_.]?master|mail delivery \w+)(@|$| \()"
+_SMTP_FAILURE = r"\b[45]\d\d[ -]#?[45]\.\d+\.\d+\b|(?m:^\W*55\d[ -])"
 
 
 def read_mail(raw: bytes, *, id: str, me: Collection[str] = (), receiver: str | None = None) -> Item:
@@ -29,7 +34,7 @@ def read_mail(raw: bytes, *, id: str, me: Collection[str] = (), receiver: str | 
     try:
         return _read(raw, id, me, receiver)
     except Exception as error:  # a bug here must not pin a source's cursor
-        text = tidy(raw[:_MAX_TEXT].decode(errors="replace"))
+        text = tidy(decode_text(raw[:_MAX_TEXT]).text)
         return Item(id=id, text=text, degraded=f"not read as mail: {unexpected(error)}")
 
 
@@ -41,38 +46,47 @@ def _read(raw: bytes, id: str, me: Collection[str], receiver: str | None) -> Ite
     subject = decode_words(message.header("subject"))
     if len(subject) > _MAX_SUBJECT:
         flaws.add("headers cut short")
+    if "\ufffd" in subject:
+        flaws.add(UNREADABLE)
     authors = mailboxes(message.header("from"))
-    author = authors[0] if authors else Mailbox("", "")
+    author = authors[0] if authors else Mailbox("", bare_name(decode_words(message.header("from"))))
     in_doubt = (
         len({mailbox.address for mailbox in authors}) > 1
         or len(set(message.headers("from"))) > 1
         or len(author.address) > _MAX_NAME
     )
     body = Body(message, flaws)
-    text = _text(message, body, subject, flaws)
+    name = decode_words(author.name)[:_MAX_NAME]
+    recipients = decode_words(", ".join(message.headers("to") + message.headers("cc")))
+    text, quoted = _text(body, Envelope(subject, "in-reply-to" in message, name, recipients), flaws)
+    through_list = _has_list_headers(message) or message.header("precedence").lower() in ("list", "bulk")
+    is_report = _is_delivery_report(message, body, author)
     return Item(
         id=id,
         subject=subject[:_MAX_SUBJECT],
         text=text,
+        quoted=quoted,
         sender=re.sub(r"[\0-\x1f\x7f]", "\ufffd", author.address[:_MAX_NAME]),
-        sender_name=decode_words(author.name)[:_MAX_NAME],
+        sender_name=name,
+        claimed_senders=original_authors(message, author, through_list=through_list),
         at=_date(message),
         thread=_thread(message),
         to_me=_to_me(message, me),
-        bulk=_has_bulk_headers(message) and not (body.is_invitation or _is_bounce(message, body, author)),
-        unverified=in_doubt
-        or failed_authentication(message.header("authentication-results"), author.address, receiver),
+        bulk=_has_bulk_headers(message) and not (body.is_invitation or is_report),
+        bounce=is_report and not _reports_success(body.text),
+        unverified=in_doubt or failed_authentication(message, author.address, receiver),
         attachments=tuple(body.attachments),
         degraded="; ".join(sorted(flaws)),
     )
 
 
-def _text(message: Part, body: Body, subject: str, flaws: set[str]) -> str:
-    own = cut_quoted(body.text[:_MAX_TEXT], subject=subject, in_reply="in-reply-to" in message)
-    text = "\n\n".join([own, *body.enclosed]).strip()
+def _text(body: Body, envelope: Envelope, flaws: set[str]) -> Split:
+    own, quoted = split_quoted(body.text[:_MAX_TEXT], envelope)
+    # Events come first, since a model reads only the start of a long text.
+    text = "\n\n".join(filter(None, [*body.events, own, *body.enclosed]))
     if max(len(body.text), len(text)) > _MAX_TEXT:
         flaws.add("text cut short")
-    return text[:_MAX_TEXT]
+    return Split(text[:_MAX_TEXT], quoted)
 
 
 def _date(message: Part) -> datetime | None:
@@ -105,18 +119,37 @@ def _without_tag(address: str) -> str:
     return f"{local.partition('+')[0]}@{domain}"
 
 
+def _has_list_headers(message: Part) -> bool:
+    return any(name in message for name in ("list-id", "list-post", "list-unsubscribe", "mailing-list"))
+
+
 def _has_bulk_headers(message: Part) -> bool:
     return (
-        any(name in message for name in ("list-id", "list-post", "list-unsubscribe", "mailing-list"))
+        _has_list_headers(message)
         or message.header("precedence").lower() in ("bulk", "list", "junk", "auto_reply")
         or message.header("auto-submitted").lower().startswith("auto")
     )
 
 
-def _is_bounce(message: Part, body: Body, author: Mailbox) -> bool:
-    return (
+def _reports_success(report: str) -> bool:
+    actions = set(re.findall(r"(?m)^action: (\w+)", report.lower()))
+    return bool(actions) and actions <= {"delivered", "relayed", "expanded"}
+
+
+def _is_delivery_report(message: Part, body: Body, author: Mailbox) -> bool:
+    if (
         body.is_bounce
         or "x-failed-recipients" in message
         or "delivery-status" in message.header("content-type").lower()
         or author.address.startswith("mailer-daemon@")
+    ):
+        return True
+    if _has_list_headers(message):
+        return False
+    if any(re.match(_MAIL_SYSTEM, name) for name in author):
+        return True
+    # An absence notice has these headers too, but it neither returns a message nor gives an SMTP error.
+    is_automatic = message.header("return-path") == "<>" or "auto-replied" in message.header("auto-submitted")
+    return message.header("from").endswith("<>") or (
+        is_automatic and bool(body.enclosed or re.search(_SMTP_FAILURE, body.text))
     )

@@ -1,11 +1,13 @@
-"""Parses a message's addresses, and checks whether its sender failed authentication."""
+"""Parses a message's addresses, and finds who wrote it."""
 
 import re
 from typing import NamedTuple
 
+from heartbeatd.mail.mime import Part
+
 _ENCODED_WORD = re.compile(r"=\?[^?\s]++\?[bq]\?[^?\s]*+\?=", re.IGNORECASE)
 _ANGLED_OR_WORD = re.compile(r"<([^<>]*+)>|[^\s<>]++")
-_PROPERTY = re.compile(r"(?<![^\s;])([\w.-]++)(?:/\d++)?\s*+=\s*+([^\s;]*+)")
+_MAX_AUTHORS = 10
 
 
 class Mailbox(NamedTuple):
@@ -15,7 +17,7 @@ class Mailbox(NamedTuple):
 
 def mailboxes(header: str) -> list[Mailbox]:
     """Parse addresses. Standard parsers mistake `boss@acme.example <other@evil.example>` for the boss."""
-    masked = _ENCODED_WORD.sub(lambda word: "_" * len(word[0]), _mask(header))
+    masked = _ENCODED_WORD.sub(lambda word: "_" * len(word[0]), mask(header))
     found: list[Mailbox] = []
     name_start = 0
     for entry in re.finditer(r"(?:<[^<>]*+>|[^,;])++", masked):
@@ -35,30 +37,32 @@ def mailboxes(header: str) -> list[Mailbox]:
     return found
 
 
-def failed_authentication(results: str, sender: str, receiver: str | None) -> bool:
-    """Check the topmost Authentication-Results header. One written by another server is ignored."""
-    masked = _mask(results)
-    server = masked.partition(";")[0].lower().split()[:1]
-    if not results or (receiver and server != [receiver.lower()]):
-        return False
-    domain = sender.rpartition("@")[2]
-    dmarc, signed = [], False
-    for clause in re.finditer(r"[^;]++", masked):
-        pairs = [
-            (pair[1].lower(), results[slice(*pair.span(2))].strip('"').lower())
-            for pair in _PROPERTY.finditer(masked, *clause.span())
-        ]
-        method, result = pairs[0] if pairs else ("", "")
-        properties = dict(pairs)
-        if method == "dmarc" and result in ("pass", "bestguesspass", "fail"):
-            dmarc.append(result != "fail" and properties.get("header.from", domain) == domain)
-        elif (method, result) == ("dkim", "pass"):
-            signer = properties.get("header.d", properties.get("header.i", "")).rpartition("@")[2]
-            signed |= "." in signer and f".{domain}".endswith(f".{signer}")
-    return not (all(dmarc) if dmarc else signed)
+def bare_name(header: str) -> str:
+    """Return the name in a `From` header that has no address, unless it poses as one."""
+    name = header.partition("<")[0].strip('" ') or header.strip('<>" ')
+    return "" if "@" in name else name
 
 
-def _mask(header: str) -> str:
+def original_authors(message: Part, author: Mailbox, *, through_list: bool) -> tuple[str, ...]:
+    """Return the addresses that a list or an alias may have put aside. Anyone can forge them."""
+
+    def listed(*names: str) -> list[Mailbox]:
+        return mailboxes(",".join(message.header(name)[:2000] for name in names))
+
+    stated = listed("x-original-from", "x-original-sender", "original-from", "x-mailfrom", "reply-to")
+    found = [box.address for box in stated]
+    if through_list:
+        # Lists also move the address to Cc or into the name, or rewrite it as `ana=acme.example@list`.
+        found += (box.address for box in listed("cc") if box.name and box.name in author.name)
+        found += (box.address for box in mailboxes(author.name.replace(" at ", "@").replace("(", " ")))
+        local = author.address.partition("@")[0]
+        found += [author.address.removesuffix(".invalid"), "@".join(re.split("=40|=", local, maxsplit=1))]
+    groups = {box.address for box in listed("to", "list-post")}
+    addresses = (address.strip("'\")") for address in found if "@" in address and address not in groups)
+    return tuple(dict.fromkeys(addresses))[:_MAX_AUTHORS]
+
+
+def mask(header: str) -> str:
     """Mask comments with spaces and quoted strings with underscores, since the sender controls both."""
     masked = []
     depth, quoted = 0, False

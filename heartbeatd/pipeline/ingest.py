@@ -148,7 +148,7 @@ def _unquoted(reason: str, text: str) -> str:
 def _enqueue(db: Connection, source: Source, item: Item, now: float) -> QueuedItem:
     return queue.add(
         db,
-        replace(item, text=cut(item.text, _MAX_STORED)),
+        replace(item, text=cut(item.text, _MAX_STORED), quoted=cut(item.quoted, _MAX_STORED)),
         seat=source.seat,
         source=source.name,
         route=source.name if source.route else "",
@@ -163,6 +163,9 @@ def cleaned(item: Item, own: Collection[Secret] = ()) -> Item:
     def line(value: object, limit: int) -> str:
         return one_line(scrub(str(value or ""), own), limit)
 
+    def body(value: object) -> str:
+        return scrub(printable(str(value or "")[:_MAX_SEARCHED]), own)
+
     url = line(item.url, 2000)
     is_link = url.lower().startswith(("http://", "https://")) and HIDDEN not in url
     try:
@@ -173,9 +176,11 @@ def cleaned(item: Item, own: Collection[Secret] = ()) -> Item:
         item,
         id=line(item.id, 300),
         subject=line(item.subject, 500),
-        text=scrub(printable(str(item.text or "")[:_MAX_SEARCHED]), own),
+        text=body(item.text),
+        quoted=body(item.quoted),
         sender=line(item.sender, 320),
         sender_name=line(item.sender_name, 200),
+        claimed_senders=tuple(line(sender, 320) for sender in (item.claimed_senders or ())[:10]),
         at=at if at and 1970 < at.year < 3000 else None,
         url=quote(url, safe="%/:?#@!$&'*+,;=") if is_link else "",
         thread=line(item.thread, 500),

@@ -57,6 +57,7 @@ class Decision:
 @dataclass(frozen=True)
 class Story(Listed):
     text: str
+    quoted: str
     steps: list[Decision]
     cost_usd: float
     unverified: bool
@@ -113,6 +114,7 @@ def story(db: Connection, id: int, now: float) -> Story | None:
     return Story(
         **vars(_listed(row, zone)),
         text=row["text"],
+        quoted=row["quoted"],
         steps=decisions,
         cost_usd=sum(step.cost_usd or 0 for step in steps),
         unverified=json.loads(row["traits"])["unverified"],

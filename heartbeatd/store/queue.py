@@ -42,7 +42,7 @@ def add(
         (seat, source, route, urgent, pressing, Priority.URGENT * pressing, now, *about, item.thread, traits),
     ).lastrowid
     assert id
-    db.execute("INSERT INTO bodies (item, text) VALUES (?, ?)", (id, item.text))
+    db.execute("INSERT INTO bodies (item, text, quoted) VALUES (?, ?, ?)", (id, item.text, item.quoted))
     return QueuedItem(id=id, seat=seat, source=source, route=route, seen_at=now, item=item, urgent=urgent)
 
 

@@ -334,4 +334,7 @@ MIGRATIONS = (
     ALTER TABLE sources ADD COLUMN gap_since REAL;
     ALTER TABLE sources ADD COLUMN backfill_since REAL;
     """,
+    """
+    ALTER TABLE bodies ADD COLUMN quoted TEXT NOT NULL DEFAULT '';
+    """,
 )

@@ -1,4 +1,5 @@
 from datetime import timedelta
+from email.message import EmailMessage
 
 import pytest
 from pydantic import ValidationError
@@ -247,6 +248,19 @@ async def test_an_oversized_mail_arrives_without_its_attachments(gmail, source):
     (item,) = await source.poll()
     assert (item.subject, item.text.strip(), item.attachments) == ("Größe", "Grüße", ("film.mp4",))
     assert item.sender == "boss@acme.example"
+
+
+async def test_a_message_that_is_fetched_in_parts_keeps_its_html_and_its_invitation(gmail, source):
+    message = EmailMessage()
+    message["Subject"] = "Audit"
+    message.set_content("Come.")
+    message.add_alternative("<p>Come. Bring the keys.", "html")
+    message.add_alternative("BEGIN:VEVENT\nLOCATION:Hall\nEND:VEVENT", "calendar")
+    answer(gmail, gmail.deliver(message), BROKEN, forms=["raw"])
+    for _ in range(4):
+        await source.poll(after=900)
+    (item,) = source.items
+    assert item.text.endswith("Place: Hall\n\nCome. Bring the keys.")
 
 
 async def test_a_malformed_message_goes_on_degraded(gmail, source):

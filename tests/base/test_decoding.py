@@ -36,3 +36,8 @@ def test_a_bad_byte_spoils_only_itself_and_is_reported():
 
 def test_text_that_is_cut_within_a_character_is_still_utf_8():
     assert decode_text("Grüße, café".encode()[:-1]) == ("Grüße, caf\ufffd", True)
+
+
+@pytest.mark.parametrize("label", ["utf-7", "iso-2022-kr"])
+def test_a_charset_that_browsers_dropped_is_reported(label):
+    assert decode_text("안녕".encode(label), label).degraded

@@ -21,7 +21,7 @@ OUTLOOK = "From: Owner\nSent: Monday, 3 May 2027 10:12\nTo: Colleague\nSubject: 
         f"________________________________\n{OUTLOOK}",
         f"{OUTLOOK}\n\n---------- Forwarded message ---------\nolder",
         "----- Original Message -----\nFrom: Owner\nSent: Monday\nSubject: Plans\n\n> old",
-        "Von: Owner\nGesendet: Montag\nAn: Kollege\nBetreff: Plan\n\nold",
+        "Von: Owner\nGesendet: Montag\nAn: Kollege\nBetreff: Plans\n\nold",
     ],
 )
 @pytest.mark.parametrize("subject", [None, "Re: Plans", "[team] AW: Fwd: Plans"])
@@ -64,8 +64,8 @@ def test_a_quote_in_a_first_message_is_content(lead):
     assert cut_quoted(text, subject="Help") == text
 
 
-def test_a_reply_needs_no_attribution():
-    assert cut_quoted("Yes.\n\n> old", subject="Plans", in_reply=True) == "Yes."
+def test_a_quote_that_is_attributed_to_nobody_is_kept():
+    assert cut_quoted("Yes.\n\n> pasted", subject="Plans", in_reply=True) == "Yes.\n\n> pasted"
 
 
 def test_inline_answers_keep_their_questions():

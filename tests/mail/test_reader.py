@@ -61,13 +61,16 @@ def test_a_saved_message_reads_like_a_clean_one(path):
         ("Content-Type: text/plain; charset=iso-8859-1", b"\x805", "€5"),
         ("Content-Type: TEXT/PLAIN; charset=ks_c_5601-1987", "안녕".encode("cp949"), "안녕"),
         ("Content-Type: text/plain; charset=iso-2022-jp", "至急".encode("iso-2022-jp"), "至急"),
+        ("Content-Type: text/plain; charset=unknown-8bit", "café".encode(), "café"),
+        ("Content-Type: text/plain; charset=windows-874", "ด่วน".encode("cp874"), "ด่วน"),
+        ("", "Счёт не оплачен".encode("koi8-r"), "Счёт не оплачен"),
         ("Content-Transfer-Encoding: Base64; ", b"aGVsbG8", "hello"),
         ("Content-Transfer-Encoding: quoted printable", b"ur=\ngent", "urgent"),
         ("Content-Type: text/plain; format=flowed; delsp=yes", b"ur \ngent  \nnow\nend", "urgent now\nend"),
         ("Content-Type: text/html\n charset=utf-8", b"<p>hello", "hello"),
         ("Content-Type: text/enriched", b"hello", "hello"),
         ("Content-Disposition: attachment; filename=note.txt", b"hello", "hello"),
-        ("Content-Type: text/calendar", INVITATION.encode(), "SUMMARY:Budget, second try"),
+        ("Content-Type: text/calendar", INVITATION.encode(), "Invitation: Budget, second try"),
     ],
 )
 def test_bodies(headers, body, text):
@@ -78,7 +81,8 @@ def test_bodies(headers, body, text):
 @pytest.mark.parametrize(
     ("raw", "flaw"),
     [
-        ("Content-Type: text/plain; charset=unknown-8bit\n\nneedle é", "character set"),
+        (b"Content-Type: text/plain; charset=utf-8\n\nneedle \xe9", "characters"),
+        ("Subject: =?utf-8?q?=E9?=\n\nneedle", "characters"),
         ("Content-Type: multipart/mixed; boundary=absent\n\nneedle", "parts"),
         ("Subject: s\nnot a header\n\nneedle", "headers"),
         ("only a needle", "headers"),
@@ -98,6 +102,9 @@ def test_a_malformed_message_keeps_its_text_and_names_the_flaw(raw, flaw):
         ("Café\n\topen", "Café open"),
         ("=?utf-8?q?two=0Alines=1B=00?=", "two lines"),
         ("=?no-such?q?word?=", "word"),
+        ("=?utf-8?b?0KHRgNC+0Q==?= =?UTF-8?Q?=87=D0=BD=D0=BE?=", "Срочно"),
+        ("=?iso-2022-jp?B?GyRCO2obKEI=?=\n =?iso-2022-jp?B?GyRCNV4bKEI=?=", "至急"),
+        ("Re: =?latin1?q?=805_or?= =?koi8-r*ru?q?_=E4=C1?= é", "Re: €5 or Да é"),
     ],
 )
 def test_subjects(header, subject):
@@ -105,17 +112,46 @@ def test_subjects(header, subject):
 
 
 @pytest.mark.parametrize(
-    ("plain", "text"),
+    ("subject", "written_in", "body_in"),
     [
-        ("Your payment failed; please update your card by Friday.", "Your payment failed;"),
-        ("", "The payment"),
-        ("View this in a browser.", "The payment"),
+        ("Termin płatności", "iso-8859-2", "iso-8859-2"),
+        ("Ödeme şimdi", "iso-8859-9", "iso-8859-9"),
+        ("Facture échue", "cp1252", "ascii"),
+        ("Facture échue", "utf-8", "ascii"),
     ],
 )
-def test_plain_text_is_preferred_unless_it_is_a_stub(plain, text):
+def test_raw_bytes_in_a_header_are_read_like_those_in_the_body(subject, written_in, body_in):
+    label = "iso-8859-1" if body_in == "ascii" else body_in
+    head = f"Subject: {subject}\nContent-Type: text/plain; charset={label}\n\n".encode(written_in)
+    assert read(head + subject.encode(body_in, "ignore")).subject == subject
+
+
+@pytest.mark.parametrize(
+    "top",
+    ["X-Note: one\r\ntwo\r\nthree", ">From somebody", "X-Spaced : one", "To: a@acme.example,\r\nb@c.example"],
+)
+def test_a_stray_line_hides_no_header(top):
+    item = read(f"{top}\r\nFrom: boss@acme.example\r\nSubject: Keys\r\n\r\ntext")
+    assert (item.sender, item.subject, item.text) == ("boss@acme.example", "Keys", "text")
+
+
+def test_a_body_with_no_blank_line_above_it_is_no_header():
+    assert read("Subject: s\nCall me\nPhone: 5\n\nBye").text == "Call me\nPhone: 5\n\nBye"
+
+
+@pytest.mark.parametrize(
+    ("plain", "text"),
+    [
+        ("Your *card* failed.\nhttps://shop.example", "Your *card* failed.\nhttps://shop.example"),
+        ("", "Your card failed."),
+        ("Your card", "Your card failed."),
+        ("Terms apply. " * 90, "Your card failed.\n\n" + ("Terms apply. " * 90).strip()),
+    ],
+)
+def test_html_is_read_if_it_says_more_and_plain_text_is_not_lost(plain, text):
     mail = message(plain)
-    mail.add_alternative("<p>The payment for May has failed. Please update your card by Friday.", "html")
-    assert read(mail).text.startswith(text)
+    mail.add_alternative("<p>Your <b>card</b> failed.", "html")
+    assert read(mail).text == text
 
 
 def test_colour_codes_in_a_jobs_output_leave_its_words_whole():
@@ -186,6 +222,56 @@ def test_a_bounce_is_not_bulk_and_says_what_failed():
     assert item.text.endswith("Subject: Offer")
 
 
+@pytest.mark.parametrize(
+    ("headers", "body", "bounce"),
+    [
+        ("From: Postmaster@mx.example", "Nicht zustellbar.", True),
+        ("From: <MAILER-DAEMON>", "Non remis.", True),
+        ("From: Mail Delivery System <no-reply@mx.example>", "Sorry.", True),
+        ("From: robot@mx.example\nReturn-Path: <>", "552 5.2.2 full", True),
+        ("From: robot@mx.example\nContent-Type: message/global-delivery-status", "Action: failed", True),
+        ("From: robot@mx.example\nContent-Type: message/delivery-status", "Action: delivered", False),
+        ("From: ana@acme.example\nReturn-Path: <>\nAuto-Submitted: auto-replied", "I am away.", False),
+        ("From: postmaster@shop.example\nList-Unsubscribe: <https://shop.example>", "Sale", False),
+        ("From: ana@acme.example", "Why do I get 550 5.1.1?", False),
+    ],
+)
+def test_bounces(headers, body, bounce):
+    item = read(f"{headers}\nPrecedence: bulk\n\n{body}")
+    assert item.bounce is bounce
+    assert not (item.bounce and item.bulk)
+    assert body in item.text
+
+
+def test_a_reason_after_a_reports_fields_is_kept():
+    raw = multipart(b"Content-Type: message/delivery-status\n\nAction: failed\nStatus: 5.2.2\nOver quota.")
+    assert read(raw).text.endswith("Status: 5.2.2\nOver quota.")
+
+
+@pytest.mark.parametrize(
+    ("method", "start", "lines"),
+    [
+        (
+            "REQUEST",
+            ";TZID=Asia/Tokyo:20270503T091500",
+            "Invitation: Audit\nStarts: Mon 2027-05-03 09:15 Asia/Tokyo",
+        ),
+        ("CANCEL", ":20270503T091500Z", "Cancelled: Audit\nStarts: Mon 2027-05-03 09:15 UTC"),
+        ("PUBLISH", ";VALUE=DATE:20270503", "Event: Audit\nStarts: Mon 2027-05-03"),
+        ("REQUEST", ":soon", "Invitation: Audit\nStarts: soon"),
+    ],
+)
+def test_an_invitation_opens_with_its_time_and_place(method, start, lines):
+    zone = "BEGIN:VTIMEZONE\nBEGIN:STANDARD\nDTSTART:16010101T020000\nEND:STANDARD\nEND:VTIMEZONE"
+    event = f"SUMMARY:Audit\nDTSTART{start}\nLOCATION:Hall\\, east\nBEGIN:VALARM\nSUMMARY:Ring\nEND:VALARM"
+    ics = f"BEGIN:VCALENDAR\nMETHOD:{method}\n{zone}\nBEGIN:VEVENT\n{event}\nEND:VEVENT\nEND:VCALENDAR"
+    mail = message("Do come.")
+    mail.add_alternative(ics, "calendar")
+    mail.add_attachment(ics.encode(), "application", "octet-stream", filename="invite.ics")
+    item = read(mail)
+    assert (item.text, item.attachments) == (f"{lines}\nPlace: Hall, east\n\nDo come.", ("invite.ics",))
+
+
 @pytest.mark.parametrize(("method", "bulk"), [("REQUEST", False), ("CANCEL", False), ("PUBLISH", True)])
 def test_an_invitation_is_not_bulk(method, bulk):
     mail = message("You are invited. " * 50, Auto_Submitted="auto-generated")
@@ -252,6 +338,6 @@ def test_damaged_mail_never_crashes_the_reader():
         assert read(raw).id == "1"
 
 
-def test_the_import_loads_no_html_parser():
-    code = "import sys, heartbeatd.mail; sys.exit('selectolax' in sys.modules)"
+def test_the_import_loads_no_parser():
+    code = "import sys, heartbeatd.mail; sys.exit(bool({'selectolax', 'icalendar'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -28,6 +28,8 @@ def read(*headers, **options):
         ("boss@acme.example <>", "", ""),
         ('"boss@acme.example', "", ""),
         ('"', "", ""),
+        ('"Night Porter" <>', "", "Night Porter"),
+        ("=?utf-8?q?Syst=C3=A8me?=", "", "Système"),
     ],
 )
 def test_the_sender_is_the_address_never_the_name(header, address, name):
@@ -78,6 +80,67 @@ def test_authentication_results(results, unverified):
 def test_only_the_topmost_results_count(top, under):
     results = [f"Authentication-Results: mx; dmarc={word} header.from=acme.example" for word in (top, under)]
     assert read(*results, "From: boss@acme.example").unverified is (top == "fail")
+
+
+RESULTS = "Authentication-Results:"
+INBOUND = "Received: from out.acme.example by mx.host.example with ESMTPS"
+PASS = "dmarc=pass header.from=acme.example"
+SIGNED = "dkim=pass header.d=acme.example"
+
+
+@pytest.mark.parametrize(
+    ("dmarc", "unverified"), [(PASS, False), ("dmarc=none", False), ("dmarc=fail", True)]
+)
+def test_a_receiver_may_write_a_header_for_each_check(dmarc, unverified):
+    item = read(
+        "Received: from in.host.example by store.host.example with LMTP",
+        f"{RESULTS} bimi.host.example; bimi=skipped",
+        "X-ARC-Info: policy=fail",
+        f"{RESULTS} dmarc.host.example; {dmarc}",
+        f"{RESULTS} dkim.host.example; dkim=pass header.d=relay.example",
+        f"{RESULTS} dkim.host.example; {SIGNED}",
+        f"{RESULTS} spf.host.example; spf=pass",
+        INBOUND,
+        "From: boss@acme.example",
+    )
+    assert item.unverified is unverified
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        [f"{RESULTS} mx.host.example; arc=none", INBOUND, f"{RESULTS} mx.host.example; {PASS}", INBOUND],
+        [INBOUND, f"{RESULTS} mx.host.example; spf=fail", f"{RESULTS} mx.host.example; {PASS}", INBOUND],
+        [f"{RESULTS} mx.host.example; spf=fail", f"{RESULTS} mx.host.example; {PASS}"],
+        [f"{RESULTS} mx.host.example; spf=fail", f"{RESULTS} mx.else.example; {PASS}", INBOUND],
+        [f"{RESULTS} mx.host.example; dmarc=none", f"{RESULTS} mx.host.example; {PASS}", INBOUND],
+        [f"{RESULTS} mx.host.example; spf=fail; dkim=none", f"{RESULTS} mx.host.example; {PASS}", INBOUND],
+        [f"{RESULTS} mx.host.example; spf=fail", f"; {PASS}"],
+    ],
+)
+def test_a_pass_that_the_sender_could_have_written_counts_for_nothing(headers):
+    item = read(*headers, "From: boss@acme.example")
+    assert (item.sender, item.unverified) == ("boss@acme.example", True)
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        "From: Ana via Team <team@list.example>\nReply-To: team@list.example, ana@acme.example",
+        "From: Ana via Team <team@list.example>\nCc: Bo <b@c.example>, Ana <ana@acme.example>",
+        "From: team@list.example\nX-Original-From: Ana <Ana@acme.example>",
+        'From: "Ana ana@acme.example [team]" <team@list.example>',
+        'From: "Ana (ana at acme.example)" <team@list.example>',
+        "From: Ana <ana=acme.example@list.example>",
+        "From: Ana <ana=40acme.example@list.example>",
+        "From: ana@acme.example.INVALID",
+        "From: ana@acme.example",
+    ],
+)
+def test_the_author_behind_a_list_is_found(headers):
+    claimed = read(headers, "To: team@list.example", "List-Id: <team.list.example>").claimed_senders
+    assert "ana@acme.example" in claimed
+    assert not {"b@c.example", "team@list.example"} & set(claimed)
 
 
 @pytest.mark.parametrize(("server", "unverified"), [("MX.acme.example 1", True), ("relay.example", False)])

@@ -41,6 +41,11 @@ CASES = [
     ({"text": "देयता"}, "triage"),
     ({"subject": "Re: plan", "text": "> ask legal\nDone."}, "triage"),
     ({"subject": "Fwd: plan", "text": "> ask legal"}, "rule"),
+    ({"subject": "Re: plan", "text": "They sent this:\n> ask legal"}, "rule"),
+    ({"text": "Done.", "quoted": "ask legal"}, "triage"),
+    ({"sender": "daily@news.example", "claimed_senders": (BOSS,), "bulk": True}, "rule"),
+    ({"claimed_senders": ("other@acme.example",), "bulk": True}, "sleep"),
+    ({"sender": "daemon@news.example", "bounce": True}, "ignore"),
     ({"requested": True, "bulk": True}, "rule"),
 ]
 

@@ -49,3 +49,18 @@ def test_well_formed_mail_keeps_its_words(text, charset, encoding, html):
 def test_a_display_name_is_never_the_sender(padding):
     raw = f'From: "{padding}<boss@acme.example>{padding}" <stranger@else.example>\n\nHello'
     assert read_mail(raw.encode(), id="1").sender == "stranger@else.example"
+
+
+LINES = [
+    *("", "", "Yes.", "Why?", "It says:", "> old", ">", "> From: a@b.example", "-- ", "hallway"),
+    *("On 3 May 2027 at 10:12, A <a@b.example> wrote:", "-----Original Message-----", "> " + "long " * 14),
+    "From: a@b.example\nSent: 3 May 2027\nTo: B\nSubject: s",
+]
+
+
+@examples(300)
+@given(st.lists(st.sampled_from(LINES), max_size=14).map("\n".join))
+def test_every_word_of_a_reply_is_in_its_text_or_its_history(body):
+    item = read_mail(f"Subject: Re: s\nIn-Reply-To: <1@a>\n\n{body}".encode(), id="1")
+    assert sorted(f"{item.text} {item.quoted}".split()) == sorted(body.split())
+    assert item.text or not item.quoted

@@ -24,7 +24,7 @@ def to_item(message: Json, account: str) -> Item:
             item,
             subject=item.subject if "payload" in message else "A mail that could not be read",
             attachments=tuple(part["filename"] for part in parts if part.get("filename")),
-            degraded=item.degraded if _body(message) else "Gmail did not hand over the whole text",
+            degraded=item.degraded if _texts(message) else "Gmail did not hand over the whole text",
         )
     return replace(
         item,
@@ -52,14 +52,15 @@ def _parts(part: Json) -> Iterator[Json]:
         yield from _parts(child)
 
 
-def _body(message: Json) -> Json | None:
-    texts = (
-        part
-        for kind in ("text/plain", "text/html")
-        for part in _parts(message.get("payload", {}))
-        if part.get("mimeType") == kind and not part.get("filename") and part.get("body", {}).get("data")
-    )
-    return next(texts, None)
+def _texts(message: Json) -> dict[str, bytes]:
+    """Return the first part of each type that the reader takes text from, plainest first."""
+    parts = [part for part in _parts(message.get("payload", {})) if not part.get("filename")]
+    texts: dict[str, bytes] = {}
+    for kind in ("text/plain", "text/html", "text/calendar"):
+        found = (part.get("body", {}).get("data") for part in parts if part.get("mimeType") == kind)
+        if data := next(filter(None, found), None):
+            texts[kind] = _decode(data)
+    return texts
 
 
 def _rebuild(message: Json) -> bytes:
@@ -69,7 +70,9 @@ def _rebuild(message: Json) -> bytes:
         for header in message.get("payload", {}).get("headers", ())
         if not header["name"].lower().startswith("content-")
     ]
-    body = _body(message)
-    lines.append(f"Content-Type: {body['mimeType'] if body else 'text/plain'}; charset=utf-8")
-    lines += ["", "" if body else html.unescape(message.get("snippet", ""))]
-    return "\r\n".join(lines).encode(errors="replace") + (_decode(body["body"]["data"]) if body else b"")
+    lines += ["Content-Type: multipart/alternative; boundary=part", ""]
+    snippet = html.unescape(message.get("snippet", "")).encode(errors="replace")
+    for kind, data in (_texts(message) or {"text/plain": snippet}).items():
+        lines += ["--part", f"Content-Type: {kind}; charset=utf-8", "Content-Transfer-Encoding: base64", ""]
+        lines.append(base64.b64encode(data).decode())
+    return "\r\n".join([*lines, "--part--"]).encode(errors="replace")

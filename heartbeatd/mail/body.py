@@ -31,6 +31,7 @@ class Body:
         """The text of attached messages, which is never cut as quoted history."""
         self.events: list[str] = []
         """The title, time and place of the events in calendar parts."""
+        self.highlights: list[str] = []
         self.is_invitation = False
         self.is_bounce = False
         self._flaws = flaws
@@ -139,6 +140,7 @@ class Body:
         # Many small pages cost as much as one large one.
         self._tags_left = max(0, self._tags_left - len(pieces))
         outline = Outline(html, is_mail=True)
+        self.highlights = self.highlights or outline.highlights
         if outline.flattened:
             self._flaws.add("HTML too complex, layout lost")
         return outline.text()

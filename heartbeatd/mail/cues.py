@@ -29,12 +29,17 @@ _FORWARD_DIVIDER = (
 _DIVIDER = r"-{2,}+ ?[^\W_].*[^-]-{2,}$"
 _ORIGINAL = (
     r"(?i)-+ ?(original message|reply message|ursprüngliche nachricht|message d'origine|mensaje original"
-    r"|messaggio originale|mensagem original|oorspronkelijk bericht|исходное сообщение|原始邮件) ?-"
+    r"|messaggio originale|mensagem original|oorspronkelijk bericht|opprinnelig melding|oprindelig meddelelse"
+    r"|originalmeddelande|alkuperäinen viesti|původní zpráva|oryginalna wiadomość|исходное сообщение"
+    r"|原始邮件|元のメッセージ|원본 메일) ?-"
 )
 _OUTLOOK_DIVIDER = r"-{5}[^- ].*[^- ]-{5}$"  # other clients mark a forward with spaces or more dashes
 _FIELD = r"\*?([^\W\d][\w -]{0,24}+)\*?[:\uff1a]\*?(?!//)\s*+(.*)"
 _FROM = r"(?i)\*?(from|von|de|da|van|från|fra|od|от|发件人) ?[:\uff1a]"
-_WROTE = r"wrote|writes|schrieb|écrit|escribió|scritto|escreveu|schreef|skrev|napisał|писал|пишет|写道"
+_WROTE = (
+    r"wrote|writes|^Quoting|schrieb|écrit|escribió|scritto|escreveu|schreef|skrev|kirjoitti|napisa|pisze"
+    r"|napsal|írta|a scris|yazd|έγραψε|писал|пишет|пише|写道|寫道|작성"
+)
 _ADDRESS = r"(?<![\w.+=-])[\w.+=-]++@[\w-]++(?:\.[\w-]++)*+"
 _BRACKETED = rf"[<(\[] ?(?:mailto:)?{_ADDRESS}"
 _DAY = r"(?<!\d)(?:19|20)\d\d(?!\d)|\d[./-]\d\d?[./-]\d\d"
@@ -92,11 +97,15 @@ def heading_at(lines: list[str], start: int, envelope: Envelope) -> Heading | No
     """Recognise a heading by its shape: fields such as `Label: value`, with a sender and a date."""
     first = lines[start].strip()[:MAX_CUE]
     divided = bool(re.match(_DIVIDER, first))
-    if not (divided or (re.match(_FIELD, first) and _opens_fields(first, envelope))):
+    if not (
+        divided or (re.match(_FIELD, first) and _opens_fields(first, lines[start + 1 : start + 2], envelope))
+    ):
         return None
     fields, end = _fields(lines, start + divided)
     values, original = [field[2] for field in fields], bool(re.match(_ORIGINAL, first))
     sender = next((field[2] for field in fields if _is_sender(field[0])), None)
+    if sender is None and len(values) > 3 and is_dated(values[1]) and envelope.names_recipient(values[0]):
+        sender = values[0]  # within an organisation, Outlook gives no address
     dated = any(re.search(_DAY, value) or re.search(_TIME, value) for value in values)
     least = 3 if divided or (dated and "@" in (sender or "")) else 4
     if not original and (sender is None or len(fields) < least):
@@ -115,8 +124,10 @@ def attribution_length(above: list[str], envelope: Envelope, *, opens_message: b
         if not line.strip() or (cue and line.endswith((".", "?", "!"))):
             break
         cue = f"{line.strip()} {cue}".strip()
-        if is_dated(line[:MAX_CUE]):
-            if _is_attribution(cue, envelope, opens_message):
+        if re.search(_DAY, line[:MAX_CUE]) and is_dated(cue[:MAX_CUE]):
+            # A dated sentence above a complete attribution is the sender's own.
+            wraps = length == 1 or is_dated(line[:MAX_CUE]) or not re.search(_WROTE, above[-1])
+            if wraps and _is_attribution(cue, envelope, opens_message):
                 return length
             break
     return int(bool(above) and _is_attribution(above[-1].strip(), envelope, opens_message))
@@ -143,10 +154,14 @@ def _is_attribution(cue: str, envelope: Envelope, opens_message: bool) -> bool:
     return is_dated(cue) and envelope.names_recipient(cue)
 
 
-def _opens_fields(line: str, envelope: Envelope) -> bool:
+def _opens_fields(line: str, following: list[str], envelope: Envelope) -> bool:
     if re.match(r"(?i)\W*e?-?mail", line):  # the last line of a signature
         return False
-    return _is_sender(line) or is_dated(line) or (bool(_topic(line)) and envelope.has_subject(line))
+    return (
+        _is_sender(line)
+        or any(is_dated(field[:MAX_CUE]) for field in (line, *following))
+        or (bool(_topic(line)) and envelope.has_subject(line))
+    )
 
 
 def _is_sender(field: str) -> bool:

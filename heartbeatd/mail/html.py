@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from html import unescape
 from typing import TYPE_CHECKING
 
 from heartbeatd.mail.cues import COLONS
@@ -31,6 +32,14 @@ _MARKUP = re.compile(
     re.IGNORECASE | re.DOTALL | re.VERBOSE | re.ASCII,
 )
 _CITED = re.compile(r"cite|quote|border-left", re.IGNORECASE)
+_MAX_HIGHLIGHTS = 100
+_HIGHLIGHT = re.compile(
+    r"""(?:color|background|highlight)\s?[:=]["' ]{0,2}
+    (?:red|green|yellow|\#00b050|\#[c-f][0-9a-f](?:[0-3][0-9a-f]){2}
+    |rgb\(2\d\d,\ ?[0-5]?\d,\ ?[0-5]?\d\))""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_FIRST_TEXT = re.compile(r"(?:\s*+<[a-z][^<>]{0,300}+>){0,4}+([^<]{1,300})", re.IGNORECASE)
 _ALT = re.compile(r"""\salt\s*+=\s*+(["'])([^<]{0,500}?)\1""", re.IGNORECASE)
 
 
@@ -48,6 +57,8 @@ class Outline:
 
     def __init__(self, html: str, *, is_mail: bool = False) -> None:
         self._is_mail = is_mail
+        self.highlights: list[str] = []
+        """The first words of each passage that is red, green or marked in yellow."""
         self._blocks = 0
         self._open = Counter[str]()
         self._captions: list[str] = []
@@ -62,8 +73,16 @@ class Outline:
         """Return the page's text. A page with only images yields their captions."""
         return _render(self._html) or _render("<br>".join(self._captions))
 
+    def _highlight(self, markup: re.Match[str]) -> None:
+        text = len(self.highlights) < _MAX_HIGHLIGHTS and _FIRST_TEXT.match(markup.string, markup.end())
+        words = " ".join(unescape(text[1]).split()[:4]) if text else ""
+        if len(words) > 1 and any(map(str.isalnum, words)):
+            self.highlights.append(words)
+
     def _reduce(self, markup: re.Match[str]) -> str:
         tag = (markup["tag"] or "").lower()
+        if tag in ("span", "font", "p", "div") and _HIGHLIGHT.search(markup["attributes"]):
+            self._highlight(markup)
         if tag in _BLOCKS and markup["end"] and self._open[tag]:
             self._open[tag] -= 1
             return f"</{_PLAIN_BLOCK.get(tag, tag)}>"

@@ -1,7 +1,7 @@
 """Separates quoted history from what the sender wrote, pasted or forwarded. In doubt, text is kept."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -10,7 +10,8 @@ from heartbeatd.mail.cues import COLONS, Envelope
 
 _CONTEXT_LINES = 3
 _UNATTRIBUTED_LINES = 20  # a longer quote would push the answer past what triage reads
-_WRAP_WIDTHS = range(71, 101)
+_MAYBE_PASTED_LINES = 10
+_WRAP_WIDTHS = range(66, 101)
 
 # These are compiled on first use, to keep the import cheap.
 _RAW_HEADER = r"(?i)(x-[\w-]+|received|return-path|message-id|mime-version):"
@@ -50,13 +51,16 @@ def cut_quoted(text: str, *, subject: str | None = None, in_reply: bool = False)
     return split_quoted(text, Envelope(subject, in_reply)).own
 
 
-def split_quoted(text: str, envelope: Envelope) -> Split:
-    """Split plain text into what the sender means to say, and the earlier mail that it quotes."""
+def split_quoted(text: str, envelope: Envelope, highlights: Collection[str] = ()) -> Split:
+    """Split plain text into what the sender means to say, and the earlier mail that it quotes.
+
+    A line that holds one of the `highlights` is kept, since people answer within history in colour.
+    """
     if envelope.says_forward or not (envelope.says_reply or envelope.in_reply):
         return Split(text, "")
     lines = text.splitlines()
     quotes = list(_quotes(lines, envelope))
-    cut = set(_history(lines, quotes))
+    cut = {i for i in _history(lines, quotes) if not any(words in lines[i] for words in highlights)}
     if not cut or _may_hold_answers(lines, quotes, envelope):
         return Split(text, "")
     own = "\n".join(line for index, line in enumerate(lines) if index not in cut)
@@ -88,6 +92,9 @@ def _history(lines: list[str], quotes: list[_Quote]) -> Iterator[int]:
         in_context = has_answer and (sum(answered) > 1 or quote.kind == "bare")
         kept = _CONTEXT_LINES * in_context if attributed else _UNATTRIBUTED_LINES
         written = [index for index in range(quote.body, quote.end) if lines[index].strip("> ")]
+        # Between answers, a short quote in a paragraph of its own may come from anywhere.
+        if quote.kind == "bare" and len(written) <= _MAYBE_PASTED_LINES and not lines[quote.start - 1]:
+            continue
         if attributed or len(written) > kept:
             yield from set(range(quote.start, quote.end)).difference(written[-kept:] if kept else ())
 

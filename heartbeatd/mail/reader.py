@@ -81,7 +81,7 @@ def _read(raw: bytes, id: str, me: Collection[str], receiver: str | None) -> Ite
 
 
 def _text(body: Body, envelope: Envelope, flaws: set[str]) -> Split:
-    own, quoted = split_quoted(body.text[:_MAX_TEXT], envelope)
+    own, quoted = split_quoted(body.text[:_MAX_TEXT], envelope, body.highlights)
     # Events come first, since a model reads only the start of a long text.
     text = "\n\n".join(filter(None, [*body.events, own, *body.enclosed]))
     if max(len(body.text), len(text)) > _MAX_TEXT:

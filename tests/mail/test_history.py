@@ -30,6 +30,9 @@ def reply(body, subject="Re: Lease", kind="plain"):
         "2027년 5월 3일 (월) 오전 10:12, Eva <eva@else.example>님이 작성:\n> old",
         "Eva <eva@else.example>, 3 May 2027 Pzt, 10:12 tarihinde şunu\nyazdı:\n\n> old",
         "Olga Berg wrote:\n> old",
+        "W dniu 3.05.2027 o 10:12, Eva Nowak pisze:\n> old",
+        "Eva <eva@else.example> ezt írta (időpont: 2027. máj. 3., H,\n10:12):\n> old",
+        "Feladó: Olga Berg\nElküldve: 2027. május 3. 10:12\nCímzett: Jan Kos\nTárgy: Lease\n\nold",
         "Le 3 mai 2027 à 10:12, Eva <eva@else.example> a écrit :\n\nold",
         f"{WROTE}\n> Der alte Mietvertrag endet im Juni, und wir brauchen bis dahin eine\nAntwort\n"
         "> von der Verwaltung, die sich seit Wochen nicht mehr bei uns gemeldet\nhat.\n> old",
@@ -79,6 +82,7 @@ def test_forwards_pasted_text_and_answers_are_kept_and_searched(body):
         "The landlord wrote:\n> 1\n> 2\n> 3\n> 4\n\nWhat now?",
         "Look at this.\n\n> 1\n> 2\n> 3\n> 4\n\nWhat now?",
         "We sign on 3 May 2027 at 10:00",
+        "The lease ends in 2028",
     ],
 )
 def test_own_text_above_history_stays_whole(own):
@@ -95,6 +99,22 @@ def test_a_signature_is_no_part_of_the_heading_below_it(gap):
 def test_a_short_answer_under_a_long_line_is_no_wrapped_quote(answer):
     question = "> Tell me whether we can have the keys to the flat on the first of May"
     assert answer in reply(f"Hello.\n\n{WROTE}\n{question}\n{answer}\n> and the garage").text
+
+
+@pytest.mark.parametrize("after", ["", "\n\nWhat now?"])
+def test_text_pasted_below_history_is_kept(after):
+    own = f"This is on their page.\n\n> 1\n> 2\n> 3\n> 4{after}"
+    assert reply(f"{WROTE}\n> old\n\n{own}").text.endswith(own)
+
+
+@pytest.mark.parametrize(
+    "tag", ["span style='color:#FF0000'", "font color=red", "span style='background:yellow'"]
+)
+def test_an_answer_in_colour_is_kept_with_its_line(tag):
+    heading = OUTLOOK.replace("\n", "<br>")
+    item = reply(f"Thanks.<p>{heading}<p>old<p>We come on Friday. <{tag}><b>We can&#39;t.", kind="html")
+    assert item.text == "Thanks.\nWe come on Friday. We can't."
+    assert "old" in item.quoted
 
 
 def test_a_long_quote_does_not_push_the_answer_out_of_a_models_sight():

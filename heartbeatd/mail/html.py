@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from html import unescape
 from typing import TYPE_CHECKING
 
+from heartbeatd.mail.cues import COLONS
 from heartbeatd.mail.text import tidy, valid
 
 if TYPE_CHECKING:
@@ -29,6 +31,15 @@ _MARKUP = re.compile(
     | (?P<stray><)""",
     re.IGNORECASE | re.DOTALL | re.VERBOSE | re.ASCII,
 )
+_CITED = re.compile(r"cite|quote|border-left", re.IGNORECASE)
+_MAX_HIGHLIGHTS = 100
+_HIGHLIGHT = re.compile(
+    r"""(?:color|background|highlight)\s?[:=]["' ]{0,2}
+    (?:red|green|yellow|\#00b050|\#[c-f][0-9a-f](?:[0-3][0-9a-f]){2}
+    |rgb\(2\d\d,\ ?[0-5]?\d,\ ?[0-5]?\d\))""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_FIRST_TEXT = re.compile(r"(?:\s*+<[a-z][^<>]{0,300}+>){0,4}+([^<]{1,300})", re.IGNORECASE)
 _ALT = re.compile(r"""\salt\s*+=\s*+(["'])([^<]{0,500}?)\1""", re.IGNORECASE)
 
 
@@ -44,7 +55,10 @@ class Outline:
     memory for unclosed inline tags, so it is given none of those.
     """
 
-    def __init__(self, html: str) -> None:
+    def __init__(self, html: str, *, is_mail: bool = False) -> None:
+        self._is_mail = is_mail
+        self.highlights: list[str] = []
+        """The first words of each passage that is red, green or marked in yellow."""
         self._blocks = 0
         self._open = Counter[str]()
         self._captions: list[str] = []
@@ -59,8 +73,16 @@ class Outline:
         """Return the page's text. A page with only images yields their captions."""
         return _render(self._html) or _render("<br>".join(self._captions))
 
+    def _highlight(self, markup: re.Match[str]) -> None:
+        text = len(self.highlights) < _MAX_HIGHLIGHTS and _FIRST_TEXT.match(markup.string, markup.end())
+        words = " ".join(unescape(text[1]).split()[:4]) if text else ""
+        if len(words) > 1 and any(map(str.isalnum, words)):
+            self.highlights.append(words)
+
     def _reduce(self, markup: re.Match[str]) -> str:
         tag = (markup["tag"] or "").lower()
+        if tag in ("span", "font", "p", "div") and _HIGHLIGHT.search(markup["attributes"]):
+            self._highlight(markup)
         if tag in _BLOCKS and markup["end"] and self._open[tag]:
             self._open[tag] -= 1
             return f"</{_PLAIN_BLOCK.get(tag, tag)}>"
@@ -69,6 +91,8 @@ class Outline:
             if self.flattened:
                 return "<br>"
             self._open[tag] += 1
+            if tag == "blockquote" and self._is_mail and not _CITED.search(markup["attributes"]):
+                return "<blockquote indent>"
             return f"<{_PLAIN_BLOCK.get(tag, tag)}>"
         if tag in ("br", "hr"):
             return "<br>"
@@ -85,12 +109,16 @@ def _render(html: str) -> str:
     lines: list[str] = []
     words: list[str] = []
     within = Counter[str]()
+    marked = [False]  # for each open blockquote, whether its lines are a quote
+    latest = ""
 
     def end_line(*, even_if_empty: bool = False) -> None:
+        nonlocal latest
         line = "".join(words).rstrip() if within["pre"] else " ".join("".join(words).split())
         words.clear()
+        latest = line or latest
         if line or even_if_empty:
-            lines.extend(("> " if part and within["blockquote"] else "") + part for part in line.split("\n"))
+            lines.extend(("> " if part and marked[-1] else "") + part for part in line.split("\n"))
 
     for node, entering in _walk(LexborHTMLParser(html).body):
         tag = node.tag or ""
@@ -101,6 +129,11 @@ def _render(html: str) -> str:
         elif tag in _BLOCKS:
             end_line()
             within[tag] += 1 if entering else -1
+            if tag == "blockquote" and entering:
+                # Mail clients also indent with this tag. A quote has their class, or an introduction.
+                marked.append(marked[-1] or "indent" not in node.attrs or latest.endswith(COLONS))
+            elif tag == "blockquote":
+                marked.pop()
             if tag in _PARAGRAPHS:
                 lines.append("")
     end_line()

@@ -335,6 +335,9 @@ MIGRATIONS = (
     ALTER TABLE sources ADD COLUMN backfill_since REAL;
     """,
     """
+    ALTER TABLE bodies ADD COLUMN quoted TEXT NOT NULL DEFAULT '';
+    """,
+    """
     ALTER TABLE items ADD COLUMN list_id TEXT NOT NULL DEFAULT '';
     -- `Mute` and `Pattern` say what these hold. A NULL `until` never ends.
     CREATE TABLE mutes (

@@ -1,11 +1,16 @@
 """Times each page and each command that reads on a large database, and how late the loop runs meanwhile.
 
-python -m benchmarks.pages [--items 1000000] [--seats 1000]
+python -m benchmarks.pages [--items 1000000] [--seats 1000] [--folder DIR]
+
+The database is kept in `--folder`, and used again if it is there.
 """
 
 import argparse
 import gc
 import json
+import os
+import shlex
+import string
 import subprocess
 import sys
 import tempfile
@@ -13,9 +18,11 @@ import time
 from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime
+from itertools import accumulate
 from pathlib import Path
 from random import Random
 from statistics import median
+from urllib.parse import quote_plus
 
 import anyio
 import httpx
@@ -26,8 +33,10 @@ from heartbeatd.base.logs import set_up_logs
 from heartbeatd.base.units import DAY
 from heartbeatd.config.load import load_config
 from heartbeatd.daemon.accepted import remember
+from heartbeatd.pipeline import periodic
+from heartbeatd.pipeline.scheduler import AT_ONCE
 from heartbeatd.pipeline.wiring import Pipeline
-from heartbeatd.store import counters
+from heartbeatd.store import counters, kv, search
 from heartbeatd.store.connection import open_store
 from heartbeatd.store.database import open_for_daemon, transaction
 from heartbeatd.web import tokens
@@ -35,7 +44,12 @@ from heartbeatd.web.server import serving
 from tests.web.site import free_port
 
 DAYS, SOURCES_A_SEAT, ROUNDS = 30, 4, 7
-TEXT = "The quarterly figures are attached, with notes on each region. " * 8
+OPENING = "The quarterly figures are attached."
+SEARCHES = (
+    *("quarterly", "quar", "the figures", '"quarterly figures"', "finance@acme.example"),  # in every item
+    *("aquarium", "the aquarium", "#7"),  # in ten items, or one
+    *("absent", "the absent", '"figures quarterly"'),  # in none
+)
 EACH_ITEM = {"item_tokens": 130, "input_tokens": 1600, "output_tokens": 50, "triage_usd": 0.0002}
 EACH_WAKE = {"wakes": 1, "useful_wakes": 1, "notified": 1, "at_once": 1, "agent_usd": 0.14}
 
@@ -52,9 +66,21 @@ def write_config(folder, seats):
             for n in range(seats * SOURCES_A_SEAT)
         },
     }
+    (folder / "state").mkdir(parents=True)
     (folder / "config.toml").write_text(tomlkit.dumps(tables))
-    (folder / "state").mkdir()
     return load_config(folder / "config.toml")
+
+
+def texts(random):
+    """Yields texts of about 500 characters, from 50,000 made-up words with Zipf's frequencies."""
+    words = [
+        "the",
+        *("".join(random.choices(string.ascii_lowercase, k=random.randint(3, 8))) for _ in range(49_999)),
+    ]
+    weights = list(accumulate(1 / rank for rank in range(1, len(words) + 1)))
+    sentences = [" ".join(random.choices(words, cum_weights=weights, k=10)) + "." for _ in range(100_000)]
+    while True:
+        yield " ".join([OPENING, *random.choices(sentences, k=7)])
 
 
 def fill(db, config, items, now):
@@ -81,21 +107,42 @@ def fill(db, config, items, now):
             rows,
         )
         counters.add(db, datetime.fromtimestamp(start + DAY, UTC).date().isoformat(), counts)
-    db.execute("INSERT INTO bodies (item, text) SELECT id, ? FROM items", (TEXT,))
+    bodies = zip(range(1, daily * DAYS + 1), texts(random), strict=False)
+    db.executemany("INSERT INTO bodies (item, text) VALUES (?, ?)", bodies)
+    db.execute("UPDATE bodies SET text = text || ' Aquarium.' WHERE item % ? = 7", (items // 10,))
     db.execute(
         "INSERT INTO feedback SELECT id, 'useful', date(seen_at, 'unixepoch') FROM items WHERE id % 500 = 0"
     )
 
 
+async def build_index(pipeline):
+    """Runs the daemon's job to its end, and times the query that the watchdog makes meanwhile."""
+    store, waits = pipeline.runtime.store, []
+
+    async def watch():
+        while True:
+            asked = time.perf_counter()
+            await store.read(kv.get, kv.DAEMON, "reload")
+            waits.append(time.perf_counter() - asked)
+            await anyio.sleep(0.01)
+
+    if await store.read(search.unindexed) is None:
+        return
+    started, cpu = time.perf_counter(), time.process_time()
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(watch)
+        while await periodic.index(pipeline.runtime) == AT_ONCE:
+            pass
+        tasks.cancel_scope.cancel()
+    print(
+        f"indexing took {time.perf_counter() - started:.0f} s, and {time.process_time() - cpu:.0f} s of CPU"
+    )
+    print(f"another query waited {median(waits) * 1000:.0f} ms, and at most {max(waits) * 1000:.0f} ms")
+
+
 async def measure(config, now):
-    paths = [
-        "/",
-        "/?seat=seat0",
-        "/items",
-        "/items?q=absent",
-        "/items?verdict=fail_open",
-        "/items?seat=seat0",
-    ]
+    paths = ["/", "/?seat=seat0", "/items", "/items?verdict=fail_open", "/items?seat=seat0"]
+    paths += [f"/items?q={quote_plus(text)}{seat}" for text in SEARCHES for seat in ("", "&seat=seat0")]
     paths += ["/items?source=source1", "/items/7", "/sources", "/sources/source1", "/metrics", "/healthz"]
     lateness = []
 
@@ -111,11 +158,12 @@ async def measure(config, now):
         await store.write(
             lambda db: db.execute("UPDATE sources SET last_success = ?, next_poll = ?", (now, now))
         )
+        await build_index(pipeline)
         url = f"http://127.0.0.1:{config.daemon.listen.port}"
         async with serving(pipeline, config.daemon.listen), httpx.AsyncClient(trust_env=False) as client:
             credential = tokens.owner_token(tokens.read_token(config.state_dir), now + 60)
             tasks.start_soon(tick)
-            print(f"{'page':28}{'median ms':>10}{'worst':>8}{'CPU':>8}")
+            print(f"{'page':48}{'median ms':>10}{'worst':>8}{'CPU':>8}")
             for path in paths:
                 times, cpu = [], time.process_time()
                 for _ in range(ROUNDS):
@@ -124,37 +172,47 @@ async def measure(config, now):
                     times.append(time.perf_counter() - started)
                     answer.raise_for_status()
                 cpu = (time.process_time() - cpu) / ROUNDS
-                print(f"{path:28}{median(times) * 1000:10.0f}{max(times) * 1000:8.0f}{cpu * 1000:8.0f}")
+                figures = f"{median(times) * 1000:10.0f}{max(times) * 1000:8.0f}{cpu * 1000:8.0f}"
+                print(f"{path:48}{figures}{'  paused' * ('Search further back' in answer.text)}")
         tasks.cancel_scope.cancel()
     print(f"the event loop ran at most {max(lateness) * 1000:.0f} ms late")
 
 
 def time_commands(config):
-    commands = ("status", "items", "items --text absent", "why 7", "journal source1", "config history")
+    commands = ("status", "items", "why 7", "journal source1", "config history")
+    commands += tuple(f"items --text {shlex.quote(text)}" for text in SEARCHES)
+    commands += tuple(f"items --text {text} --seat seat0" for text in ("quarterly", "aquarium", "absent"))
     for line in (*commands, "report", "report --seat seat0", "tune", "tune --seat seat0"):
-        times = []
+        times, cpu = [], sum(os.times()[2:4])
         for _ in range(3):
             started = time.perf_counter()
-            command = [sys.executable, "-m", "heartbeatd", *line.split(), "-c", config.path]
+            command = [sys.executable, "-m", "heartbeatd", *shlex.split(line), "-c", config.path]
             assert subprocess.run(command, check=False, capture_output=True).stdout
             times.append(time.perf_counter() - started)
-        print(f"heartbeatd {line}: {median(times):.2f} s")
+        print(f"heartbeatd {line}: {median(times):.2f} s, {(sum(os.times()[2:4]) - cpu) / 3:.2f} s of CPU")
+
+
+def build(config, items, now):
+    with closing(open_for_daemon(config.state_dir)) as db:
+        db.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -400000")  # only to fill it fast
+        with transaction(db):
+            remember(db, config, [], now)
+            fill(db, config, items, now)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, default=1_000_000)
     parser.add_argument("--seats", type=int, default=1000)
+    parser.add_argument("--folder", type=Path)
     options, now = parser.parse_args(), time.time()
     set_up_logs("auto", "warning")
     gc.set_threshold(10_000)  # as the daemon does, which also freezes its heap
-    with tempfile.TemporaryDirectory() as folder:
-        config = write_config(Path(folder), options.seats)
-        with closing(open_for_daemon(config.state_dir)) as db:
-            db.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -400000")  # only to fill it fast
-            with transaction(db):
-                remember(db, config, [], now)
-                fill(db, config, options.items, now)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = options.folder or Path(temporary)
+        if not (folder / "config.toml").exists():
+            build(write_config(folder, options.seats), options.items, now)
+        config = load_config(folder / "config.toml")
         gc.freeze()
         anyio.run(measure, config, now)
         time_commands(config)

@@ -1,4 +1,4 @@
-"""The jobs that run on a timer: retention, and the ping to the dead man's switch."""
+"""The jobs that run on a timer: retention, the search index, and the ping to the dead man's switch."""
 
 import math
 
@@ -7,11 +7,12 @@ from heartbeatd.base.logs import log
 from heartbeatd.base.units import HOUR, MINUTE
 from heartbeatd.notify.ping import send_ping
 from heartbeatd.pipeline.runtime import Runtime
-from heartbeatd.pipeline.scheduler import AT_ONCE
+from heartbeatd.pipeline.scheduler import AT_ONCE, Stage
 from heartbeatd.reports.status import assess
-from heartbeatd.store import retention
+from heartbeatd.store import retention, search
 
 _PRUNE_EVERY = HOUR
+_INDEX_EVERY = MINUTE
 _PING_EVERY = MINUTE
 
 
@@ -22,9 +23,20 @@ async def prune(runtime: Runtime) -> float | None:
         return None
     if await runtime.store.write_unsynced(retention.prune, now, runtime.config.daemon.keep):
         await runtime.store.read(retention.scrub_log)
+        runtime.scheduler.schedule(Stage.INDEX)
         return AT_ONCE
     await runtime.store.read(retention.empty_cache)
     return now + _PRUNE_EVERY
+
+
+async def index(runtime: Runtime) -> float | None:
+    """Add to the search index whatever it lacks, in short steps."""
+    if runtime.config.daemon.keep == math.inf:  # nobody searches a replay
+        return None
+    if (partition := await runtime.store.read(search.unindexed)) is None:
+        return runtime.clock.now() + _INDEX_EVERY
+    await runtime.store.write_unsynced(search.index_some, partition)
+    return AT_ONCE
 
 
 async def dead_man_ping(runtime: Runtime) -> float | None:

@@ -26,6 +26,7 @@ class Stage(IntEnum):
     FLUSH_POLLS = auto()
     PRUNE = auto()
     DEAD_MAN_PING = auto()
+    INDEX = auto()
     PRELOAD = auto()
 
 

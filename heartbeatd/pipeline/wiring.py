@@ -73,6 +73,7 @@ class Pipeline:
             Stage.FLUSH_POLLS: self._poll_buffer.flush,
             Stage.PRUNE: partial(periodic.prune, runtime),
             Stage.DEAD_MAN_PING: partial(periodic.dead_man_ping, runtime),
+            Stage.INDEX: partial(periodic.index, runtime),
             Stage.PRELOAD: client.preload,
         }
         self._crashed_jobs: set[Job] = set()
@@ -117,6 +118,7 @@ class Pipeline:
                 self.scheduler.schedule(Stage.BATCH, seat)
         self.scheduler.schedule(Stage.PRUNE)
         self.scheduler.schedule(Stage.DEAD_MAN_PING)
+        self.scheduler.schedule(Stage.INDEX)
 
         await self.health.forget(partial(self._is_obsolete, before))
         await adopt_orphans(self.runtime, self.health)

@@ -1,11 +1,12 @@
 """Read-only views of the queue and the sources, for reports."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from itertools import islice
 from sqlite3 import Connection, Cursor, Row
 from typing import NamedTuple
 
 from heartbeatd.domain import WAKING
-from heartbeatd.store import kv
+from heartbeatd.store import kv, search, totals
 from heartbeatd.store.queue import PENDING, Step
 
 _FILTERS = {
@@ -17,7 +18,6 @@ _FILTERS = {
     "until": "seen_at < :until",
     "before": "id < :before",
     "from_id": "id >= :from_id",
-    "text": "has_text(subject, sender, sender_name, text)",
 }
 
 
@@ -40,11 +40,31 @@ class Queue(NamedTuple):
 
 def items(db: Connection, wanted: ItemFilter, limit: int) -> list[Row]:
     """Return the matching items, newest first."""
-    return _newest(db, "items.*", wanted, limit).fetchall()
+    if not wanted.text:
+        return _newest(db, "items.*", wanted, limit).fetchall()
+    found: list[Row] = []
+    with totals.snapshot(db):  # the daemon may drop a partition meanwhile
+        for span in search.spans(db, wanted.before):
+            within = replace(wanted, from_id=max(span.first, wanted.from_id or 0), before=span.last + 1)
+            if span.indexed:
+                matches = search.look_up(db, span, wanted.text)
+            else:
+                matches = search.scan(db, [id for (id,) in _newest(db, "id", within, -1)], wanted.text)
+            if matches:
+                found += _newest(db, "items.*", within, limit - len(found), matches=matches)
+            if len(found) == limit or span.first <= (wanted.from_id or 0):
+                break
+    return found
 
 
 def id_after_skipping(db: Connection, wanted: ItemFilter, count: int) -> int | None:
-    """Return the id that a search reaches after scanning `count` items, or None if no more remain."""
+    """Return the id that a search reaches in its next step, or None if no more remain.
+
+    A step is `count` items, or one span of the full-text index.
+    """
+    if wanted.text:
+        spans = list(islice(search.spans(db, wanted.before), 2))
+        return spans[0].first if spans[1:] else None
     seat = None if wanted.source else wanted.seat  # only one index can be used
     indexed = ItemFilter(source=wanted.source, seat=seat, before=wanted.before)
     row = _newest(db, "id", indexed, limit=1, skip=count).fetchone()
@@ -103,25 +123,23 @@ def snoozes(db: Connection, now: float) -> list[Row]:
     return db.execute("SELECT * FROM snoozes WHERE until > ? ORDER BY until", (now,)).fetchall()
 
 
-def _newest(db: Connection, columns: str, wanted: ItemFilter, limit: int, skip: int = 0) -> Cursor:
-    values = {name: value for name, value in asdict(wanted).items() if value is not None}
+def _newest(
+    db: Connection,
+    columns: str,
+    wanted: ItemFilter,
+    limit: int,
+    skip: int = 0,
+    matches: tuple[str, str] | None = None,
+) -> Cursor:
+    values = {name: value for name, value in asdict(wanted).items() if value is not None and name != "text"}
     # These indexes are in id order, so no sort is needed. They are partial indexes on `id != 0`.
     index = next((f"INDEXED BY items_of_{key}" for key in ("source", "seat") if key in values), "NOT INDEXED")
-    tables = f"items {index}"
-    if wanted.text is not None:
-        _define_has_text(db, wanted.text.casefold())
-        tables += " CROSS JOIN bodies ON item = id"
     conditions = " AND ".join(["id != 0", *(_FILTERS[name] for name in values)])
+    if matches:
+        query, values["text"] = matches
+        # The plus makes SQLite walk a seat's few items, and not a common word's many.
+        conditions += f" AND {'+' * (index != 'NOT INDEXED')}id IN ({query})"
     return db.execute(
-        f"SELECT {columns} FROM {tables} WHERE {conditions} ORDER BY id DESC LIMIT :limit OFFSET :skip",
+        f"SELECT {columns} FROM items {index} WHERE {conditions} ORDER BY id DESC LIMIT :limit OFFSET :skip",
         values | {"limit": limit, "skip": skip},
     )
-
-
-def _define_has_text(db: Connection, part: str) -> None:
-    """Register a text search. LIKE folds only ASCII, and a full-text index would keep deleted words."""
-
-    def has_text(subject: str, sender: str, sender_name: str, text: str) -> bool:
-        return part in f"{subject} {sender} {sender_name}".casefold() or part in text.casefold()
-
-    db.create_function("has_text", 4, has_text)

@@ -4,6 +4,7 @@ import json
 from sqlite3 import Connection
 
 from heartbeatd.base.units import DAY
+from heartbeatd.store import search
 
 _CHUNK = 2000
 _MIN_RETENTION = 35 * DAY
@@ -21,13 +22,17 @@ def prune(db: Connection, now: float, keep: float) -> int:
 
     def delete(table: str, time: str, cutoff: str, finished: str = "1") -> int:
         # Ids rise with time, so the search can stop at the first row that is young enough.
-        return db.execute(
+        rows = db.execute(
             f"""DELETE FROM {table} WHERE rowid IN (
                     SELECT rowid FROM {table} WHERE {time} <= :{cutoff} AND {finished} AND rowid < coalesce(
                         (SELECT rowid FROM {table} WHERE {time} > :{cutoff} ORDER BY rowid LIMIT 1), 1 << 62)
-                    LIMIT {_CHUNK})""",
+                    LIMIT {_CHUNK})
+                RETURNING rowid""",
             cutoffs,
-        ).rowcount
+        ).fetchall()
+        if table == "items":
+            search.forget(db, (id for (id,) in rows))
+        return len(rows)
 
     owed_to_a_digest = """digest_at IS NOT NULL AND EXISTS (
         SELECT 1 FROM marks WHERE marks.seat = items.seat AND name = 'digest'
@@ -60,6 +65,7 @@ def erase_seat(db: Connection, seat: str) -> int:
         "DELETE FROM config_files WHERE NOT main AND seats = ?",
         (json.dumps([seat]),),
     )
+    search.forget(db, [id for (id,) in db.execute("SELECT id FROM items WHERE seat = ?", (seat,))])
     rows = [db.execute(f"DELETE FROM {table} WHERE seat = ?", (seat,)).rowcount for table in _SEAT_TABLES]
     return own_files.rowcount + sum(rows)
 

@@ -353,5 +353,8 @@ MIGRATIONS = (
         UNIQUE (seat, kind, pattern, unverified_only)
     );
     CREATE INDEX mutes_anchor ON mutes (seat, anchor);
+
+    -- Each has an FTS5 table, `words_NUMBER`, which `store/search.py` creates and drops.
+    CREATE TABLE search_partitions (number INTEGER PRIMARY KEY, indexed_to INTEGER NOT NULL);
     """,
 )

@@ -2,6 +2,7 @@ import pytest
 
 from heartbeatd.adapter import Item, NeedsOperator, Reading
 from heartbeatd.base.text import dollars
+from heartbeatd.store import search
 from heartbeatd.web import pages
 from tests.support.rig import BOSS
 from tests.web.site import dom, words
@@ -111,6 +112,7 @@ async def test_a_seat_is_kept_from_page_to_page(site):
 @pytest.mark.parametrize(("query", "every"), [("", 1), ("q=needle", 100), ("source=mail&q=needle", 100)])
 async def test_going_further_back_finds_each_item_once(site, monkeypatch, query, every):
     monkeypatch.setattr(pages, "SEARCH_PATIENCE", 0)
+    monkeypatch.setattr(search, "PARTITION", 500)
     await site.start(rules={"ignore": ["*@acme.example"]})
     items = [site.rig.publish("hay" if number % 100 else "needle") for number in range(1101)]
     await site.rig.run("2m")

@@ -59,7 +59,7 @@ def open_for_daemon(state_dir: Path) -> sqlite3.Connection:
             # A connection that can write would fold a leftover WAL into the file as it closes.
             with closing(_connect(f"{path.as_uri()}?mode=ro")) as db:
                 _version(db, path)
-                if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+                if not _is_sound(db):
                     raise sqlite3.DatabaseError("it fails SQLite's integrity check")
         db = _connect(_private(path).as_uri())
         with ExitStack() as on_error:
@@ -120,6 +120,17 @@ def _version(db: sqlite3.Connection, path: Path) -> int:
     if version > len(MIGRATIONS):
         raise StateError(f"{path} was written by a newer heartbeatd; upgrade this one")
     return int(version)
+
+
+def _is_sound(db: sqlite3.Connection) -> bool:
+    """Check the free list and each stored table. SQLite 3.44 fails any FTS5 table that it cannot write to."""
+    tables = [
+        name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage")
+    ]
+    checks = (
+        db.execute(f'PRAGMA quick_check("{name}")').fetchone()[0] for name in ("sqlite_master", *tables)
+    )
+    return all(check == "ok" for check in checks)
 
 
 def _migrate(db: sqlite3.Connection, version: int) -> None:

@@ -16,6 +16,8 @@ from typing import NamedTuple
 
 import regex
 
+from heartbeatd.base.words import UNSPACED, folded
+
 PARTITION = 16_384
 """The number of ids in a partition. Changing it takes a migration that drops the index."""
 _STEP = 256
@@ -32,12 +34,10 @@ _DOCUMENTS = """SELECT id, sender_name || ' ' || sender || ' ' || list_id, subje
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _IGNORED = regex.compile(r"[[\p{Mn}&&[\p{Inherited}\p{Arabic}\p{Hebrew}]--[\u3099\u309a]]\p{Cf}]", regex.V1)
 """Accents, vowel points and invisible characters. The voicing marks of kana make another letter."""
-_STROKED = str.maketrans(
-    {"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "æ": "ae", "œ": "oe", "\N{LATIN SMALL LETTER DOTLESS I}": "i"}
-)
+_STROKED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "æ": "ae", "œ": "oe"})
 _SYMBOL = regex.compile(r"\p{So}")
 _SEPARATOR = regex.compile(r"[^\p{L}\p{M}\p{N}\p{So}]")
-_UNSPACED = regex.compile(r"[\p{Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Line_Break=SA}\p{So}]")
+_SINGLE = regex.compile(rf"{UNSPACED}|\p{{So}}")
 """Characters that are each a token, so that any run of them is found as a phrase."""
 _TOKEN = re.compile(r"[0-9a-z\x80-\U0010ffff]+")
 _TERM = re.compile(r'["“”„«»]([^"“”„«»]*)["“”«»]|(\S+)')
@@ -157,6 +157,6 @@ def _fold(text: str) -> str:
 
 def _fold_run(run: re.Match[str]) -> str:
     # Symbols are set apart first, or "Acme™" would decompose into one word.
-    letters = unicodedata.normalize("NFKD", _SYMBOL.sub(r" \g<0> ", run[0])).casefold()
+    letters = unicodedata.normalize("NFD", folded(_SYMBOL.sub(r" \g<0> ", run[0])))
     letters = unicodedata.normalize("NFC", _IGNORED.sub("", letters)).translate(_STROKED)
-    return _UNSPACED.sub(r" \g<0> ", _SEPARATOR.sub(" ", letters))
+    return _SINGLE.sub(r" \g<0> ", _SEPARATOR.sub(" ", letters))

@@ -153,19 +153,20 @@ async def measure(config, now):
             lateness.append(time.perf_counter() - before - 0.01)
 
     async with open_store(config.state_dir) as store, anyio.create_task_group() as tasks:
-        pipeline = Pipeline(config, store, clock=VirtualClock(now))
+        pipeline = Pipeline(config, store, clock=(clock := VirtualClock(now)))
         await pipeline.start()
         await store.write(
-            lambda db: db.execute("UPDATE sources SET last_success = ?, next_poll = ?", (now, now))
+            lambda db: db.execute("UPDATE sources SET last_success = ?, next_poll = ?", (now, now + DAY))
         )
         await build_index(pipeline)
         url = f"http://127.0.0.1:{config.daemon.listen.port}"
         async with serving(pipeline, config.daemon.listen), httpx.AsyncClient(trust_env=False) as client:
-            credential = tokens.owner_token(tokens.read_token(config.state_dir), now + 60)
+            credential = tokens.owner_token(tokens.read_token(config.state_dir), now + DAY)
             tasks.start_soon(tick)
             print(f"{'page':48}{'median ms':>10}{'worst':>8}{'CPU':>8}")
             for path in paths:
                 times, cpu = [], time.process_time()
+                clock.time += ROUNDS  # for the rate limit
                 for _ in range(ROUNDS):
                     started = time.perf_counter()
                     answer = await client.get(url + path, headers={"Authorization": f"Bearer {credential}"})

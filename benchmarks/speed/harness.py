@@ -36,7 +36,8 @@ class Bench:
         self.config.write_text(tomlkit.dumps({"daemon": {"state_dir": "state"}, **tables}))
 
     def start(self, *args):
-        paths = os.pathsep.join(map(str, (REPOSITORY, REPOSITORY / "adapters", REPOSITORY / "tests/plugins")))
+        folders = (self.folder, REPOSITORY, REPOSITORY / "adapters", REPOSITORY / "tests/plugins")
+        paths = os.pathsep.join(map(str, folders))
         daemon = self.enter(Daemon(self.config, *args, env={"PYTHONPATH": paths}))
         daemon.wait_for("ready")
         return daemon

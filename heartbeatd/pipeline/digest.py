@@ -1,15 +1,12 @@
-"""The daily digest, which lists dismissed rule hits, unconfirmed handovers and unreviewed sleeps."""
+"""Sends the daily digest. `reports/digest.py` builds its lines."""
 
 from sqlite3 import Connection
 
-from heartbeatd.base.text import counted
 from heartbeatd.config.times import next_time_of_day
-from heartbeatd.domain import Line, Notification
-from heartbeatd.notify.notes import headline
+from heartbeatd.domain import Notification
 from heartbeatd.pipeline.runtime import Runtime
+from heartbeatd.reports.digest import build_digests
 from heartbeatd.store import digests, kv, outbox
-
-_MAX_SLEEPS = 50
 
 
 async def send_digest(runtime: Runtime, name: str) -> float | None:
@@ -24,32 +21,20 @@ async def send_digest(runtime: Runtime, name: str) -> float | None:
     elif (due := next_time_of_day(seat.digest, since, runtime.config.zone)) > now:
         return due
     else:
-        listed = await runtime.store.read(digests.totals, name, since, now)
+        listed = await runtime.store.read(digests.any_due, name, since, now)
         write = runtime.store.write if listed else runtime.store.write_unsynced  # a quiet day costs no fsync
-        for route in await write(_post, name, since, now):
+        for route in await write(_post, name, since, now, runtime.config.daemon.public_url):
             runtime.schedule_delivery(name, route)
     return next_time_of_day(seat.digest, now, runtime.config.zone)
 
 
-def _post(db: Connection, seat: str, since: float, now: float) -> list[str]:
+def _post(db: Connection, seat: str, since: float, now: float, public_url: str | None) -> list[str]:
     """Put a digest in the outbox for each route that has something to list, and return those routes."""
     kv.put(db, seat, "digest", now)
-    totals = digests.totals(db, seat, since, now)
-    for route, sections in totals.items():
-        lines, counts = [], []
-        for section, total in sections.items():
-            hit = section == "dismissed"
-            label = "" if section == "slept" else f"{section.capitalize()}: "
-            rows = digests.first_few(db, seat, route, section, since, now, total if label else _MAX_SLEEPS)
-            lines += [
-                Line(f"{label}{headline(sender, subject)} (#{id})", why=why if hit else "", url=url)
-                for id, sender, subject, url, why in rows
-            ]
-            if total > len(rows):
-                lines.append(Line(f"and {total - len(rows):,} more: heartbeatd items --verdict sleep"))
-            counts.append(f"{counted(total, 'rule hit' if hit else 'item')} {section}")
-        title = f"heartbeatd digest: {', '.join(counts)}"
+    built = build_digests(db, seat, since, now, public_url)
+    for route, (summary, lines) in built.items():
+        title = f"heartbeatd digest: {summary}"
         outbox.post(
             db, Notification(seat=seat, route=route, kind="digest", created_at=now, title=title, lines=lines)
         )
-    return list(totals)
+    return list(built)

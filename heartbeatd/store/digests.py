@@ -1,30 +1,45 @@
-"""Finds the items that a digest lists: dismissed rule hits, unconfirmed handovers and unreviewed sleeps."""
+"""Finds the items of a digest: dismissed rule hits, unconfirmed handovers, unreviewed sleeps and mutes."""
 
-from sqlite3 import Connection, Row
+from sqlite3 import Connection
+from typing import Literal, NamedTuple
 
-_LISTED = "seat = ? AND digest_at >= ? AND digest_at < ? AND note IS NULL"
-_SECTION = """CASE WHEN outcome = 'handed_over' THEN 'handed over'
-                   WHEN verdict = 'rule' THEN 'dismissed' ELSE 'slept' END"""
+Section = Literal["dismissed", "handed over", "slept", "muted"]
+
+_DUE = "seat = ? AND digest_at >= ? AND digest_at < ? AND note IS NULL"
 
 
-def totals(db: Connection, seat: str, since: float, until: float) -> dict[str, dict[str, int]]:
-    """Return, by route, how many items were "dismissed", were "handed over" and "slept", in that order."""
-    routes: dict[str, dict[str, int]] = {}
-    for route, section, count in db.execute(
-        f"SELECT route, {_SECTION}, count(*) FROM items WHERE {_LISTED} GROUP BY 1, 2 ORDER BY 1, 2",
+class Entry(NamedTuple):
+    id: int
+    route: str
+    section: Section
+    seen_at: float
+    source: str
+    sender: str
+    name: str
+    """The sender as it is shown. An unverified one has its address, since a display name can be forged."""
+    subject: str
+    url: str
+    thread: str
+    list_id: str
+    bulk: bool
+    why: str
+
+
+def any_due(db: Connection, seat: str, since: float, until: float) -> bool:
+    return bool(db.execute(f"SELECT 1 FROM items WHERE {_DUE} LIMIT 1", (seat, since, until)).fetchone())
+
+
+def entries(db: Connection, seat: str, since: float, until: float) -> list[Entry]:
+    """Return the items that became due for a digest in this period, oldest first."""
+    rows = db.execute(
+        f"""SELECT id, route,
+                   CASE WHEN outcome = 'muted' THEN 'muted' WHEN outcome = 'handed_over' THEN 'handed over'
+                        WHEN verdict = 'rule' THEN 'dismissed' ELSE 'slept' END,
+                   seen_at, source, sender,
+                   coalesce(iif(json_extract(traits, '$.unverified'), NULL, nullif(sender_name, '')),
+                            nullif(sender, ''), source),
+                   subject, url, thread, list_id, json_extract(traits, '$.bulk'), why
+            FROM items WHERE {_DUE} ORDER BY +id""",
         (seat, since, until),
-    ):
-        routes.setdefault(route, {})[section] = count
-    return routes
-
-
-def first_few(
-    db: Connection, seat: str, route: str, section: str, since: float, until: float, limit: int
-) -> list[Row]:
-    """Return each item's id, sender, subject, link and why. What a person wrote comes first."""
-    return db.execute(
-        f"""SELECT id, coalesce(nullif(sender_name, ''), nullif(sender, ''), source), subject, url, why
-            FROM items WHERE {_LISTED} AND route = ? AND {_SECTION} = ?
-            ORDER BY json_extract(traits, '$.bulk'), id LIMIT ?""",
-        (seat, since, until, route, section, limit),
-    ).fetchall()
+    )
+    return list(map(Entry._make, rows))

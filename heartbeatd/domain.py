@@ -21,6 +21,12 @@ NotificationKind = Literal["wake", "fallback", "health", "digest"]
 Passage = tuple[int, str, str]
 """A text's number of words, the checksum of its last word, and the checksum of them all."""
 
+PERSONAL = "not from a list or a bot"
+REQUESTED = "you asked to hear of changes here"
+UNTRIAGED = "this source skips triage"
+ROUTINE_REASONS = (PERSONAL, REQUESTED, UNTRIAGED)
+"""Reasons for a wake that say nothing about the item, so notifications leave them out."""
+
 _LATE_AFTER = HOUR
 
 
@@ -34,6 +40,10 @@ class Item:
     """A headline. It is logged, so it holds none of the body."""
     text: str = ""
     """Plain text, without quoted history."""
+    title: str = ""
+    """Replaces the subject in a notification. It is never logged, so it may quote the text."""
+    summary: str = ""
+    """Replaces the text in a notification, where the text is written for a model."""
     sender: str = ""
     """What rules match: a parsed address, `github:LOGIN` or `slack:USER_ID`. Never a display name."""
     sender_name: str = ""
@@ -208,6 +218,8 @@ class Line(NamedTuple):
     sender: str = ""
     """As the headline shows it. A storm is grouped by this."""
     priority: int = Priority.NORMAL
+    title: str = ""
+    """Replaces the headline wherever excerpts are shown, since it may quote the item's text."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -224,6 +236,8 @@ class Notification:
     urgent: bool = False
     """Whether it passes quiet hours."""
     priority: int = Priority.NORMAL
+    low: bool = False
+    """Whether it arrives without a sound, as an all-clear does. A digest and a catch-up always do."""
     released: bool = False
     """Whether the owner has asked for it with `wake`, so that it passes every limit."""
     id: int = 0

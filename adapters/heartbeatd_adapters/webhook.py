@@ -13,6 +13,7 @@ from heartbeatd_adapters.fallback.content import digest, listed
 from heartbeatd_adapters.fallback.parsing import read_json, read_json_lines
 from heartbeatd_adapters.fallback.rows import field_text, row_item
 from heartbeatd_adapters.fallback.settings import JmesPath
+from heartbeatd_adapters.fallback.wording import Title, filled, title_problem
 
 MAX_ROWS = 10_000
 _DELIVERY_HEADERS = ("Idempotency-Key", "X-GitHub-Delivery", "Linear-Delivery")
@@ -22,6 +23,7 @@ _LINES_TYPES = ("ndjson", "jsonl")
 class WebhookSettings(Settings):
     rows: JmesPath | None = Field(default=None, description="Picks or shapes the rows of a JSON body.")
     id: str | None = Field(default=None, min_length=1, description="The field that tells events apart.")
+    title: Title | None = Field(default=None, description="Its items' title, with {FIELD} for a value.")
 
 
 class Webhook(Adapter[WebhookSettings, bool]):
@@ -53,8 +55,12 @@ class Webhook(Adapter[WebhookSettings, bool]):
         return digest("row", delivery, json.dumps(row, sort_keys=True)) if delivery else ""
 
     def _item(self, id: str, alike: list[object], degraded: str) -> Item:
-        item = row_item(id, alike, self.settings.id or "", self.context)
-        if not field_text(alike[0], "subject").strip():
+        title = self.settings.title
+        item = row_item(id, alike, self.settings.id or "", title, self.context)
+        if problem := title_problem(title, alike):
+            degraded = degraded or str(problem)
+            item = replace(item, summary=f"({problem}) {item.summary}")
+        if not (field_text(alike[0], "subject").strip() or filled(title, alike[:1])):
             item = replace(item, subject=f"Event pushed to {self.context.name}")
         return replace(item, degraded=degraded or (item.degraded if self.settings.id else ""))
 

@@ -11,7 +11,7 @@ import tomlkit
 from heartbeatd.base.text import HIDDEN
 
 _MODEL = "kind model timeout style base_url command "
-_FALLBACK = "volatile id where min_rows severe repeat rearm rows "
+_FALLBACK = "volatile id where min_rows severe repeat rearm rows title "
 _TABLES = {
     "daemon": "state_dir timezone listen keep public_url",
     "rules": "vips keywords ignore",
@@ -36,7 +36,7 @@ _KINDS = {
     "imap": "host port tls user folders addresses sent",
     "slack": "channels app base_url",
     "sql": _FALLBACK,
-    "webhook": "rows id",
+    "webhook": "rows id title",
 }
 """The safe keys of each built-in adapter. Nothing is known about a third party's."""
 _TAKE_A_SECRET = ("api_key", "credentials", "password", "ping_url", "secret", "token", "url", "urls")

@@ -13,7 +13,7 @@ from heartbeatd.base.units import DAY, MINUTE
 from heartbeatd.config.model import DEFAULT_SEAT
 from heartbeatd.domain import Notification
 from heartbeatd.notify.render import render
-from heartbeatd.notify.send import capacity_of, send
+from heartbeatd.notify.send import describe, send
 from heartbeatd.pipeline.runtime import Runtime
 
 _TELL_AFTER = MINUTE
@@ -50,4 +50,4 @@ async def _tell(url: Secret, body: str) -> None:
     title = "heartbeatd: the database is failing"
     note = Notification(seat=DEFAULT_SEAT, kind="health", created_at=0, lines=(), title=title, preface=body)
     with suppress(Failure):
-        await send(url, *render([note], await capacity_of(url))[0])
+        await send(url, *render([note], (await describe(url)).capacity)[0])

@@ -9,7 +9,7 @@ from heartbeatd.base.senders import is_sender
 from heartbeatd.base.words import folded, phrase
 from heartbeatd.config.model import Source
 from heartbeatd.config.tables import Rules
-from heartbeatd.domain import Item, Verdict
+from heartbeatd.domain import REQUESTED, UNTRIAGED, Item, Verdict
 from heartbeatd.mail.quotes import without_context
 
 _AROUND_MATCH = 200
@@ -40,9 +40,9 @@ def apply_rules(item: Item, source: Source, *, raised: bool = False, mute: str =
     if item.bounce and not ignored:
         return Verdict("rule", "rules", "it is a bounce")
     if item.requested and not keys.triage:
-        return Verdict("rule", "rules", "you asked to hear of changes here")
+        return Verdict("rule", "rules", REQUESTED)
     if keys.triage is False:
-        return Verdict("rule", "rules", "this source skips triage")
+        return Verdict("rule", "rules", UNTRIAGED)
     return None
 
 

@@ -5,7 +5,7 @@ from random import Random
 
 from heartbeatd.base.text import one_line
 from heartbeatd.config.model import Seat, Source
-from heartbeatd.domain import Item, QueuedItem, Verdict
+from heartbeatd.domain import PERSONAL, Item, QueuedItem, Verdict
 from heartbeatd.llm.protocol import TriageAnswer
 
 BATCH = 20
@@ -18,7 +18,7 @@ def builtin(item: Item) -> Verdict:
     if item.bulk and not item.requested:
         # Nothing has read its text, so it is listed even if a reviewer dismisses its headline.
         return Verdict("sleep", "triage", "bulk: from a list or a bot", in_digest=True)
-    return Verdict("triage", "triage", "not from a list or a bot")
+    return Verdict("triage", "triage", PERSONAL)
 
 
 def from_answer(answer: TriageAnswer, threshold: float) -> Verdict:

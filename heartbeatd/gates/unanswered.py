@@ -26,6 +26,7 @@ def reminder(item: Item, waited: float) -> Item:
         item,
         id=f"unanswered {item.id}",
         subject=f"No reply from you for {span(waited)}: {item.subject}",
+        title="",
         at=None,
         read=None,
     )

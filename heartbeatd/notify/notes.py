@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from heartbeatd.base.text import cut, one_line, span
-from heartbeatd.domain import Line, Notification, Outcome
+from heartbeatd.domain import ROUTINE_REASONS, Line, Notification, Outcome
 
 _LINK = re.compile(r"(?:\b[a-z][a-z0-9+.-]{1,20}://|\bwww\.|\bmailto:)\S*[^\s.,;:!?)\]>\"']", re.IGNORECASE)
 _BARE_LINK = re.compile(r"(?<=\w)\.(?=[a-z]{2,24}/)", re.IGNORECASE)
@@ -53,8 +53,11 @@ def _line(outcome: Outcome, now: float, *, with_message: bool) -> Line:
     explained = outcome.decision == "needed" and bool(outcome.reason)
     # A display name can be forged, so an unverified sender is shown with its address.
     sender = f"{item.sender} (unverified)" if item.unverified else item.sender_name or item.sender
+    title = item.title and headline(sender, item.title)
     sender = sender or ("" if item.subject.startswith(queued.source) else queued.source)
-    excerpt = cut(item.text.strip(), 1000) if item.requested else one_line(item.text, 280)
+    text = item.summary or item.text
+    excerpt = cut(text.strip(), 1000) if item.requested else one_line(text, 280)
+    says_why = not (explained or queued.review or queued.why in ROUTINE_REASONS)
     if queued.match_text and not item.requested:
         excerpt = f"…{one_line(queued.match_text, 450)}…"
     age = span(now - queued.seen_at) if queued.caught_late else queued.age_if_late(now)
@@ -63,13 +66,14 @@ def _line(outcome: Outcome, now: float, *, with_message: bool) -> Line:
         headline=headline(sender, item.subject),
         message=_strip_links(outcome.reason) if explained and with_message else "",
         excerpt="" if explained else excerpt or item.degraded or ", ".join(item.attachments),
-        why="" if explained or queued.review else _strip_links(queued.why),
+        why=_strip_links(queued.why) if says_why else "",
         url=item.url,
         late=late if age else "",
         caught_late=queued.caught_late,
         item=queued.id,
         sender=sender,
         priority=queued.priority,
+        title=title,
     )
 
 

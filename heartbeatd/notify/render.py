@@ -3,13 +3,14 @@
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
 from heartbeatd.base.text import counted, cut, one_line
 from heartbeatd.domain import Line, Notification, Priority
+from heartbeatd.notify.services import Extras, Level
 
 _IN_FULL = 5
 _IN_BRIEF = 20
@@ -74,12 +75,16 @@ def render(
     *,
     excerpts: bool = True,
     public_url: str | None = None,
+    pages: Mapping[int, str] | None = None,
+    ref: str = "",
 ) -> list[Post]:
     """Return the fullest form that fits in `max_posts`. If none does, say how many items are left out.
 
-    Shorter excerpts are preferred to a second post. Each post ends in the message's ref.
+    Shorter excerpts are preferred to a second post. `pages` has a link for each item, and each post ends in
+    `ref`, if there is one. Without `excerpts`, nothing of an item's text is shown.
     """
-    title, footer = _inert(_title(notes)), f"\n\n{notes[0].ref}"
+    notes = _titled(notes) if excerpts else notes
+    title, footer = _inert(title_of(notes)), ref and f"\n\n{ref}"
     room = capacity.limit - capacity.size(footer)
     if capacity.includes_title:
         title = _start(title, room * 2 // 5, capacity.size)
@@ -89,7 +94,7 @@ def render(
     where = where if 0 < capacity.size(where) < room // 4 else "heartbeatd items"
     blocks, longest = [], max((len(line.message) for note in notes for line in note.lines), default=0)
     for detail, posts in ((_DETAILS[0], 1), (_DETAILS[1], 1), *((one, max_posts) for one in _DETAILS)):
-        blocks = list(_blocks(notes, detail, public_url, excerpts, room))
+        blocks = list(_blocks(notes, detail, pages or {}, excerpts, room))
         is_abridged = longest > detail.message or any(block.items > 1 for block in blocks)
         pointer = [_Block(_more(0, where), gap="\n")] * is_abridged
         bodies, left = _packed(blocks + pointer, room, capacity.size, posts)
@@ -103,21 +108,47 @@ def render(
     return [Post(title + n, (body + footer).strip()) for n, body in zip(numbers, bodies, strict=True)]
 
 
-def short_forms(notes: Sequence[Notification], capacity: Capacity) -> list[Post]:
+def short_forms(notes: Sequence[Notification], capacity: Capacity, ref: str) -> list[Post]:
     """Return what to try on a service that refuses a message. The last form has no word from outside."""
-    short = render(notes, capacity._replace(limit=min(capacity.limit, _SHORT_POST)), excerpts=False)
+    small = capacity._replace(limit=min(capacity.limit, _SHORT_POST))
+    short = render(notes, small, excerpts=False, ref=ref)
     ids = [line.item for note in notes for line in note.lines if line.item]
     what = counted(len(ids), "item") if ids else counted(len(notes), "notice")
     see = f"why {ids[0]}" if len(ids) == 1 else "items" if ids else "status"
-    body = f"The full text was refused. See: heartbeatd {see}\n\n{notes[0].ref}"
+    body = f"The full text was refused. See: heartbeatd {see}\n\n{ref}".strip()
     return [*short, Post(f"heartbeatd: {what}", body)]
+
+
+def extras_of(notes: Sequence[Notification]) -> Extras:
+    """Return the level of a message's loudest part, and the link if all its items share one."""
+    levels = set(map(_level, notes))
+    urls = {line.url for note in notes for line in note.lines}
+    level: Level = "high" if "high" in levels else "normal" if "normal" in levels else "low"
+    return Extras(level, urls.pop() if len(urls) == 1 and all(note.lines for note in notes) else "")
+
+
+def _level(note: Notification) -> Level:
+    if note.low or note.kind == "digest":
+        return "low"
+    if {note.priority, *(line.priority for line in note.lines)} & {Priority.URGENT, Priority.VIP}:
+        return "high"
+    is_catch_up = note.lines and all(line.late and not line.caught_late for line in note.lines)
+    return "low" if is_catch_up and note.priority != Priority.RELEASED else "normal"
+
+
+def _titled(notes: Sequence[Notification]) -> list[Notification]:
+    return [
+        replace(note, lines=[line._replace(headline=line.title or line.headline) for line in note.lines])
+        for note in notes
+    ]
 
 
 def _more(items: int, where: str) -> str:
     return f"\nand {items:,} more: {where}" if items else f"\nMore: {where}"
 
 
-def _title(notes: Sequence[Notification]) -> str:
+def title_of(notes: Sequence[Notification]) -> str:
+    """Return a message's title, from the headlines as they are stored, which may be logged."""
     if len(notes) == 1 and notes[0].title:
         return notes[0].title
     wakes = [line for note in notes if not note.title for line in note.lines]
@@ -131,7 +162,7 @@ def _title(notes: Sequence[Notification]) -> str:
 
 
 def _blocks(
-    notes: Sequence[Notification], detail: _Detail, public_url: str | None, excerpts: bool, room: int
+    notes: Sequence[Notification], detail: _Detail, pages: Mapping[int, str], excerpts: bool, room: int
 ) -> Iterator[_Block]:
     """Yield the message's paragraphs. What comes first is what survives a cut, so a digest comes last."""
     parts = [
@@ -164,10 +195,11 @@ def _blocks(
                     why=line.why if own.excerpt else "",
                     url=line.url if own.links and len(line.url) <= room else "",
                 )
-                entry = _entry(shown, alone, public_url if own.message else None)
+                entry = _entry(shown, alone, pages.get(line.item or 0, "") if own.message else "")
                 yield _Block(entry, 1, gap if own.message else "\n")
             elif line is group[0]:
-                yield _Block(_inert(f"• {line.headline} (+{len(group) - 1:,} like it)"), len(group), gap)
+                first = _inert(f"• {line.headline}{_tags(line._replace(late=''))}")
+                yield _Block(f"{first} (+{len(group) - 1:,} like it)", len(group), gap)
 
 
 def _groups(lines: Sequence[Line], detail: _Detail) -> dict[int, list[Line]]:
@@ -192,15 +224,17 @@ def _excerpt(line: Line, among: int, limit: int) -> str:
     return line.excerpt if among <= _IN_FULL and limit == _WHOLE else one_line(line.excerpt, min(limit, 120))
 
 
-def _entry(line: Line, alone: bool, public_url: str | None) -> str:
-    late = f" ({line.late})" if line.late else ""
-    rows = [
-        line.late if alone else f"• {line.headline}{late}",
-        line.message or line.excerpt,
-        line.why and f"Why: {line.why}",
-    ]
-    page = f"Details: {public_url.rstrip('/')}/items/{line.item}" if public_url and line.item else ""
-    return "\n".join(filter(None, [*map(_inert, rows), line.url, page]))
+def _entry(line: Line, alone: bool, page: str) -> str:
+    """Write one item. One that is alone has its headline in the title, so its own words come first."""
+    rows = [line.message or line.excerpt, line.why and f"Why: {line.why}"]
+    rows = [*rows, _tags(line).strip(" ()")] if alone else [f"• {line.headline}{_tags(line)}", *rows]
+    return "\n".join(filter(None, [*map(_inert, rows), line.url, page and f"Details: {page}"]))
+
+
+def _tags(line: Line) -> str:
+    """Return the number that `why` takes, and the item's age if it is late, in brackets."""
+    tags = ", ".join(filter(None, (f"#{line.item}" if line.item else "", line.late)))
+    return tags and f" ({tags})"
 
 
 def _packed(

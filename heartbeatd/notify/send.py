@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 
@@ -10,9 +10,10 @@ from heartbeatd.base.errors import Failure, NeedsOperator, Transient
 from heartbeatd.base.secrets import Secret
 from heartbeatd.base.threads import in_thread
 from heartbeatd.notify.render import Capacity
+from heartbeatd.notify.services import Extras, is_dead_end, with_extras
 
 if TYPE_CHECKING:
-    from apprise import Apprise
+    from apprise import Apprise, NotifyBase
 
 _TIMEOUT = 120
 
@@ -25,21 +26,30 @@ class Unconfirmed(Transient):
     """The message may or may not have arrived, so each retry may be a duplicate."""
 
 
-async def send(url: Secret, title: str, body: str) -> None:
+class Target(NamedTuple):
+    """What is known of the service behind a URL."""
+
+    capacity: Capacity = Capacity()
+    is_dead_end: bool = False
+    """Whether a post can come back only through a source that names one of `addresses`."""
+    addresses: tuple[str, ...] = ()
+
+
+async def send(url: Secret, title: str, body: str, extras: Extras = Extras()) -> None:  # noqa: B008 (immutable)
     """Send one post to an Apprise URL, or raise a `Failure`."""
     with anyio.move_on_after(_TIMEOUT):
-        return await in_thread(lambda: _send(url, title, body))
+        return await in_thread(lambda: _send(url, title, body, extras))
     raise Transient("the service did not answer")
 
 
-async def capacity_of(url: Secret) -> Capacity:
-    """Return how much one post to this URL holds. A URL that cannot be used fails later, as it is sent to."""
+async def describe(url: Secret) -> Target:
+    """Describe a URL's service, without contacting it. A URL that cannot be used fails as it is sent to."""
     with suppress(Failure):
-        return await in_thread(lambda: _capacity(url))
-    return Capacity()
+        return await in_thread(lambda: _describe(url))
+    return Target()
 
 
-def open_target(url: Secret) -> "Apprise":
+def open_target(url: Secret, extras: Extras = Extras()) -> "Apprise":  # noqa: B008 (immutable)
     import apprise
 
     # Apprise takes any 200 for a delivery, so it must not follow a redirect to a login page.
@@ -49,13 +59,20 @@ def open_target(url: Secret) -> "Apprise":
         raise NeedsOperator(
             f'{url} is not a URL that Apprise can use; write it like "ntfy://TOPIC" or "jsons://HOST/PATH"'
         )
+    if len(target) == 1 and (longer := with_extras(url.reveal(), target[0], extras)) != url.reveal():
+        with_them = apprise.Apprise(asset=asset)
+        return with_them if with_them.add(longer) else target  # a service may refuse an item's link
     return target
 
 
-def _capacity(url: Secret) -> Capacity:
-    from apprise.conversion import convert_between
-
+def _describe(url: Secret) -> Target:
     services = list(open_target(url))
+    addresses = [name for one in services for name in getattr(one, "topics", None) or [one.host] if name]
+    return Target(_capacity(services), all(map(is_dead_end, services)), tuple(addresses))
+
+
+def _capacity(services: "list[NotifyBase]") -> Capacity:
+    from apprise.conversion import convert_between
 
     def size(text: str) -> int:
         """Count bytes, after any escaping. No service counts more, and ntfy counts just that."""
@@ -68,8 +85,8 @@ def _capacity(url: Secret) -> Capacity:
     return Capacity(min([Capacity().limit, *limits]), size, includes_title)
 
 
-def _send(url: Secret, title: str, body: str) -> None:
-    target = open_target(url)
+def _send(url: Secret, title: str, body: str, extras: Extras) -> None:
+    target = open_target(url, extras)
     if any(service.body_max_line_count for service in target):  # Apprise would drop the other lines
         body = " ".join(filter(None, body.splitlines()))
     with target.notify(title=title, body=body, body_format="text") as result:

@@ -17,15 +17,16 @@ from heartbeatd.config.model import Seat
 from heartbeatd.domain import Hold, Notification
 from heartbeatd.gates.echo import fingerprint
 from heartbeatd.notify.pacing import Message, Pacer
-from heartbeatd.notify.render import Capacity, Post, render, short_forms
-from heartbeatd.notify.send import Rejected, Unconfirmed, capacity_of
+from heartbeatd.notify.render import Post, extras_of, render, short_forms, title_of
+from heartbeatd.notify.send import Rejected, Target, Unconfirmed, describe
+from heartbeatd.notify.services import Extras
 from heartbeatd.pipeline.health import Health
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE
 from heartbeatd.store import holds, outbox
 from heartbeatd.store.failures import Subject
 
-Send = Callable[[Secret, str, str], Awaitable[None]]
+Send = Callable[[Secret, str, str, Extras], Awaitable[None]]
 _MAX_MERGED = 1000
 _GATHER = 3
 _MAX_BACKOFF = 5 * MINUTE
@@ -128,11 +129,22 @@ class DeliverStage:
         self, to: _Destination, url: Secret | None, message: Message, subject: Subject
     ) -> Failure | None:
         """Send a message's next post or, if that keeps failing, a short form. Return the first failure."""
-        capacity = await capacity_of(url) if url else Capacity()
-        public_url = self._runtime.config.daemon.public_url
-        posts = render(message.notes, capacity, message.max_posts, excerpts=bool(url), public_url=public_url)
+        target, notes = await describe(url) if url else Target(is_dead_end=True), message.notes
+        public_url, extras = self._runtime.config.daemon.public_url, extras_of(notes)
+        ref = notes[0].ref if self._can_echo(target) else ""
+        ids = [line.item for note in notes for line in note.lines if line.item]
+        pages = {id: f"{public_url.rstrip('/')}/items/{id}" for id in ids} if public_url else {}
+        posts = render(
+            notes,
+            target.capacity,
+            message.max_posts,
+            excerpts=bool(url),
+            public_url=public_url,
+            pages=pages,
+            ref=ref,
+        )
         try:
-            await self._post(to, url, message, posts, min(message.sent, len(posts) - 1))
+            await self._post(to, url, message, posts, min(message.sent, len(posts) - 1), extras)
         except Failure as failure:
             # This count is stored, so it goes on across reloads and runs of `run --once`.
             earlier = state.failures if (state := self._health.failure(to.seat, subject)) else 0
@@ -140,12 +152,17 @@ class DeliverStage:
                 shorten = earlier > 0 and not message.can_split
             else:
                 shorten = (earlier + 1) % _SHORTEN_EVERY == 0 and not isinstance(failure, Unconfirmed)
-            for post in short_forms(message.notes, capacity) if shorten else ():
+            for post in short_forms(notes, target.capacity, ref) if shorten else ():
                 with suppress(Failure):
-                    await self._post(to, url, message, [post], 0)
+                    await self._post(to, url, message, [post], 0, Extras(extras.level))
                     return None
             return failure
         return None
+
+    def _can_echo(self, target: Target) -> bool:
+        """Say whether a source might read a post, which then needs its ref to be recognised."""
+        watched = (source.settings.identity() for source in self._runtime.config.sources.values())
+        return not target.is_dead_end or any(name in what for what in watched for name in target.addresses)
 
     def _plan_retry(self, to: _Destination, message: Message, failure: Failure) -> None:
         runtime = self._runtime
@@ -159,7 +176,13 @@ class DeliverStage:
             to.backoff = Timer(runtime.clock, runtime.backoff(to.failures, first=2, longest=longest))
 
     async def _post(
-        self, to: _Destination, url: Secret | None, message: Message, posts: list[Post], number: int
+        self,
+        to: _Destination,
+        url: Secret | None,
+        message: Message,
+        posts: list[Post],
+        number: int,
+        extras: Extras,
     ) -> None:
         """Send one of a message's posts, and count it against the limit."""
         store, clock, notes = self._runtime.store, self._runtime.clock, message.notes
@@ -168,7 +191,7 @@ class DeliverStage:
         ref, is_last = notes[0].ref + f"/{message.sent}" * bool(message.sent), number + 1 == len(posts)
         await store.write_unsynced(outbox.draft, ref, to.seat, to.key, fingerprint(posts, notes), clock.now())
         if url:
-            await self._send(url, title, body)
+            await self._send(url, title, body, extras)
         fallback = is_last and any(note.kind == "fallback" and not note.priority for note in notes)
 
         def commit(db: Connection) -> None:
@@ -184,8 +207,8 @@ class DeliverStage:
             seat=to.seat,
             to=url.reveal().partition(":")[0] if url else "log",
             items=[line.item for note in notes for line in note.lines if line.item and is_last],
-            title=title,
-            **({} if url else {"text": body.removesuffix(notes[0].ref).strip()}),
+            title=scrub(title_of(notes)),
+            **({} if url else {"text": body}),
         )
 
 

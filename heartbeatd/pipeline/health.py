@@ -20,6 +20,7 @@ from heartbeatd.store.failures import FailureState, Subject
 
 _FAILURES_UNTOLD = 2
 _NOTICE = "needs a look"
+_RECOVERED = "has recovered"
 _LONG_LIMIT = HOUR
 _WORSE_AFTER = 10 * MINUTE
 _FLAP_PATIENCE = 30 * MINUTE
@@ -83,7 +84,7 @@ class Health:
             await self._save(replace(state, failures=0))
         else:
             told = replace(state, failures=0, recovered_at=now)
-            await self._save(told, "has recovered", f"It works again, after {lasted}.")
+            await self._save(told, _RECOVERED, f"It works again, after {lasted}.")
         return True
 
     async def notice(self, seat: str, subject: Subject, advice: str) -> None:
@@ -117,6 +118,7 @@ class Health:
             else self._route(seat, subject),
             urgent=pressing,
             priority=Priority.URGENT if pressing else Priority.NORMAL,
+            low=title == _RECOVERED,
             kind="health",
             created_at=self._runtime.clock.now(),
             lines=(),

@@ -22,6 +22,7 @@ from heartbeatd.store import counters, mutes, outbox, queue, returns, reviews, s
 
 _MAX_SEARCHED = 1_000_000
 _MAX_STORED = 20_000
+_MAX_SUMMARY = 1000
 _MAX_QUOTED_WORDS = 4
 Judged = Sequence[tuple[QueuedItem, Verdict]]
 ECHO = Verdict("ignore", "rules", "our own notification, come back")
@@ -179,6 +180,8 @@ def cleaned(item: Item, own: Collection[Secret] = ()) -> Item:
         subject=line(item.subject, 500),
         text=body(item.text),
         quoted=body(item.quoted),
+        title=line(item.title, 200),
+        summary=cut(body(item.summary), _MAX_SUMMARY),
         sender=line(item.sender, 320),
         sender_name=line(item.sender_name, 200),
         claimed_senders=tuple(line(sender, 320) for sender in (item.claimed_senders or ())[:10]),

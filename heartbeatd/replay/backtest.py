@@ -13,7 +13,7 @@ import anyio
 import structlog
 
 from heartbeatd.base.clock import VirtualClock
-from heartbeatd.base.secrets import Secret, scrub
+from heartbeatd.base.secrets import scrub
 from heartbeatd.base.units import DAY, MINUTE
 from heartbeatd.config.backends import BackendConfig
 from heartbeatd.config.model import Config, Seat, Source
@@ -160,7 +160,7 @@ def _isolated(config: Config, polls: Sequence[Poll]) -> Config:
     )
 
 
-async def _drop(url: Secret, title: str, body: str) -> None:
+async def _drop(*_post: object) -> None:
     pass
 
 

@@ -12,9 +12,9 @@ from heartbeatd.store import kv
 def post(db: Connection, note: Notification) -> int:
     about = (note.seat, note.route, f"hb{secrets.token_hex(5)}", note.kind, note.urgent, note.priority)
     id = db.execute(
-        """INSERT INTO notes (seat, route, ref, kind, urgent, priority, created_at, content)
-           VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
-        (*about, note.created_at, json.dumps([note.title, note.preface, note.lines])),
+        """INSERT INTO notes (seat, route, ref, kind, urgent, priority, low, created_at, content)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        (*about, note.low, note.created_at, json.dumps([note.title, note.preface, note.lines])),
     ).lastrowid
     assert id
     return id
@@ -31,7 +31,7 @@ def unsent(db: Connection, seat: str, route: str, others: Collection[str], limit
     A notification that went to a URL is not sent again after that URL is edited.
     """
     rows = db.execute(
-        """SELECT id, ref, kind, urgent, priority, released, created_at, content FROM notes
+        """SELECT id, ref, kind, urgent, priority, low, released, created_at, content FROM notes
            WHERE seat = ? AND route = ? AND done_at IS NULL AND NOT EXISTS (
                SELECT 1 FROM receipts WHERE note = id AND destination NOT IN (SELECT value FROM json_each(?)))
            ORDER BY priority DESC, urgent DESC, id LIMIT ?""",

@@ -32,7 +32,8 @@ class Step(NamedTuple):
 def add(
     db: Connection, item: Item, *, seat: str, source: str, route: str, urgent: bool, now: float
 ) -> QueuedItem:
-    traits = json.dumps({name: getattr(item, name) for name in _TRAITS})
+    wording = {name: text for name in ("title", "summary") if (text := getattr(item, name))}
+    traits = json.dumps({name: getattr(item, name) for name in _TRAITS} | wording)
     pressing = urgent or item.severe
     about = (item.id, item.at and item.at.timestamp(), item.sender, item.sender_name, item.subject, item.url)
     groups = (item.thread, item.list_id)

@@ -356,5 +356,6 @@ MIGRATIONS = (
 
     -- Each has an FTS5 table, `words_NUMBER`, which `store/search.py` creates and drops.
     CREATE TABLE search_partitions (number INTEGER PRIMARY KEY, indexed_to INTEGER NOT NULL);
+    ALTER TABLE notes ADD COLUMN low INTEGER NOT NULL DEFAULT 0;
     """,
 )

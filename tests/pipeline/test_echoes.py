@@ -118,7 +118,7 @@ async def test_a_digest_does_not_list_itself_for_ever(rig, bulk):
 
 
 async def test_each_post_of_a_long_message_is_known(rig):
-    await rig.start(notify={"urls": ["ntfy://127.0.0.1:1/topic?mode=private"]})
+    await rig.start(notify={"urls": ["ntfy://127.0.0.1:1/topic?mode=private&email=me@acme.example"]})
     for number in range(200):
         rig.publish(sender=f"person-{number}@acme.example")
     await rig.run("1h")

@@ -65,7 +65,7 @@ async def test_downtime_comes_back_as_a_marked_catch_up_in_capped_wakes(rig):
     first = rig.calls(OPUS)[0].request["items"][0]
     assert [first["age"], first["read"]] == ["3d", True]
     assert all(sent.title.startswith("Catch-up") for sent in rig.sent)
-    assert "(3d ago, already read)" in rig.sent[0].body
+    assert "(#1, 3d ago, already read)" in rig.sent[0].body
     assert [rig.times_told(item) for item in items] == [1] * 120
 
 

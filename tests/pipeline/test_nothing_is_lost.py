@@ -25,7 +25,7 @@ async def test_the_baseline_emits_nothing_and_news_arrives_once(rig):
     await rig.run("5m")
     assert [rig.times_told(old), rig.times_told(news)] == [0, 1]
     assert [len(rig.calls(HAIKU)), len(rig.calls(OPUS))] == [1, 1]
-    assert f"See to {news.subject}\nhttps://mail.example/1" in rig.sent[0].body
+    assert f"See to {news.subject}\n#1\nhttps://mail.example/1" in rig.sent[0].body
 
 
 async def test_backfill_emits_what_is_there(rig):

@@ -62,7 +62,7 @@ async def test_traffic_drop(rig):
     week("/docs", 900, 600)
     await rig.run("3d")
     (text,) = told(rig)
-    assert "page /docs: base 900, now 600" in text
+    assert "\n/docs: base 900, now 600" in text
     assert ["/pricing" in text, "/small" in text] == [True, False]
     await rig.stop()
     assert [run["decision"] for run in rig.json("journal", "traffic-drop")] == [
@@ -131,7 +131,7 @@ async def test_linear(rig, monkeypatch):
     api.save(1, "Old news", state="Done")
     await rig.run("20m")
     (text,) = told(rig)
-    assert "state: Done" in text and "https://linear.example/issue/ENG-1" in text
+    assert "state Done" in text and "https://linear.example/issue/ENG-1" in text
 
 
 async def test_crm(rig, monkeypatch):
@@ -144,4 +144,4 @@ async def test_crm(rig, monkeypatch):
     await rig.run("1h")
     text = "".join(told(rig))
     assert [f"Deal {id:03}" in text for id in range(1, 7)] == [False] + [True] * 5
-    assert "status: won" in text
+    assert "status won" in text

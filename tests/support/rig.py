@@ -18,6 +18,7 @@ from heartbeatd.base.fields import parse_duration
 from heartbeatd.config.load import load_config
 from heartbeatd.daemon.accepted import remember
 from heartbeatd.notify.send import send
+from heartbeatd.notify.services import Extras
 from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store.connection import Store
 from heartbeatd.store.database import open_for_daemon
@@ -70,6 +71,7 @@ class Sent:
     title: str
     body: str
     at: datetime
+    extras: Extras
 
     @property
     def text(self):
@@ -183,10 +185,10 @@ class Rig:
         self.path.write_text(tomlkit.dumps(self.tables))
         return load_config(self.path)
 
-    async def _send(self, url, title, body):
+    async def _send(self, url, title, body, extras):
         fault = self.send_faults.get(url.reveal())
         if failure := fault(body) if callable(fault) else fault:
             raise failure
         if self.really_sends:
-            await send(url, title, body)
-        self.sent.append(Sent(url.reveal(), title, body, self.clock.utc()))
+            await send(url, title, body, extras)
+        self.sent.append(Sent(url.reveal(), title, body, self.clock.utc(), extras))

@@ -11,6 +11,7 @@ from heartbeatd_adapters.fallback.lines import describe_change
 from heartbeatd_adapters.fallback.settings import FallbackSettings
 
 _MAX_KEPT = MIB
+_QUOTED = 80
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,15 @@ def changed_text(
     if before and _is_same(before, old, text, stable, settings.volatile):
         return [], after
 
-    degraded = ""
+    degraded = title = ""
     if settings.expect_empty or backfill:
         if not stable:
             return [], after
-        subject = f"{context.name} has something to report" if settings.expect_empty else context.name
-        body = cut(text.strip("\n"))
+        subject, body = context.name, cut(text.strip("\n"))
+        if settings.expect_empty:
+            lines = stable.count("\n") + 1
+            subject = f"{context.name} reported {lines:,} line{'s' * (lines > 1)}"
+            title = _headline(context.name, body.split("\n"))
     elif before is None or is_reselected(before, after, content):
         return [], after
     elif old is None:
@@ -60,9 +64,12 @@ def changed_text(
     else:
         summary, body = describe_change(_lines(old), _lines(stable))
         subject = f"{context.name} changed: {summary}"
+        added, removed = ([line[1:] for line in body.split("\n") if line[:1] == mark] for mark in "+-")
+        title = _headline(f"{context.name} changed", added) or _headline(f"Gone from {context.name}", removed)
     item = Item(
         id=revision,
-        subject=subject,
+        subject=settings.title or subject,
+        title=settings.title or title,
         text=body,
         url=content.url,
         thread=context.name,
@@ -70,6 +77,13 @@ def changed_text(
         degraded=degraded,
     )
     return [item], after
+
+
+def _headline(opening: str, lines: list[str]) -> str:
+    """Quote the first line that says something, and count the others."""
+    said = [line.strip().removesuffix(",") for line in lines if any(map(str.isalnum, line))]
+    more = f" (+{len(said) - 1:,} more)" * (len(said) > 1)
+    return f"{opening}: {said[0][:_QUOTED]}{'…' * (len(said[0]) > _QUOTED)}{more}" if said else ""
 
 
 def is_reselected(before: Snapshot, after: Snapshot, content: Content) -> bool:

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field, replace
 
 from heartbeatd.adapter import Changes, ComparedText, Context
-from heartbeatd_adapters.fallback.content import Content
+from heartbeatd_adapters.fallback.content import Content, listed
 from heartbeatd_adapters.fallback.damping import Damping, damp, merged
 from heartbeatd_adapters.fallback.diff import Snapshot, changed_text, is_reselected, unpack
 from heartbeatd_adapters.fallback.lines import describe_change
 from heartbeatd_adapters.fallback.rows import SeenRows, new_rows
 from heartbeatd_adapters.fallback.settings import FallbackSettings
 from heartbeatd_adapters.fallback.threshold import Alarm, tripped_rows
+from heartbeatd_adapters.fallback.wording import title_problem
 
 EDITED = "its keys now read the content in another way, so it took a new baseline"
 
@@ -44,17 +45,18 @@ def compare(
     backfill = cursor is None and context.backfill_since is not None
     before = cursor or Cursor()
     left_over = merged(before.damping.held, context) if settings.id else []
+    bad_title = title_problem(settings.title, listed(content.value), content.fields)
     if settings.where:
         judged = tripped_rows(content, before.alarm, settings, context)
         after = _moved(before, Cursor(alarm=judged.cursor))
-        return Changes([*left_over, *judged.items], after, problem=judged.problem, reading=judged.reading)
+        problem = judged.problem or bad_title
+        return Changes([*left_over, *judged.items], after, problem=problem, reading=judged.reading)
     if settings.id:
         found = new_rows(content, before.rows, settings, context, backfill=backfill)
         lost = found.lost_place or bool(cursor and not before.rows)
         after = _moved(before, Cursor(rows=found.cursor))
-        return Changes(
-            [*left_over, *found.items], after, notice=found.notice or EDITED * lost, lost_place=lost
-        )
+        notice = found.notice or EDITED * lost
+        return Changes([*left_over, *found.items], after, problem=bad_title, notice=notice, lost_place=lost)
     items, snapshot = changed_text(content, before.snapshot, settings, context, backfill=backfill)
     changed = before.snapshot is not None and snapshot.digest != before.snapshot.digest
     damped = damp(items, before.damping, context, changed=changed)

@@ -14,11 +14,14 @@ from heartbeatd_adapters.fallback.content import (
     storable,
 )
 from heartbeatd_adapters.fallback.settings import FallbackSettings
+from heartbeatd_adapters.fallback.wording import fields_line, filled, label
 
 MAX_ROWS = 200_000
 _MAX_GONE = 10_000
 """How many ids are remembered after their rows have gone."""
 _LONGEST_HEADER = 300
+_SUMMARY = 1000
+_BOOKKEEPING = ("id", "updated")
 _SAMPLED = 10
 _WHOLESALE = 100
 _OTHER_ROWS = "it lists other rows than before, so it took a new baseline"
@@ -55,7 +58,7 @@ def new_rows(
         keys, start = baseline()
         if backfill and context.recovering:
             return Changes(_as_one(rows, keys, context), start)
-        return Changes(_items(rows, keys, field, context) if backfill else [], start)
+        return Changes(_items(rows, keys, settings, context) if backfill else [], start)
 
     seen, view = before.keys.split(), before.view
     known, edited = set(seen), basis != (before.basis or view)
@@ -82,7 +85,7 @@ def new_rows(
     if replaced or (edited and len(fresh) > _WHOLESALE):
         notice = f"{len(fresh):,} rows were new at once, and came as one item"
         return Changes(_as_one(fresh_rows, fresh_keys, context), after, notice=notice, lost_place=True)
-    return Changes(_items(fresh_rows, fresh_keys, field, context), after)
+    return Changes(_items(fresh_rows, fresh_keys, settings, context), after)
 
 
 def sample_of(rows: Sequence[object], field: str) -> tuple[str, ...]:
@@ -107,6 +110,7 @@ def _as_one(rows: list[object], keys: list[str], context: Context) -> list[Item]
         id=digest("wholesale", *keys),
         subject=f"{context.name} lists {len(rows):,} unfamiliar row{'' if len(rows) == 1 else 's'}",
         text=storable(cut("\n\n".join(map(_row_text, rows)), MIB)),
+        summary="\n".join(fields_line(row) for row in rows[:_SAMPLED] if isinstance(row, dict)),
         requested=True,
     )
     return [item]
@@ -130,30 +134,40 @@ def _row_text(row: object) -> str:
     return "\n\n".join(filter(None, [cut(field_text(row, "text")), "\n".join(others)]))
 
 
-def _items(rows: list[object], keys: list[str], field: str, context: Context) -> list[Item]:
+def _items(rows: list[object], keys: list[str], settings: FallbackSettings, context: Context) -> list[Item]:
     by_key: dict[str, list[object]] = {}
     for key, row in zip(keys, rows, strict=True):
         by_key.setdefault(key, []).append(row)
-    return [row_item(key, alike, field, context) for key, alike in by_key.items()]
+    return [row_item(key, alike, settings.id or "", settings.title, context) for key, alike in by_key.items()]
 
 
-def row_item(key: str, alike: list[object], field: str, context: Context) -> Item:
+def row_item(key: str, alike: list[object], field: str, title: str | None, context: Context) -> Item:
     """Build one item from rows that share an id. The first row gives the subject, sender and URL."""
     row, *duplicates = alike
     subject, sender, url = (field_text(row, name).strip() for name in ("subject", "from", "url"))
     url = url if url.lower().startswith(("http://", "https://")) and len(url.split()) == 1 else ""
     display_name, _, address = sender.removesuffix(">").rpartition("<")
-    rest = row
+    rest, own_title = row, filled(title, [row])
     if isinstance(row, dict):
-        shown = ("from", "url" if url else None, "subject" if len(subject) <= _LONGEST_HEADER else None)
+        in_header = len(subject) <= _LONGEST_HEADER and not own_title
+        shown = ("from", "url" if url else None, "subject" if in_header else None)
         rest = {name: value for name, value in row.items() if name not in shown}
     degraded = ""
     if not field_text(row, field):
         degraded = f'the row has no "{field}"' if isinstance(row, dict) else "the row is not a JSON object"
     texts = [_row_text(rest), *(_row_text(other) for other in duplicates if other != row)]
+    called = summary = ""
+    if isinstance(row, dict):
+        called = "" if subject or own_title else label(row, field)
+        left_out = ("from", "url", "text", "subject", *(_BOOKKEEPING if subject else ()))
+        untold = {name: value for name, value in row.items() if name not in left_out and value != called}
+        words = (subject * bool(own_title), cut(field_text(row, "text"), _SUMMARY), fields_line(untold))
+        summary = " · ".join(filter(None, words))
     return Item(
         id=key,
-        subject=_header(subject) or f"New row in {context.name}",
+        subject=own_title or _header(subject) or f"New row in {context.name}",
+        title=own_title or (called and f"New in {context.name}: {called}"),
+        summary=storable(cut(summary, _SUMMARY)),
         text=storable(cut("\n\n".join(texts), 2 * MAX_ITEM_TEXT)),
         sender=_header(address),
         sender_name=_header(display_name).strip('"'),

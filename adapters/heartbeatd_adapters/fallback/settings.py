@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from heartbeatd.adapter import Duration, OneOrMany, Settings
 from heartbeatd_adapters.fallback.judge import compiled
+from heartbeatd_adapters.fallback.wording import Title, fields_in
 
 
 def _regex(pattern: str) -> str:
@@ -47,6 +48,7 @@ class FallbackSettings(Settings):
     )
     expect_empty: bool = Field(default=False, description="Report any new output; silence is health.")
     id: str | None = Field(default=None, min_length=1, description="The field that tells rows apart.")
+    title: Title | None = Field(default=None, description="Its items' title, with {FIELD} for a value.")
     where: Condition | None = Field(default=None, description="An SQL condition on a row's fields.")
     min_rows: int = Field(default=1, ge=1, description="How many rows must match `where`.")
     severe: Condition | None = Field(default=None, description="One matching row that meets this is enough.")
@@ -63,6 +65,8 @@ class FallbackSettings(Settings):
     def _one_gate(self) -> Self:
         if self.id and (self.volatile or self.expect_empty):
             raise ValueError("`id` reports new rows, so `volatile` and `expect_empty` cannot go with it")
+        if self.title and fields_in(self.title) and not self.id:
+            raise ValueError("`title` can hold a {field} only with `id`, since without it there are no rows")
         if self.where and not self.id:
             raise ValueError("`where` needs `id`, the field that tells one row from another")
         if not self.where and (keys := self.model_fields_set & {"min_rows", "severe", "repeat", "rearm"}):

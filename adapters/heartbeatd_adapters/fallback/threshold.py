@@ -9,9 +9,11 @@ from heartbeatd_adapters.fallback.content import MAX_ITEM_TEXT, Content, Row, as
 from heartbeatd_adapters.fallback.judge import judge, nearest
 from heartbeatd_adapters.fallback.rows import field_text, holds_any, rows_of, sample_of
 from heartbeatd_adapters.fallback.settings import FallbackSettings
+from heartbeatd_adapters.fallback.wording import filled, label, listing, row_line
 
 _SAMPLE_ROWS = 10
 _JOURNAL_ROWS = 3
+_TOLD_ROWS = 8
 _LONGEST_VALUE = 300
 _SEVERE = "!"  # after a row's key, it makes the key of that row's severity
 
@@ -88,6 +90,7 @@ class _Gate:
     def __init__(self, content: Content, settings: FallbackSettings, context: Context) -> None:
         self._content, self._context = content, context
         self._id, self._where = settings.id or "", settings.where or ""
+        self._title = settings.title
         self._view = digest(content.origin, self._id)
         gathered = rows_of(content, self._id)
         self.rows = [row for row in gathered if isinstance(row, dict)]
@@ -119,7 +122,18 @@ class _Gate:
             return "[new] " * (bool(reported) and key not in reported) + "[severe] " * (key in self.severe)
 
         rows = [(marks(key), self.matches[key]) for key in sorted(self.matches, key=rank)]
-        return replace(self._item(id, rows), severe=bool(self.severe))
+        item, matching = self._item(id, rows), [row for _, row in rows]
+        own_title, more = filled(self._title, matching), len(rows) - _TOLD_ROWS
+        count = f" ({len(rows):,})" * (len(rows) > 1)
+        lines = [mark + row_line(row, self._id) for mark, row in rows[:_TOLD_ROWS]]
+        return replace(
+            item,
+            subject=own_title or item.subject,
+            title=own_title
+            or f"{self._context.name}{count}: {listing(label(r, self._id) for r in matching)}",
+            summary="\n".join(lines + [f"and {more:,} more"] * (more > 0)),
+            severe=bool(self.severe),
+        )
 
     def sample(self, reported: Mapping[str, int]) -> Item:
         """Build an audit sample of the nearest rows. Reported rows are left out, as they cannot be misses."""

@@ -67,7 +67,8 @@ class Http(Adapter[HttpSettings, HttpCursor]):
         else:
             kind = kind_of(reply, self.settings, cursor.kind if cursor else None)
             found = await self._compare(await read_body(reply, kind, self.settings), cursor)
-        if self.settings.where:  # it counts polls and may read the clock, so it judges every reply afresh
+        # `where` counts polls and may read the clock, and a problem stands, so each reply is judged afresh.
+        if self.settings.where or found.problem:
             return _with_cursor(found, HttpCursor(found.cursor, kind), cursor)
         saved_will_do = cursor and known and cursor.version and cursor.version.is_trusted(now)
         if cursor and saved_will_do and (found.cursor, kind) == (cursor.compared, cursor.kind):

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from heartbeatd.adapter import Changes, Context, Failure, Item, NeedsOperator, RetryAt, in_thread
 from heartbeatd_adapters.fallback.content import Content, digest, read_time
 from heartbeatd_adapters.fallback.rows import field_text, row_item, rows_of
+from heartbeatd_adapters.fallback.wording import title_problem
 from heartbeatd_adapters.http.pagination import Pages
 from heartbeatd_adapters.http.settings import HttpSettings, Page
 
@@ -64,9 +65,10 @@ async def _next_page(
     unseen = set(await context.unseen([item.id for item in found])).difference(before.skipped)
     items = [item for item in found if item.id in unseen]
     newest = max(filter(None, [sweep.newest, *(item.at for item in found)]), default=None)
+    problem = title_problem(settings.title, sheet.rows)
     if sheet.following is not None:
         onward = Sweep(sweep.started, now, sheet.following, sweep.number + 1, newest)
-        return Changes(items, replace(before, sweep=onward), more=True)
+        return Changes(items, replace(before, sweep=onward), more=True, problem=problem)
 
     # Never far past the newest stamp, so that a clock that runs ahead of the server's skips nothing.
     since, settled = before.since, sweep.started - _OVERLAP
@@ -75,7 +77,7 @@ async def _next_page(
     elif items:
         since = settled
     after = Updates(max(since, before.since), before.skipped)
-    return Changes(items, before if after == before else after)
+    return Changes(items, before if after == before else after, problem=problem)
 
 
 def _items(rows: list[object], settings: HttpSettings, context: Context) -> list[Item]:
@@ -84,7 +86,8 @@ def _items(rows: list[object], settings: HttpSettings, context: Context) -> list
     for row in rows_of(Content(rows), field):
         id, stamp = field_text(row, field), field_text(row, stamp_field)
         key = digest(id, stamp) if id and stamp else digest(repr(row))
-        items[key] = replace(row_item(key, [row], field, context), at=read_time(stamp), thread=id)
+        item = row_item(key, [row], field, settings.title, context)
+        items[key] = replace(item, at=read_time(stamp), thread=id)
     if items and not any(item.at for item in items.values()):
         raise NeedsOperator(
             f'no row has a time in "{stamp_field}", as ISO 8601 or since 1970; correct `updated` or `rows`'

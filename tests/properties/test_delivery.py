@@ -105,7 +105,8 @@ class Story:
                 continue
             (sent,) = told
             end = sent.at.timestamp()
-            in_digest = f"{item.subject} (#" in sent.text
+            # A digest is the last part of a message.
+            in_digest = item.subject in sent.text.partition("heartbeatd digest")[2]
             assert not in_digest or item.text in ("noise", "dull outage")
             assert end - at <= DAY * in_digest + self.bound(item.text, at, end), item
 

@@ -22,7 +22,9 @@ def released(query):
 
 
 def received(rig):
-    return Counter(mark for sent in rig.sent for mark in marks(sent.body))
+    """Count the entries that hold each mark. An entry's headline may quote its text."""
+    entries = [entry for sent in rig.sent for entry in sent.body.split("• ")]
+    return Counter(mark for entry in entries for mark in set(marks(entry)))
 
 
 def fields(cursor, prefix=""):

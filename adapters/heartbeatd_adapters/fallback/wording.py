@@ -12,7 +12,7 @@ from heartbeatd_adapters.fallback.content import Row, as_text, read_time, storab
 
 _FIELD = re.compile(r"\{\s*([^{}\s][^{}]*?)\s*\}")
 _COUNT = "count"
-_NAMING = ("subject", "title", "name")
+_NAMING = ("subject", "title", "name", "text")
 _LISTED = 3
 _LONGEST_VALUE = 80
 

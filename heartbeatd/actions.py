@@ -1,9 +1,13 @@
 """What an owner can do to an item. Every interface calls these, inside a transaction of its own."""
 
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from sqlite3 import Connection, Row
 
 from heartbeatd.base.patterns import Pattern, list_name
+from heartbeatd.base.text import counted
+from heartbeatd.base.units import DAY
 from heartbeatd.reports.period import local, zone_of
 from heartbeatd.store import browse, feedback, mutes, queue, steering
 from heartbeatd.store.feedback import Label
@@ -100,6 +104,41 @@ def unmute(db: Connection, what: Mute, now: float) -> None:
     """End a mute. What it has already muted stays so."""
     if not mutes.remove(db, what, now):
         raise ActionError(f"there is no mute of {what.pattern}; `heartbeatd mute` lists them")
+
+
+def responses(db: Connection, id: int) -> list[str]:
+    """Return the actions that `respond` can take on an item."""
+    with suppress(ActionError):
+        mute_of(db, id)
+        return ["useful", "mute", "snooze"]
+    return ["useful", "snooze"]
+
+
+def respond(db: Connection, action: str, ids: Sequence[int], now: float) -> str:
+    """Do what a notification's button says to those of its items that are kept, and say what was done."""
+    if not (items := [item for id in ids if (item := browse.item(db, id))]):
+        raise NoSuchItem(ids[0])
+    first = items[0]["id"]
+    which = f"#{first}" if len(items) == 1 else counted(len(items), "item")
+    if action == "useful":
+        for item in items:
+            give_feedback(db, item["id"], "useful")
+        return f"Marked {which} as useful."
+    if action == "mute":
+        muted = mute_like(db, first, now, now + 30 * DAY)
+        length = "for 30 days" if muted.until == now + 30 * DAY else "already, for longer"
+        return f"Muted {muted} {length}. VIP, urgent and severe items still come."
+    kinds = {item["id"]: _narrowest(item) for item in items}
+    for id, what in kinds.items():
+        snooze_like(db, id, what, now + DAY)
+    return f"Snoozed the {' or '.join(dict.fromkeys(kinds.values()))} of {which} for a day."
+
+
+def _narrowest(item: Row) -> str:
+    """Choose the least that can be snoozed to hold what follows an item."""
+    if item["thread"]:
+        return "thread"
+    return "sender" if item["sender"] and "*" not in item["sender"] else "source"
 
 
 def _item(db: Connection, id: int) -> Row:

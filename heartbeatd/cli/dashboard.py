@@ -9,7 +9,8 @@ import typer
 from heartbeatd.base.units import HOUR
 from heartbeatd.cli.common import ConfigOption, Refused
 from heartbeatd.config.files import find_config
-from heartbeatd.store.database import daemon_pid
+from heartbeatd.store import codes
+from heartbeatd.store.database import daemon_pid, open_for_command, transaction
 from heartbeatd.web import tokens
 
 app = typer.Typer()
@@ -41,6 +42,8 @@ def dashboard(
             "run this as the daemon's user, or with sudo"
         ) from None
     if rotate:
+        with open_for_command(state) as db, transaction(db):
+            codes.end_links(db)
         print("Every earlier session, link and metrics token has ended.", file=sys.stderr)
     if metrics:
         return print(tokens.metrics_token(token))

@@ -143,6 +143,7 @@ class Route(Table):
     urls: Annotated[tuple[Secret, ...], OneOrMany] = ()
     quiet_hours: Quiet = None
     max_per_hour: int = Field(12, ge=1)
+    buttons: bool = True
 
 
 class Notify(Route):

@@ -56,10 +56,12 @@ async def _run(config: Config, lock: TextIO, once: bool) -> bool:
                 tasks.start_soon(_handle_signals, signals, pipeline, reloader, tasks.cancel_scope)
                 _announce(config, None if once else lock)
                 if once:
+                    await pipeline.buttons.catch_up()
                     await pipeline.scheduler.drain()
                 else:
                     store.wait_out = Outage(pipeline.runtime).wait_out
                     tasks.start_soon(reloader.watch)
+                    tasks.start_soon(pipeline.buttons.follow)
                     tasks.start_soon(feed_watchdog, store)
                     await pipeline.scheduler.serve(_GRACE)
                 tasks.cancel_scope.cancel()

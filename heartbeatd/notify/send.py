@@ -1,6 +1,7 @@
 """Sends a message through Apprise. It runs in a thread, because Apprise blocks and is slow to import."""
 
 import re
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,12 +10,14 @@ import anyio
 from heartbeatd.base.errors import Failure, NeedsOperator, Transient
 from heartbeatd.base.secrets import Secret
 from heartbeatd.base.threads import in_thread
+from heartbeatd.notify.ntfy import NtfyServer
 from heartbeatd.notify.render import Capacity
-from heartbeatd.notify.services import Extras, is_dead_end, with_extras
+from heartbeatd.notify.services import Extras, is_dead_end, takes_buttons, with_extras
 
 if TYPE_CHECKING:
     from apprise import Apprise, NotifyBase
 
+Send = Callable[[Secret, str, str, Extras], Awaitable[None]]
 _TIMEOUT = 120
 
 
@@ -33,6 +36,8 @@ class Target(NamedTuple):
     is_dead_end: bool = False
     """Whether a post can come back only through a source that names one of `addresses`."""
     addresses: tuple[str, ...] = ()
+    ntfy: NtfyServer | None = None
+    """Set if a post can have buttons."""
 
 
 async def send(url: Secret, title: str, body: str, extras: Extras = Extras()) -> None:  # noqa: B008 (immutable)
@@ -68,7 +73,9 @@ def open_target(url: Secret, extras: Extras = Extras()) -> "Apprise":  # noqa: B
 def _describe(url: Secret) -> Target:
     services = list(open_target(url))
     addresses = [name for one in services for name in getattr(one, "topics", None) or [one.host] if name]
-    return Target(_capacity(services), all(map(is_dead_end, services)), tuple(addresses))
+    has_buttons = len(services) == 1 and takes_buttons(url.reveal(), services[0])
+    ntfy = NtfyServer.of(services[0]) if has_buttons else None
+    return Target(_capacity(services), all(map(is_dead_end, services)), tuple(addresses), ntfy)
 
 
 def _capacity(services: "list[NotifyBase]") -> Capacity:

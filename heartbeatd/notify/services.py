@@ -57,6 +57,11 @@ def with_extras(url: str, service: "NotifyBase", extras: Extras) -> str:
     return f"{url}{'&' if '?' in url else '?'}{urlencode(added, quote_via=quote)}" if added else url
 
 
+def takes_buttons(url: str, service: "NotifyBase") -> bool:
+    """Say whether a service is ntfy, with no buttons of the owner's in its URL."""
+    return service.protocol == "ntfy" and "actions" not in _written(url)
+
+
 def is_dead_end(service: "NotifyBase") -> bool:
     """Say whether a post stays where it is sent. ntfy can also forward one as mail."""
     schemes = service.schemas()  # type: ignore[no-untyped-call]

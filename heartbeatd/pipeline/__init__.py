@@ -8,6 +8,7 @@
     agent     sends a batch to the agent, retries it, and stores the outcome
     review    has the reviewer read what slept, so that triage can delay an item but not drop it
     deliver   sends the outbox to each notification URL, and retries it
+    buttons   acts on the buttons that the owner presses in a notification
 
 `wiring` connects the stages to the `scheduler`, `runtime` holds what they share, and `outcomes` stores how an
 item ends. The other modules are jobs that run beside these stages. docs/architecture.md has the whole map.

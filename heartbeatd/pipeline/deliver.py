@@ -1,7 +1,6 @@
 """The deliver stage: sends the outbox to each destination, a post at a time, and retries with backoff."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from sqlite3 import Connection
@@ -18,15 +17,15 @@ from heartbeatd.domain import Hold, Notification
 from heartbeatd.gates.echo import fingerprint
 from heartbeatd.notify.pacing import Message, Pacer
 from heartbeatd.notify.render import Post, extras_of, render, short_forms, title_of
-from heartbeatd.notify.send import Rejected, Target, Unconfirmed, describe
+from heartbeatd.notify.send import Rejected, Send, Target, Unconfirmed, describe
 from heartbeatd.notify.services import Extras
+from heartbeatd.pipeline.buttons import Buttons
 from heartbeatd.pipeline.health import Health
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE
 from heartbeatd.store import holds, outbox
 from heartbeatd.store.failures import Subject
 
-Send = Callable[[Secret, str, str, Extras], Awaitable[None]]
 _MAX_MERGED = 1000
 _GATHER = 3
 _MAX_BACKOFF = 5 * MINUTE
@@ -49,9 +48,10 @@ class _Destination:
 
 
 class DeliverStage:
-    def __init__(self, runtime: Runtime, health: Health, send: Send) -> None:
+    def __init__(self, runtime: Runtime, health: Health, buttons: Buttons, send: Send) -> None:
         self._runtime = runtime
         self._health = health
+        self._buttons = buttons
         self._send = send
         self._failing: dict[tuple[str, str, str], _Destination] = {}
         # Routes that share a URL share its allowances, so they take turns.
@@ -132,19 +132,22 @@ class DeliverStage:
         target, notes = await describe(url) if url else Target(is_dead_end=True), message.notes
         public_url, extras = self._runtime.config.daemon.public_url, extras_of(notes)
         ref = notes[0].ref if self._can_echo(target) else ""
-        ids = [line.item for note in notes for line in note.lines if line.item]
-        pages = {id: f"{public_url.rstrip('/')}/items/{id}" for id in ids} if public_url else {}
+        offer = await self._buttons.offer(notes, target if url else None)
         posts = render(
             notes,
             target.capacity,
             message.max_posts,
             excerpts=bool(url),
             public_url=public_url,
-            pages=pages,
+            pages=offer.pages,
             ref=ref,
         )
+        number = min(message.sent, len(posts) - 1)
+        extras = extras._replace(buttons=offer.buttons if number + 1 == len(posts) else "")
+        if len(offer.pages) == len(notes) == 1 and not extras.tap:
+            extras = extras._replace(tap=next(iter(offer.pages.values())))
         try:
-            await self._post(to, url, message, posts, min(message.sent, len(posts) - 1), extras)
+            await self._post(to, url, message, posts, number, extras)
         except Failure as failure:
             # This count is stored, so it goes on across reloads and runs of `run --once`.
             earlier = state.failures if (state := self._health.failure(to.seat, subject)) else 0

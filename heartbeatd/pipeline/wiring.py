@@ -12,11 +12,12 @@ from heartbeatd.config.model import DEFAULT_SEAT, Config
 from heartbeatd.llm.backends import open_backend
 from heartbeatd.llm.client import ModelClient
 from heartbeatd.llm.pool import BackendPool, OpenBackend
-from heartbeatd.notify.send import send
+from heartbeatd.notify.send import Send, send
 from heartbeatd.pipeline import periodic
 from heartbeatd.pipeline.agent import AgentStage
 from heartbeatd.pipeline.batch import BatchStage
-from heartbeatd.pipeline.deliver import DeliverStage, Send, subject_for
+from heartbeatd.pipeline.buttons import Buttons
+from heartbeatd.pipeline.deliver import DeliverStage, subject_for
 from heartbeatd.pipeline.digest import send_digest
 from heartbeatd.pipeline.health import Health
 from heartbeatd.pipeline.keep_warm import KeepWarm
@@ -59,7 +60,8 @@ class Pipeline:
         self.poller = PollStage(runtime, health, self._poll_buffer)
         self._agent = AgentStage(runtime, client, health, self._keep_warm)
         self._review = ReviewStage(runtime, client, health, self._keep_warm)
-        self._deliver = DeliverStage(runtime, health, send)
+        self.buttons = Buttons(runtime, health, send)
+        self._deliver = DeliverStage(runtime, health, self.buttons, send)
         self._stages: dict[Stage, Callable[..., Awaitable[float | None]]] = {
             Stage.POLL: self.poller.run,  # which ends in `ingest`
             Stage.TRIAGE: TriageStage(runtime, client, health).run,
@@ -112,6 +114,7 @@ class Pipeline:
         self._agent.forget_backoff()
         self._review.forget_backoff()
         self._deliver.forget_backoff()
+        self.buttons.refresh()
         for seat in self.runtime.seats:
             self.scheduler.schedule(Stage.DIGEST, seat)
             if self.health.failure(seat, AGENT):

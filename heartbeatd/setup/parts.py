@@ -111,12 +111,13 @@ class _Model(Part):
 class _Destination(Part):
     kind = "notify"
     url: Secret
+    buttons: bool
 
     def inspect(self) -> None:
         open_target(self.url)
 
     async def attempt(self) -> Shown:
-        return await probes.notify(self.url)
+        return await probes.notify(self.url, buttons=self.buttons)
 
 
 @dataclass
@@ -162,7 +163,8 @@ def _destinations(seats: Sequence[Seat], sources: Sequence[Source]) -> list[Part
     for route, whose in routes:
         for number, url in enumerate(route.urls, 1):
             names.setdefault(url, f"URL {number}{whose} ({service_name(url)})")
-    return [_Destination(name, url, url) for url, name in names.items()]
+    with_buttons = {url for route, _ in routes if route.buttons for url in route.urls}
+    return [_Destination(name, url, url, url in with_buttons) for url, name in names.items()]
 
 
 def _identity(gate: Gate) -> Hashable:

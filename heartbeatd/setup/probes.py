@@ -12,7 +12,7 @@ import anyio
 
 from heartbeatd.adapter import Context
 from heartbeatd.base.clock import Clock
-from heartbeatd.base.errors import NeedsOperator, Transient
+from heartbeatd.base.errors import Failure, NeedsOperator, Transient
 from heartbeatd.base.net import tls_context
 from heartbeatd.base.secrets import Secret
 from heartbeatd.base.text import span
@@ -24,7 +24,8 @@ from heartbeatd.llm.backends import open_backend
 from heartbeatd.llm.pool import BackendPool
 from heartbeatd.llm.prices import Prices
 from heartbeatd.llm.prompts import agent_prompt, triage_prompt
-from heartbeatd.notify.send import send
+from heartbeatd.notify.ntfy import new_reply_topic
+from heartbeatd.notify.send import describe, send
 from heartbeatd.pipeline.source import OpenSource
 from heartbeatd.setup.needs import Gate
 
@@ -96,9 +97,28 @@ async def ask(gate: Gate, config: Config, prices: Prices) -> Shown:
     return Shown("failed", f"it {reply.unusable or 'gave no valid verdict on a test item'}; {advice}", cost)
 
 
-async def notify(url: Secret) -> Shown:
+async def notify(url: Secret, *, buttons: bool) -> Shown:
+    """Send a test message and, on ntfy, press a button as a phone would."""
     await send(url, "heartbeatd: a test", "This is from `heartbeatd check --live`. Notifications work.")
-    return Shown("ok", "it took a test message; see that it arrived")
+    took = "it took a test message; see that it arrived"
+    if not (buttons and (server := (await describe(url)).ntfy)):
+        return Shown("ok", took)
+    topic, code, problems = new_reply_topic(), uuid.uuid4().hex, []
+    with anyio.move_on_after(_CONNECT_SECONDS):
+        try:
+            await server.press(topic, code)
+        except Failure as failure:
+            problems.append(str(failure))
+        try:
+            async with server.replies(topic, "", wait=True) as replies:
+                if not problems:
+                    await server.press(topic, code)  # again, since a server need not keep a cache
+                    if await anext(replies, None):
+                        return Shown("ok", f"{took}. Buttons work, if your phone reaches the URL's host")
+        except Failure as failure:
+            problems.append(str(failure))
+    lost = "a press did not come back; let any proxy pass a stream through unbuffered"
+    return Shown("warning", f"{took}. Buttons do not work: {'. Also, '.join(problems) or lost}")
 
 
 async def connect(url: Secret, key: str) -> str:

@@ -11,7 +11,7 @@ _MIN_RETENTION = 35 * DAY
 """The minimum retention of rows without item text. The cache plan and the echo check need this much."""
 
 _SEAT_TABLES = (
-    *("sources", "items", "wakes", "threads", "snoozes", "mutes", "notes", "messages"),
+    *("sources", "items", "wakes", "threads", "snoozes", "mutes", "notes", "messages", "codes"),
     *("calls", "spend", "tallies", "troubles", "marks", "journal"),
 )
 
@@ -45,6 +45,7 @@ def prune(db: Connection, now: float, keep: float) -> int:
         delete("journal", "first_at", "text", "last_at <= :text"),
         delete("notes", "created_at", "text", "done_at IS NOT NULL"),
         delete("messages", "created_at", "record"),
+        delete("codes", "expires_at", "now"),
         delete("calls", "at", "record"),
         delete("cache_uses", "at", "record"),
     ]

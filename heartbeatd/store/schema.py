@@ -357,5 +357,23 @@ MIGRATIONS = (
     -- Each has an FTS5 table, `words_NUMBER`, which `store/search.py` creates and drops.
     CREATE TABLE search_partitions (number INTEGER PRIMARY KEY, indexed_to INTEGER NOT NULL);
     ALTER TABLE notes ADD COLUMN low INTEGER NOT NULL DEFAULT 0;
+    -- What each button or link of a notification may do. `items` is a JSON list of ids.
+    CREATE TABLE codes (
+        code TEXT PRIMARY KEY,
+        seat TEXT NOT NULL,
+        route TEXT NOT NULL,
+        note INTEGER NOT NULL,
+        action TEXT NOT NULL,
+        items TEXT NOT NULL,
+        expires_at REAL NOT NULL,
+        used INTEGER NOT NULL DEFAULT 0,
+        UNIQUE (note, action, items)
+    );
+    CREATE TABLE reply_topics (
+        server TEXT PRIMARY KEY,
+        name TEXT NOT NULL,
+        last_id TEXT NOT NULL DEFAULT '',
+        refused INTEGER NOT NULL DEFAULT 0
+    ) WITHOUT ROWID;
     """,
 )

@@ -15,13 +15,14 @@ from heartbeatd.config.tables import Address
 from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store import kv
 from heartbeatd.store.database import StateError
-from heartbeatd.web import access, actions, hooks, metrics, pages, sign_in, tokens
+from heartbeatd.web import access, actions, hooks, item_link, metrics, pages, sign_in, tokens
 from heartbeatd.web.rendering import HEADERS, page
 from heartbeatd.web.request import MAX_BODY, Refusal, RequestContext
 
 _SHUTDOWN = 0.2
 _READERS = 2
 _ITEM = r"items/([0-9]{1,18})"
+_ITEM_LINK = _ITEM + "/([0-9a-f]{24})"
 
 
 class _Route(NamedTuple):
@@ -40,6 +41,8 @@ _ROUTES = (
     _Route("POST", f"{_ITEM}/feedback", actions.feedback),
     _Route("POST", f"{_ITEM}/wake", actions.wake),
     _Route("POST", f"{_ITEM}/snooze", actions.snooze),
+    _Route("GET", _ITEM_LINK, item_link.show, "anyone"),
+    _Route("POST", _ITEM_LINK, item_link.show, "anyone"),
     _Route("POST", "unsnooze", actions.unsnooze),
     _Route("POST", "logout", sign_in.sign_out),
     _Route("GET", "login", sign_in.sign_in, "newcomer"),

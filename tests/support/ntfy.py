@@ -28,9 +28,9 @@ class Topic:
 
 
 @contextmanager
-def serve(folder, *options):
+def serve(folder, *options, port=None):
     """Yield a function that makes a new topic. `options` go to `ntfy serve`."""
-    address, config, numbers = f"127.0.0.1:{free_port()}", folder / "server.yml", itertools.count()
+    address, config, numbers = f"127.0.0.1:{port or free_port()}", folder / "server.yml", itertools.count()
     config.touch()
     command = [require("ntfy"), "serve", "-c", config, "--listen-http", address]
     command += ["--visitor-request-limit-exempt-hosts", "127.0.0.1", "--log-level", "error", *options]

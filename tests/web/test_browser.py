@@ -36,7 +36,7 @@ async def page():
 async def test_from_a_notification_through_sign_in_to_each_button(site, page):
     rig = site.rig
     rig.models()
-    await site.start({"public_url": site.url})
+    await site.start({"public_url": site.url}, notify={"buttons": False})
     await site.item("noise about an invoice", subject="Slept through")
     await site.item(subject="Please sign")
     webmail = rig.serve(Elsewhere())

@@ -226,7 +226,8 @@ def _excerpt(line: Line, among: int, limit: int) -> str:
 
 def _entry(line: Line, alone: bool, page: str) -> str:
     """Write one item. One that is alone has its headline in the title, so its own words come first."""
-    rows = [line.message or line.excerpt, line.why and f"Why: {line.why}"]
+    is_repeat = not alone and line.title.endswith(f": {line.excerpt}")
+    rows = [line.message or ("" if is_repeat else line.excerpt), line.why and f"Why: {line.why}"]
     rows = [*rows, _tags(line).strip(" ()")] if alone else [f"• {line.headline}{_tags(line)}", *rows]
     return "\n".join(filter(None, [*map(_inert, rows), line.url, page and f"Details: {page}"]))
 

@@ -126,6 +126,16 @@ async def test_the_same_words_are_a_repeat_for_an_hour_and_news_the_next_day(hoo
     assert await hook.new({"text": "backup failed", "host": "a"}) == 1
 
 
+async def test_a_title_is_filled_from_each_push_and_an_unknown_field_loses_nothing(hook):
+    await hook.start(title="{host} is down")
+    for row in ({"host": "db1"}, {"hots": "db2"}):
+        await hook.new(row)
+        await hook.rig.run("2m")
+    first, second = hook.rig.sent
+    assert first.title == "db1 is down"
+    assert "db2" in second.title and '`title` names "host"' in second.body
+
+
 async def test_the_same_words_are_news_after_another_push(hook):
     await hook.start()
     pushes = ("db DOWN", "db DOWN", "db UP", "db DOWN")

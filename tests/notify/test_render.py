@@ -6,6 +6,15 @@ def note(kind, *lines, **fields):
     return Notification(seat="", kind=kind, created_at=0, lines=[Line(line) for line in lines], **fields)
 
 
+def test_a_listed_item_does_not_repeat_what_its_title_quotes():
+    lines = [
+        Line("disk reported 1 line", excerpt="/var is full", item=4, title="disk: /var is full"),
+        Line("b"),
+    ]
+    (post,) = render([Notification(seat="", kind="wake", created_at=0, lines=lines)])
+    assert post.body == "• disk: /var is full (#4)\n\n• b"
+
+
 def test_merged_notices_end_in_the_present_state():
     failing = note("health", title="mail is failing", preface="Sign in again")
     recovered = note("health", title="mail has recovered")

@@ -31,7 +31,8 @@ _DOCUMENTS = """SELECT id, sender_name || ' ' || sender || ' ' || list_id, subje
                        json_extract(traits, '$.attachments')
                 FROM items CROSS JOIN bodies ON item = id WHERE"""
 
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+(?:[ ,.\n]+[^\x00-\x7f]+)*")
+"""Takes a whole passage at once, which is several times faster than a word at a time."""
 _IGNORED = regex.compile(r"[[\p{Mn}&&[\p{Inherited}\p{Arabic}\p{Hebrew}]--[\u3099\u309a]]\p{Cf}]", regex.V1)
 """Accents, vowel points and invisible characters. The voicing marks of kana make another letter."""
 _STROKED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "æ": "ae", "œ": "oe"})

@@ -15,7 +15,7 @@ from typing import NamedTuple, get_args
 from urllib.parse import urlencode
 
 from heartbeatd.base.text import counted, one_line
-from heartbeatd.domain import Line
+from heartbeatd.domain import ROUTINE_REASONS, Line
 from heartbeatd.reports.period import local, zone_of
 from heartbeatd.store import digests
 from heartbeatd.store.digests import Entry, Section
@@ -81,7 +81,8 @@ def _each(entries: Sequence[Entry]) -> list[Line]:
     for same in _grouped(entries, lambda entry: (entry.name, entry.subject, entry.url, entry.why)):
         first, numbers = same[0], ", ".join(f"#{entry.id}" for entry in same)
         headline = f"{first.section.capitalize()}: {_headline(first.name, first.subject, _FULL)} ({numbers})"
-        lines.append(Line(headline, why=first.why if first.section == "dismissed" else "", url=first.url))
+        says_why = first.section == "dismissed" and first.why not in ROUTINE_REASONS
+        lines.append(Line(headline, why=first.why if says_why else "", url=first.url))
     return lines
 
 

@@ -6,6 +6,7 @@ from functools import cache
 import pytest
 from structlog.testing import capture_logs
 
+from tests.fakes.contracts import breaches
 from tests.fakes.messages import FakeMessages
 from tests.fakes.server import FakeServer
 from tests.support import ntfy
@@ -93,6 +94,14 @@ def new_topic(tmp_path_factory):
 def topic(new_topic):
     """An empty topic on a real ntfy server."""
     return new_topic()
+
+
+@pytest.fixture(autouse=True)
+def contracts_kept():
+    """Fail a test in which an adapter or a fake departed from the service's own documents."""
+    breaches.clear()
+    yield
+    assert sorted(set(breaches)) == []
 
 
 @pytest.fixture

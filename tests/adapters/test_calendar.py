@@ -308,6 +308,7 @@ async def test_backfill_gives_upcoming_events_changed_since_then(calendar, table
 
 
 async def test_a_malformed_event_goes_on_degraded(calendar, source):
+    calendar.checked = False
     calendar.edit(calendar.invite("Odd"), start={"dateTime": "soon"}, end={}, organizer={}, updated="")
     calendar.invite("Sound")
     odd, sound = await source.poll()
@@ -328,7 +329,7 @@ async def test_a_calendar_that_is_down_holds_up_no_other_and_loses_nothing(calen
 
 @pytest.mark.parametrize("name", ["Ops @ Acme", "Ops@Acme", "Work (owner@acme.example)", None])
 async def test_renaming_the_primary_calendar_loses_nothing(calendar, source, name):
-    calendar.name = name
+    calendar.name, calendar.checked = name, name is not None
     calendar.invite("Budget")
     assert subjects(await source.poll()) == ["New event: Budget"]
 
@@ -352,6 +353,7 @@ async def test_a_change_of_account_is_told_once(calendar, source):
     ids=lambda damage: next(iter(damage)),
 )
 async def test_a_field_of_the_wrong_type_spoils_only_its_own_event(calendar, source, table, clock, damage):
+    calendar.checked = False
     await source.restart(table | {"remind_before": "10m"})
     calendar.edit(calendar.invite("Odd", start=clock() + timedelta(minutes=5)), **damage)
     calendar.invite("Sound")

@@ -175,6 +175,7 @@ async def test_a_shared_drive_is_bulk_but_for_the_files_the_owner_has_opened(dri
 
 
 async def test_changes_with_no_file_or_an_odd_one_hold_up_nothing(drive, source, plan):
+    drive.checked = False
     drive.edit(plan)
     await source.poll()
     drive.remove(plan)
@@ -321,3 +322,12 @@ async def test_the_owner_hears_once_of_an_hour_of_edits(rig):
     await rig.start()
     await rig.run("1h")
     assert [sent.title for sent in rig.sent] == ["Peer: Edited document: Plan"]
+
+
+async def test_an_incomplete_search_is_told_and_narrowed_to_the_owners_files(drive, source):
+    for _ in range(5):
+        drive.share(drive.add())
+    drive.too_many_drives = True
+    drive.expire_tokens()
+    assert len(await source.poll() + await source.poll()) == 5
+    assert ["shared drives" in notice for notice in source.notices] == [True]

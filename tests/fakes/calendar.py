@@ -20,6 +20,7 @@ def times(start, minutes=30):
 
 
 class FakeCalendar(FakeGoogle):
+    api = "calendar.v3"
     scope = CALENDAR_SCOPE
 
     def __init__(self, clock):

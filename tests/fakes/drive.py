@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime
 
+from tests.fakes.contracts import field_mask
 from tests.fakes.google import DRIVE_SCOPE, NOT_FOUND, OWNER, FakeGoogle, error
 from tests.fakes.server import Response
 
@@ -15,12 +16,15 @@ _QUERY = r"trashed = false and \(modifiedTime >= '(.+)' or createdTime >= '\1' o
 
 
 class FakeDrive(FakeGoogle):
+    api = "drive.v3"
     scope = DRIVE_SCOPE
 
     def __init__(self, clock):
         super().__init__(clock)
         self.files = {}
         self.bad_token = _INVALID
+        self.too_many_drives = False
+        """Whether a search of all drives gives up, and finds nothing."""
         self._changes = {}
         """Numbered, by file id: a file's change replaces its last."""
         self._head = self._oldest = 1
@@ -103,6 +107,8 @@ class FakeDrive(FakeGoogle):
         query, start = re.fullmatch(_QUERY, request.param("q")), request.param("pageToken", "file")
         if not query or not start.startswith("file"):
             return _INVALID
+        if self.too_many_drives and request.param("corpora") == "allDrives":
+            return _masked({"files": [], "incompleteSearch": True}, request, "files,incompleteSearch")
         after = datetime.fromisoformat(query[1]).replace(tzinfo=UTC)
         rest = [
             file
@@ -122,14 +128,7 @@ def _in_reach(file, request):
 
 
 def _masked(reply, request, default):
-    masks = [{}]
-    for name, mark in re.findall(r"(\w*)([(),]|$)", request.param("fields", default)):
-        inner = masks[-1].setdefault(name, {}) if name else None
-        if mark == "(":
-            masks.append(inner)
-        elif mark == ")":
-            masks.pop()
-    return Response(_selected(reply, masks[0]))
+    return Response(_selected(reply, field_mask(request.param("fields", default))))
 
 
 def _selected(value, mask):

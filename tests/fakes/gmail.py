@@ -39,6 +39,7 @@ class Stored:
 
 
 class FakeGmail(FakeGoogle):
+    api = "gmail.v1"
     scope = GMAIL_SCOPE
 
     def __init__(self, clock):

@@ -11,6 +11,7 @@ import google.auth.jwt
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from tests.fakes.contracts import breaches, google_breaches
 from tests.fakes.server import FakeServer, Response
 
 OWNER = "owner@acme.example"
@@ -43,9 +44,9 @@ def _key_pair():
 
 
 class FakeGoogle(FakeServer):
-    """Subclasses set `scope` and write `serve`, which sees only authorized requests."""
+    """Subclasses set `api` and `scope`, and write `serve`, which sees only authorized requests."""
 
-    scope = None
+    api = scope = None
 
     def __init__(self, clock=None):
         super().__init__()
@@ -58,6 +59,8 @@ class FakeGoogle(FakeServer):
         self.access_tokens = {}
         self.intercept = lambda request: None
         """May answer an API request in place of `serve`."""
+        self.checked = True
+        """Whether `serve` is held to the discovery document. Off only for a test of malformed data."""
         self._codes = {}
         self._serial = count(1)
 
@@ -100,7 +103,12 @@ class FakeGoogle(FakeServer):
             return error(403, "insufficientPermissions", "Insufficient Permission")
         if request.method != "GET":
             return error(403, "insufficientPermissions")
-        return self.intercept(request) or self.serve(request)
+        if intercepted := self.intercept(request):
+            return intercepted
+        response = self.serve(request)
+        if self.checked:
+            breaches.extend(google_breaches(self.api, self.scope, request, response))
+        return response
 
     def serve(self, request):
         raise NotImplementedError

@@ -9,6 +9,7 @@ from itertools import count
 from math import ceil
 from urllib.parse import parse_qsl
 
+from tests.fakes.contracts import breaches, slack_breaches
 from tests.fakes.server import FakeServer, Response
 
 OWNER, BOSS, PEER = "U0OWNER", "U0BOSS", "U0PEER"
@@ -19,7 +20,13 @@ ALL_SCOPES = {f"{prefix}:{right}" for prefix in SCOPE_PREFIX.values() for right 
     "usergroups:read",
     "users:read",
 }
-TIERS = {"search.messages": 20, "conversations.list": 20, "usergroups.list": 20, "users.info": 100}
+TIERS = {
+    "users.conversations": 20,
+    "search.messages": 20,
+    "conversations.list": 20,
+    "usergroups.list": 20,
+    "users.info": 100,
+}
 ME = f"<@{OWNER}>"
 HISTORY = "conversations.history"
 SLOWED = (HISTORY, "conversations.replies")
@@ -65,6 +72,7 @@ class FakeSlack(FakeServer):
         self.base_url = f"{self.url}/api/"
         self.tokens = {TOKEN: Token()}
         self.users = {OWNER: "The Owner", BOSS: "The Boss", PEER: "A Peer"}
+        self.bots = {}
         self.groups = {}
         self.channels = {}
         self.page_size = 3
@@ -128,6 +136,7 @@ class FakeSlack(FakeServer):
         if request.body:
             is_json = "json" in request.headers.get("Content-Type", "")
             params |= request.json() if is_json else dict(parse_qsl(request.body.decode()))
+        breaches.extend(slack_breaches(method, params))
         token = self.tokens.get(request.headers.get("Authorization", "").removeprefix("Bearer "))
         answer = getattr(self, "_api_" + method.replace(".", "_"), None)
         if not (token and answer) or method in self.unknown:
@@ -167,6 +176,12 @@ class FakeSlack(FakeServer):
         if params["user"] not in self.users:
             raise SlackError("user_not_found")
         return {"user": {"id": params["user"], "name": "handle", "real_name": self.users[params["user"]]}}
+
+    def _api_bots_info(self, token, params):
+        _require(token, "users:read")
+        if params["bot"] not in self.bots:
+            raise SlackError("bot_not_found")
+        return {"bot": {"id": params["bot"], "name": self.bots[params["bot"]]}}
 
     def _api_usergroups_list(self, token, params):
         _require(token, "usergroups:read")

@@ -18,6 +18,10 @@ _ALL_DRIVES = {"supportsAllDrives": True, "includeItemsFromAllDrives": True}
 _OVERLAP = timedelta(weeks=1)  # an edit made offline arrives late, dated when it was made
 _LAG = timedelta(minutes=5)  # from an edit to its change
 _NEW_ACCOUNT = "the credentials now open another Drive, whose earlier changes are left out"
+_INCOMPLETE = (
+    "Google could not search all of your drives, so files in shared drives that changed "
+    "between {:%Y-%m-%d} and now may be left out. Later changes are not affected."
+)
 
 
 class DriveSettings(GoogleSettings):
@@ -38,6 +42,10 @@ class Cursor:
     """The next page token of a backfill or recovery search: "" for the first page, None for no search."""
     held: dict[str, Editing] = field(default_factory=dict)
     """The runs of edits that have not ended, by file id."""
+    incomplete: bool = False
+    """Whether Google has left drives out of the search, so that a narrowed one must follow it."""
+    narrowed: bool = False
+    """Whether the search covers only the user's own and shared files."""
 
 
 class Drive(Adapter[DriveSettings, Cursor]):
@@ -79,7 +87,8 @@ class Drive(Adapter[DriveSettings, Cursor]):
             if place != cursor:  # a quiet poll writes nothing
                 place = replace(place, since=max(place.since, now - _OVERLAP))
         place = replace(place, held=news.held)
-        return Changes(news.items, cursor if place == cursor else place, more)
+        notice = _INCOMPLETE.format(place.since) if place.incomplete and not cursor.incomplete else ""
+        return Changes(news.items, cursor if place == cursor else place, more, notice=notice)
 
     async def _follow(self, place: Cursor, news: News) -> tuple[Cursor, bool]:
         page = await self._changes_after(place.token)
@@ -102,14 +111,18 @@ class Drive(Adapter[DriveSettings, Cursor]):
             "files.list",
             expect=("files",),
             q=f"trashed = false and (modifiedTime >= {after} or createdTime >= {after} or sharedWithMe)",
-            corpora="allDrives",
+            corpora="user" if place.narrowed else "allDrives",
             pageSize=_PAGE,
             pageToken=place.search or None,
-            fields=f"nextPageToken,files({FILE_FIELDS})",
+            fields=f"nextPageToken,incompleteSearch,files({FILE_FIELDS})",
             **_ALL_DRIVES,
         )
         await news.take([(file, place.since) for file in page["files"] if "id" in file])
-        return replace(place, search=page.get("nextPageToken")), True
+        incomplete = place.incomplete or bool(page.get("incompleteSearch"))
+        if following := page.get("nextPageToken"):
+            return replace(place, search=following, incomplete=incomplete), True
+        narrow = incomplete and not place.narrowed
+        return replace(place, search="" if narrow else None, incomplete=narrow, narrowed=narrow), True
 
     async def _recover(self, place: Cursor) -> Cursor:
         """Get a new token and then start a search, in that order so that no change is missed."""

@@ -73,7 +73,10 @@ class SignIn:
                 "that address is cut short or from another sign-in; open this link and paste the result"
             )
         if answer.get("error") == "access_denied":
-            raise NeedsOperator("access was denied; publish the Cloud app, open the link again and allow it")
+            raise NeedsOperator(
+                "access was denied; publish the Cloud app or add yourself as a test user, "
+                "then open the link again and allow it"
+            )
         if "error" in answer:
             raise NeedsOperator("Google refused the sign-in; ask the Workspace admin to allow the app")
         return answer["code"]

@@ -100,7 +100,7 @@ class Cursor:
     lists_by_type: bool = False
     """Whether to list each type of conversation separately, because the token lacks a scope."""
     without: dict[str, str] = field(default_factory=dict)
-    """The optional tasks that Slack refuses, each with the notice that the owner was sent."""
+    """The optional tasks and the conversations that Slack refuses, each with the notice that was sent."""
     holds: dict[str, float] = field(default_factory=dict)
     """When each method's rate limit ends, so that a restart still honours it."""
     visits: dict[str, int] = field(default_factory=dict, compare=False)
@@ -136,4 +136,5 @@ class Cursor:
 
     def forget(self, id: str) -> None:
         del self.conversations[id]
+        self.without.pop(id, None)
         self.walks = {key: walk for key, walk in self.walks.items() if walk.job.target != id}

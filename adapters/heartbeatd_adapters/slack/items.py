@@ -40,24 +40,25 @@ class ItemWriter:
 
     async def items(self, found: Sequence[News], channels: Mapping[str, str]) -> list[Item]:
         texts = [salvage(news.message) for news in found]
-        senders = [str(news.message.get("user")) for news in found]
+        senders = [_to_name(news.message) for news in found]
         await self._learn_names(senders + [id for text, _ in texts for id in people(text)])
-        names = {**channels, **self._names}
+        names = {**channels, **{id: name for id, name in self._names.items() if name}}
         return [
             self._item(news, readable(text, names), degraded)
             for news, (text, degraded) in zip(found, texts, strict=True)
         ]
 
     async def _learn_names(self, ids: Sequence[str]) -> None:
-        """Look up users' names. After a failure or timeout the id is shown, so that no message is delayed."""
+        """Look up users and bots. After a failure or timeout the id is shown, so no message is delayed."""
         if len(self._names) > _MAX_NAMES:
             self._names.clear()
         with anyio.move_on_after(_NAMING_SECONDS), suppress(Failure, Spent):
             for id in dict.fromkeys(ids):
-                if id.startswith(("U", "W")) and id not in self._names:
+                if id.startswith(("U", "W", "B")) and id not in self._names:
+                    kind = "bot" if id.startswith("B") else "user"
                     with suppress(Refused):
-                        user = (await self._api.call("users.info", user=id)).get("user")
-                        self._names[id] = _first(user, "real_name", "name") or id
+                        found = (await self._api.call(f"{kind}s.info", **{kind: id})).get(kind)
+                        self._names[id] = _first(found, "real_name", "name")
 
     def _item(self, news: News, text: str, degraded: str) -> Item:
         message, sent = news.message, ts(news.at)
@@ -87,6 +88,12 @@ class ItemWriter:
             ),
             degraded=degraded,
         )
+
+
+def _to_name(message: Json) -> str:
+    """Return the id of the sender to look up, unless it is a bot that names itself."""
+    named = _first(message, "username") or _first(message.get("bot_profile"), "name")
+    return _first(message, "user") or ("" if named else _first(message, "bot_id"))
 
 
 def _first(fields: object, *keys: str) -> str:

@@ -9,13 +9,14 @@ from anyio.lowlevel import RunVar
 from heartbeatd.adapter import DAY, MINUTE
 
 PER_MINUTE = {
+    "bots.info": 50,
     "conversations.history": 50,
     "conversations.info": 50,
     "conversations.list": 20,
     "conversations.replies": 50,
     "search.messages": 20,
     "usergroups.list": 20,
-    "users.conversations": 50,
+    "users.conversations": 20,
     "users.info": 100,
 }
 RESERVE = 5

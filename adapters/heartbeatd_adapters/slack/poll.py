@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from heartbeatd.adapter import Failure, NeedsOperator, RetryAt, Transient
 from heartbeatd_adapters.slack import schedule
-from heartbeatd_adapters.slack.api import GONE, MALFORMED, Api, Refused, Spent, unreadable
+from heartbeatd_adapters.slack.api import GONE, MALFORMED, UNKNOWN, Api, Refused, Spent, unreadable
 from heartbeatd_adapters.slack.cursor import FINDERS, Cursor, Job
 from heartbeatd_adapters.slack.directory import Directory
 from heartbeatd_adapters.slack.reader import Reader
@@ -12,6 +12,7 @@ from heartbeatd_adapters.slack.reader import Reader
 _MAX_NEWS = 1000
 _OUTAGE = 5  # failures in a row
 _READ_HISTORY = ("new", "recent", "deep")
+_ABOUT_THE_APP = ("missing_scope", "not_allowed_token_type", UNKNOWN)
 _OPTIONAL = {
     "groups": "Mentions of your user groups may be missed outside DMs and `channels`",
     "search": "Mentions in very old threads and in channels that you have not joined may be missed",
@@ -107,7 +108,7 @@ class Poll:
             raise unreadable("a call") from None
         self._failures_in_a_row = 0
         self._memory.refusals.pop(job, None)
-        cursor.without.pop(job.task, None)
+        cursor.without.pop(job.target if job.task == "new" else job.task, None)
         if walk.page and self._cursor.has(job):
             cursor.walks[job.key] = walk
         else:
@@ -133,6 +134,13 @@ class Poll:
         elif place and refusal.code in GONE and not place.polled:
             cursor.forget(job.target)
             self._memory.failed.add(job)
+        elif (
+            place
+            and not self._is_watched(job)
+            and refusal.code not in _ABOUT_THE_APP
+            and (job.task == "new" or job.target in cursor.without)
+        ):
+            self._pass_over(job, f"{place.title} ({job.target}: {refusal.code})")
         else:
             self._fail(job)
             self._memory.refusals[job] = refusal
@@ -141,6 +149,15 @@ class Poll:
                     f"cannot read {place.title} ({job.target}: {refusal.code}); "
                     "join it in Slack, or take it out of `channels`"
                 )
+
+    def _pass_over(self, job: Job, conversation: str) -> None:
+        """Go on without a conversation that the config does not name, as the owner has nothing to fix."""
+        self._cursor.without.setdefault(
+            job.target,
+            f"Slack lists {conversation} but refuses to read it. It will be retried.",
+        )
+        self._memory.refusals = {j: why for j, why in self._memory.refusals.items() if j.target != job.target}
+        self._fail(job)
 
     def _go_without(self, job: Job, refusal: Refused) -> None:
         """Skip an optional job until it is next due. A search keeps its time, to cover the gap later."""

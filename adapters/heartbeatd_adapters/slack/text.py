@@ -9,18 +9,33 @@ from heartbeatd_adapters.slack.api import Json
 _MARKUP = re.compile(r"<([@#!][^<>|]+|[a-zA-Z][\w+.-]*:[^<>|\s]+)(?:\|([^<>]*))?>")
 _PERSON = re.compile(r"<(?:@|!subteam\^)(\w+)[|>]")
 
-# The keys of blocks, attachments and files that hold words or more such objects, in reading order.
+# The keys of messages, attachments and files that hold words or more such objects, in reading order.
 _CARRIERS = (
-    *("pretext", "author_name", "title", "subject", "text", "description", "fields", "elements", "rows"),
-    *("blocks", "attachments", "files", "file", "alt_text", "preview", "footer", "fallback"),
+    *("pretext", "author_name", "title", "subject", "text", "description", "fields", "blocks"),
+    *("message_blocks", "message", "attachments", "files", "file", "alt_text", "preview"),
+    *("footer", "fallback"),
 )
+# In a block every object is read, whatever its key, but a bare string only under one of these.
+_WORDS = (
+    *("author_name", "title", "rich_text_title", "subtitle", "caption", "label", "name", "text", "body"),
+    *("description", "status", "details", "output", "alt_text", "fallback"),
+)
+_NOT_SHOWN = ("confirm", "placeholder", "option_groups", "icon", "slack_icon", "workflow")
+_SHOWS_OPTIONS = ("checkboxes", "radio_buttons")
+_KNOWN_BLOCKS = {
+    *("actions", "alert", "auth_provider", "call", "card", "carousel", "container", "context"),
+    *("context_actions", "data_table", "data_visualization", "divider", "file", "header", "image"),
+    *("input", "layout", "markdown", "plan", "rich_text", "section", "table", "task_card", "video"),
+}
 _RUNS = ("rich_text_section", "rich_text_quote", "rich_text_preformatted")
 _INLINE = {
     "user": "<@{user_id}>",
+    "canvas_user_mention": "<@{user_id}>",
     "usergroup": "<!subteam^{usergroup_id}>",
     "channel": "<#{channel_id}>",
     "broadcast": "<!{range}>",
     "emoji": ":{name}:",
+    "color": "{value}",
 }
 
 
@@ -39,7 +54,8 @@ def mentioned(message: Json, ids: Sequence[str]) -> bool:
 def salvage(message: Json) -> tuple[str, str]:
     """Return a message's markup, and a note if part of it could not be read."""
     try:
-        return markup(message), ""
+        known = _KNOWN_BLOCKS.issuperset(_block_types(message))
+        return markup(message), "" if known else "it has a new type of block, whose text may be incomplete"
     except (AttributeError, KeyError, TypeError, RecursionError):
         return str(message.get("text") or ""), "its blocks and attachments could not be read"
 
@@ -71,17 +87,48 @@ def _parts(node: object) -> Iterator[str]:
         case list():
             for child in node:
                 yield from _parts(child)
-        case {"type": kind, "elements": elements} if kind in _RUNS:
-            yield "".join(map(_inline, elements))
         case {"title": str(title), "value": value}:
             yield f"{title}: {value}" if title else str(value)
         case dict():
             for key in _CARRIERS:
-                yield from _parts(node.get(key))
+                yield from (_block_parts if key == "blocks" else _parts)(node.get(key))
+
+
+def _block_parts(node: object) -> Iterator[str]:
+    match node:
+        case list():
+            for child in node:
+                yield from _block_parts(child)
+        case {"type": kind, "elements": elements} if kind in _RUNS:
+            yield "".join(map(_inline, elements))
+        case {"label": str(label), "value": int(value) | float(value)}:  # a point of a chart
+            yield f"{label}: {value}"
+        case {"type": "raw_number", "value": value, **rest}:
+            yield str(rest.get("text") or value)
+        case {"type": "url", "url": url, **rest}:
+            yield _inline({"type": "link", "url": url, "text": rest.get("text")})
+        case dict():
+            for key in dict.fromkeys((*_WORDS, *node)):
+                child = node.get(key)
+                if isinstance(child, str) and key in _WORDS:
+                    yield child
+                elif key not in _NOT_SHOWN and (key != "options" or node.get("type") in _SHOWS_OPTIONS):
+                    yield from _block_parts(child)
+
+
+def _block_types(node: object, *, are_blocks: bool = False) -> Iterator[object]:
+    if isinstance(node, list):
+        for child in node:
+            yield from _block_types(child, are_blocks=are_blocks)
+    elif isinstance(node, dict):
+        if are_blocks:
+            yield node.get("type")
+        for key, child in node.items():
+            yield from _block_types(child, are_blocks=key in ("blocks", "child_blocks", "block"))
 
 
 def _inline(element: Json) -> str:
     if element["type"] in _INLINE:
         return _INLINE[element["type"]].format_map(element)
-    text = escape(element.get("text") or element.get("fallback") or "")
+    text = escape(element.get("text") or element.get("label") or element.get("fallback") or "")
     return f"<{escape(element['url'])}|{text}>" if element.get("url") else text

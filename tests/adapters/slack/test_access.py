@@ -71,6 +71,22 @@ class TestChannels:
         assert texts(await source.poll()) == ["held up"]
         assert source.problem is None
 
+    @pytest.mark.parametrize("error", ["channel_not_found", "not_in_channel", "access_denied"])
+    @pytest.mark.parametrize("place", ["dm", "random"])
+    async def test_an_unreadable_conversation_that_was_not_named_is_told_once(
+        self, world, slack, source, place, error
+    ):
+        id = getattr(world, place)
+        slack.channels[id].error = error
+        slack.post(id, f"{ME} held up")
+        for _ in range(3):
+            slack.post(world.ops, "gets through")
+            assert (texts(await source.poll(after=DAY)), source.problem) == (["gets through"], None)
+            await source.restart()
+        assert [f"{id}: {error}" in notice for notice in source.notices] == [True]
+        slack.channels[id].error = ""
+        assert texts(await source.poll()) == ["@The Owner held up"]
+
     @pytest.mark.parametrize("channels", ["#ops, #dev", [""], ["@boss"]])
     def test_a_bad_entry_is_refused(self, world, channels):
         with pytest.raises(ValidationError, match="one channel name or id"):

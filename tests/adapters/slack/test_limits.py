@@ -94,7 +94,7 @@ async def test_more_seats_than_calls_take_turns(slack, start, clock):
     slack.search_finds = False
     for _, (dm,) in seats:
         slack.post(dm, "news")
-    for _ in range(4):
+    for _ in range(4 + 2):  # 70 listings at 20 a minute, and then 70 reads at 50 a minute
         clock.advance(minutes=1)
         for seat, _ in seats:
             await seat.poll(after=0)

@@ -15,7 +15,7 @@ from tempfile import NamedTemporaryFile
 
 from heartbeatd.base.text import unknown
 from heartbeatd.cli.common import Refused
-from heartbeatd.cli.replay import agree_to
+from heartbeatd.cli.replay import agree_to, may_go_on
 from heartbeatd.config.files import ConfigError
 from heartbeatd.config.load import load_config
 from heartbeatd.config.model import DEFAULT_SEAT, Config
@@ -35,7 +35,7 @@ def triage_alone(path: Path | None, name: str) -> Config:
         config = load_config(path or Path(empty.name), adapters=False)
     if name not in config.seats:
         raise Refused(unknown("seat", name, config.seats))
-    no_caps = Budget(daily_usd=False, daily_calls=False)
+    no_caps = Budget(daily_usd=False, daily_calls=False, daily_triage_calls=False)
     seat = replace(
         config.seats[name], name=DEFAULT_SEAT, rules=Rules(), agent=Agent(), audit=Audit(), budget=no_caps
     )
@@ -44,9 +44,12 @@ def triage_alone(path: Path | None, name: str) -> Config:
 
 def measure(config: Config, path: Path, *, yes: bool) -> str:
     polls = polls_for(config, read_trace(path).arrivals)
+    models = Models(Prices.of(config))
     if config.seats[DEFAULT_SEAT].triage.kind != "builtin":
-        agree_to(likely_bill(config, polls), yes=yes)
-    verdicts = [fate.verdict for fate in backtest(config, polls, models=Models(Prices(config.prices))).fates]
+        agree_to(likely := likely_bill(config, polls), yes=yes)
+        if not yes:
+            models.limit(likely, may_go_on)
+    verdicts = [fate.verdict for fate in backtest(config, polls, models=models).fates]
     labels = [arrival.wake for poll in polls for arrival in poll.arrivals]
     recall = _share([verdict in WAKING for verdict, label in zip(verdicts, labels, strict=True) if label])
     skipped = _share([verdict not in WAKING for verdict in verdicts])

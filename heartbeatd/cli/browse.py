@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from heartbeatd.actions import NoSuchItem
-from heartbeatd.base.text import cut, dollars, relative, span
+from heartbeatd.base.text import counted, cut, dollars, relative, span
 from heartbeatd.cli.common import (
     LARGEST_NUMBER,
     ConfigOption,
@@ -166,7 +166,11 @@ def _print_status(found: Status, now: float) -> None:
                 **found.screen
             )
         )
-    print(f"Spent today: {dollars(found.spend_today_usd)}")
+    spent = dollars(found.spend_today_usd)
+    if found.unpriced_calls_today:
+        unpriced = counted(found.unpriced_calls_today, "unpriced call")
+        spent = f"{spent} and {unpriced}" if found.spend_today_usd else unpriced
+    print(f"Spent today: {spent}")
     if reload := found.last_reload:
         outcome = "accepted" if reload.accepted else "refused"
         print(f"Last reload: {outcome} {relative(reload.at, now)}\n{wrapped(reload.detail, indent=2)}")

@@ -1,6 +1,7 @@
 """The backtest command."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +15,8 @@ from heartbeatd.config.files import find_config
 from heartbeatd.reports.assumptions import MONTH_DAYS
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     from heartbeatd.replay.live import Bill
     from heartbeatd.replay.scores import Result, Score
 
@@ -69,7 +72,7 @@ def replay(
         why = unknown("source", source, loaded.sources) if loaded.sources else "the config has no sources"
         raise typer.BadParameter(why, param_hint="--source")
     console = Console(stderr=True)
-    models = Models(Prices(loaded.prices)) if live else None
+    models = Models(Prices.of(loaded)) if live else None
     try:
         with console.status("Reading"):
             trace = read_trace(file) if file else stored_trace(loaded, source)
@@ -78,6 +81,8 @@ def replay(
         if likely:
             agree_to(likely, yes=yes)
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+            if models and likely and not yes:
+                models.limit(likely, partial(may_go_on, bar=bar))
             task = bar.add_task("Replaying", total=len(trace.arrivals))
             record = backtest(loaded, polls, seed=seed, models=models, advance=lambda n: bar.advance(task, n))
     except ReplayError as error:
@@ -99,10 +104,24 @@ def agree_to(likely: "Bill", *, yes: bool) -> None:
         ),
         file=sys.stderr,
     )
-    if likely.calls and not yes:
-        print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise Refused("Nothing was called. Answer y, or pass --yes.")
+    if likely.calls and not yes and not _says_yes():
+        raise Refused("Nothing was called. Answer y, or pass --yes.")
+
+
+def may_go_on(bill: "Bill", bar: "Progress | None" = None) -> bool:
+    if bar:
+        bar.stop()
+    so_far = f"{counted(bill.calls, 'call')} so far cost {_billed(bill)}, over twice what you agreed to."
+    print(wrapped(so_far), file=sys.stderr)
+    agreed = _says_yes()
+    if bar and agreed:
+        bar.start()
+    return agreed
+
+
+def _says_yes() -> bool:
+    print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def _show(result: "Result", notes: list[str]) -> None:

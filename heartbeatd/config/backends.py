@@ -1,5 +1,6 @@
 """The keys that choose a model backend, shared by `[triage]`, `[agent]` and `[audit]`."""
 
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -7,7 +8,7 @@ from ipaddress import ip_address
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from heartbeatd.base.fields import Duration, Table, WebUrl
 from heartbeatd.base.programs import Program
@@ -77,11 +78,18 @@ KINDS = {
 }
 
 
+def _workspace_id(text: str) -> str:
+    if not re.fullmatch(r"[\w-]*", text, re.ASCII):
+        raise ValueError('expected the id of a workspace, such as "wrkspc_01AbC"')
+    return text
+
+
 class BackendConfig(Table):
     kind: str
     model: str = ""
     api_key: Secret | None = None
     base_url: WebUrl | None = None
+    workspace: Annotated[str, AfterValidator(_workspace_id)] = ""
     timeout: Duration = Field(timedelta(seconds=60), gt=timedelta(0))
     command: Program | None = None
     env: Annotated[dict[str, Secret], MostlySettings] = Field(default_factory=dict)
@@ -123,6 +131,11 @@ class BackendConfig(Table):
             return ip_address(host).is_global
         except ValueError:
             return "." in host and not host.endswith(_LOCAL_DOMAINS)
+
+    @property
+    def has_local_server(self) -> bool:
+        """Whether it calls a server with a loopback or private address. A program may call any."""
+        return self.traits.billed_by_token and not self.is_hosted
 
     @property
     def connection(self) -> Hashable:

@@ -249,5 +249,7 @@ def _inherited(name: str, base: Table, own: dict[str, Any]) -> dict[str, Any]:
         if acts_for_the_owner or str(own.get("kind", base.kind)).strip().lower() != base.kind:
             withheld = withheld | _BACKEND_KEYS
         elif any(key in own and own[key] != getattr(base, key) for key in ("base_url", "command")):
-            withheld = withheld | {"api_key", "env"}
+            withheld = withheld | {"api_key", "env", "workspace"}
+        elif "api_key" in own:
+            withheld = withheld | {"workspace"}
     return {key: value for key, value in _set_keys(base).items() if key not in withheld}

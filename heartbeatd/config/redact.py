@@ -10,7 +10,7 @@ import tomlkit
 
 from heartbeatd.base.text import HIDDEN
 
-_MODEL = "kind model timeout style base_url command "
+_MODEL = "kind model timeout style workspace base_url command "
 _FALLBACK = "volatile id where min_rows severe repeat rearm rows "
 _TABLES = {
     "daemon": "state_dir timezone listen keep public_url",
@@ -19,7 +19,7 @@ _TABLES = {
     "agent": _MODEL + "simple_model context shared_context batch_wait cooldown fallback_after "
     "channel agent_id",
     "audit": _MODEL + "rate gate_rate wait context",
-    "budget": "daily_usd daily_calls total_daily_usd",
+    "budget": "daily_usd daily_calls daily_triage_calls total_daily_usd",
     "notify": "quiet_hours max_per_hour digest",
 }
 _PRICE = "input output cache_read cache_write_5m cache_write_1h"

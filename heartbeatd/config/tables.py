@@ -94,7 +94,7 @@ class _Gate(BackendConfig):
         if not isinstance(keys, dict):
             return keys
         if "kind" not in keys and (
-            stray := sorted(keys.keys() & {"api_key", "base_url", "command", "model", "url"})
+            stray := sorted(keys.keys() & {"api_key", "base_url", "command", "model", "url", "workspace"})
         ):
             raise ValueError(f'`{stray[0]}` has no effect without a `kind`, such as kind = "anthropic"')
         traits = KINDS.get(str(keys.get("kind")).strip().lower())
@@ -144,6 +144,7 @@ class Audit(_Gate):
 class Budget(Table):
     daily_usd: Cap = 5.0
     daily_calls: Cap = 50
+    daily_triage_calls: Cap = 2000
     total_daily_usd: Cap = math.inf
 
 

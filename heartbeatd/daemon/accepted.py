@@ -26,7 +26,7 @@ def remember(db: Connection, config: Config, changes: list[str], now: float) -> 
 
 
 def _terms(config: Config) -> Iterator[tuple[str, Terms]]:
-    prices = Prices(config.prices)
+    prices = Prices.of(config)
     written = {name: keys for file in config.files for name, keys in file.tables.get("seats", {}).items()}
 
     def priced(model: str, prompt_tokens: int) -> PricedModel | None:

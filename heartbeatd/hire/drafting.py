@@ -40,7 +40,7 @@ def drafter(seat: Seat) -> BackendConfig | None:
 
 
 async def draft_with(backend: BackendConfig, brief: Brief, config: Config, seat: Seat) -> Drafted:
-    drafted, prices, backends = Drafted(), Prices(config.prices), BackendPool(open_backend, Clock())
+    drafted, prices, backends = Drafted(), Prices.of(config), BackendPool(open_backend, Clock())
     system = (Block(system_text()),)
     taken = [name for name, source in config.sources.items() if source.seat == seat.name][:_MAX_NAMES]
     request = asdict(brief) | {"names_taken": taken}

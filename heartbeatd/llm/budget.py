@@ -35,6 +35,10 @@ def check(budget: Budget, spent: Spend, hold: Hold, *, role: str, paid: bool) ->
     """Raise `OverBudget` if the call could exceed a cap. A call that is not `paid` uses a subscription."""
     if hold.calls and spent.calls + hold.calls > budget.daily_calls:
         raise OverBudget(f"today's {budget.daily_calls:g} calls are used up (budget.daily_calls)")
+    if hold.triage_calls and spent.triage_calls + hold.triage_calls > budget.daily_triage_calls:
+        raise OverBudget(
+            f"today's {budget.daily_triage_calls:,g} calls are used up (budget.daily_triage_calls)"
+        )
     if role == "audit" and hold.calls and spent.calls >= budget.daily_calls * _REVIEWS_STOP_AT:
         raise OverBudget("reviews stop at half of today's calls (budget.daily_calls)")
     if not paid:

@@ -64,7 +64,7 @@ class ModelClient:
         self.configure(config)
 
     def configure(self, config: Config) -> None:
-        self._config, self.prices = config, Prices(config.prices)
+        self._config, self.prices = config, Prices.of(config)
         self.cache.forget()
 
     def keeps_warm(self, seat: Seat) -> bool:
@@ -107,7 +107,7 @@ class ModelClient:
             reply = await (self._backends.refresh_cache if ping else self._backends.ask)(backend, prompt)
         except Failure as failure:
             maybe = isinstance(failure, MaybeBilled)
-            held = call.reserved if maybe else replace(call.reserved, usd=0, calls=0)
+            held = call.reserved if maybe else replace(call.reserved, usd=0, calls=0, triage_calls=0)
             unknown = None if maybe else 0
             await self._store.write_unsynced(_settle, call, held, "failed", prompt.model, unknown, None)
             raise
@@ -145,7 +145,8 @@ class ModelClient:
         now = self._clock.now()
         worst = budget.worst_case(prompt, self.prices) if backend.traits.billed_by_token else None
         calls = int(worst is None and role != "triage")
-        hold = Hold(self._config.day(now), seat.name, worst or 0, calls)
+        triage_calls = int(worst is None and role == "triage" and not backend.has_local_server)
+        hold = Hold(self._config.day(now), seat.name, worst or 0, calls, triage_calls)
         paid = worst != 0 and not backend.traits.on_subscription
 
         def reserve(db: Connection) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 import anyio
@@ -12,6 +12,7 @@ from heartbeatd.base.errors import MAX_RATE_LIMIT, Failure, NeedsOperator, Retry
 from heartbeatd.base.text import span
 from heartbeatd.config.backends import BackendConfig
 from heartbeatd.llm.backend import Backend, MaybeBilled, Prompt, Reply, TimedOut
+from heartbeatd.llm.thinking import without_thinking
 
 OpenBackend = Callable[[BackendConfig, Callable[[], datetime]], Backend]
 _MAX_CONCURRENT = 16
@@ -46,7 +47,8 @@ class BackendPool:
 
     async def ask(self, config: BackendConfig, prompt: Prompt) -> Reply:
         """Make one attempt, with no retry. It raises only a `Failure`."""
-        return await self._call(config, prompt.model, lambda backend: backend.ask(prompt))
+        reply = await self._call(config, prompt.model, lambda backend: backend.ask(prompt))
+        return replace(reply, text=without_thinking(reply.text))
 
     async def refresh_cache(self, config: BackendConfig, prompt: Prompt) -> Reply:
         return await self._call(config, prompt.model, lambda backend: backend.refresh_cache(prompt))

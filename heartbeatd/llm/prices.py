@@ -4,22 +4,17 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from heartbeatd.config.backends import Price
 from heartbeatd.llm.backend import Reply, Usage
+from heartbeatd.llm.providers import listing
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
-# Only families with closed weights. Any other name may be a local model, whatever a host charges for it.
-_SELLERS = {
-    r"(anthropic/)?(?P<id>claude-[\w.@-]+)": "anthropic",
-    r"(?P<id>([a-z]+\.)?anthropic\.claude-[\w.:-]+)": "aws",
-    r"(openai/)?(?P<id>(gpt-\d|o\d)[\w.-]*)": "openai",
-    r"(google/|models/)?(?P<id>gemini-[\w.-]+)": "google",
-    r"(x-ai/)?(?P<id>grok-[\w.-]+)": "x-ai",
-}
+    from heartbeatd.config.model import Config
+
 _DATE = re.compile(r"[-@]20\d\d-?\d\d-?\d\d$")
 
 
@@ -35,9 +30,24 @@ class _Tier(NamedTuple):
 
 
 class Prices:
-    def __init__(self, overrides: Mapping[str, Price] | None = None) -> None:
+    def __init__(
+        self, overrides: Mapping[str, Price] | None = None, hosts: Mapping[str, str] | None = None
+    ) -> None:
+        """`hosts` maps a model's name to the `base_url` that serves it."""
+        self._hosts = {model.lower(): url for model, url in (hosts or {}).items()}
         self._overrides = {model.lower(): price for model, price in (overrides or {}).items()}
         self._tiers = lru_cache(maxsize=1024)(self._look_up)
+
+    @classmethod
+    def of(cls, config: "Config") -> Self:
+        """Return a config's prices. A name that it uses on several servers is priced by the name alone."""
+        servers: dict[str, set[str | None]] = {}
+        for seat in config.seats.values():
+            used = [(gate.model, gate) for gate in (seat.triage, seat.agent, seat.audit)]
+            for model, gate in (*used, (seat.agent.simple_model, seat.agent)):
+                servers.setdefault(model, set()).add(gate.base_url if gate.is_hosted else None)
+        hosts = {model: url for model, (url, *others) in servers.items() if model and url and not others}
+        return cls(config.prices, hosts)
 
     def cost(self, model: str, usage: Usage) -> float | None:
         """Return the cost in US dollars, or None if the model has no known price."""
@@ -67,12 +77,12 @@ class Prices:
         for name in (model, _DATE.sub("", model), bare, _DATE.sub("", bare)):
             if name in self._overrides:
                 return [_own_tier(self._overrides[name])]
-        listing = _listing(model)
-        if listing is None:
+        if not (found := listing(model, self._hosts.get(model))):
             return []
-        if listing.id in self._overrides:
-            return [_own_tier(self._overrides[listing.id])]
-        return _list_tiers(listing)
+        _, listed = found
+        return (
+            [_own_tier(self._overrides[listed.id])] if listed.id in self._overrides else _list_tiers(listed)
+        )
 
 
 def _own_tier(price: Price) -> _Tier:
@@ -80,23 +90,11 @@ def _own_tier(price: Price) -> _Tier:
     return _Tier(0, price.input, price.output, *(price.input if rate is None else rate for rate in cache))
 
 
-def _listing(model: str) -> "ModelInfo | None":
-    for pattern, seller in _SELLERS.items():
-        if match := re.fullmatch(pattern, model):
-            from genai_prices.data_snapshot import get_snapshot
-
-            try:
-                return get_snapshot().find_provider_model(match["id"], None, seller, None)[1]
-            except LookupError:
-                break
-    return None
-
-
-def _list_tiers(listing: "ModelInfo") -> list[_Tier]:
+def _list_tiers(model: "ModelInfo") -> list[_Tier]:
     """Copy the rates out as floats, because the library's own calculation is too slow for a simulation."""
     from genai_prices.types import TieredPrices
 
-    listed = listing.get_prices(datetime.now(UTC))
+    listed = model.get_prices(datetime.now(UTC))
     if listed.input_mtok is None or listed.output_mtok is None:
         return []
 

@@ -61,7 +61,7 @@ def likely_bill(config: Config, polls: Sequence[Poll], *, seed: int = 0) -> Bill
         rehearsal = _Backtest(db, config, polls)
         cache = SimulatedCache()
         models = Models(
-            Prices(config.prices),
+            Prices.of(config),
             lambda backend, now: Oracle(backend, now, rehearsal.identify, cache),
             VirtualClock(0),
         )

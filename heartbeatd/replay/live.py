@@ -1,6 +1,7 @@
 """Calls real models in a backtest and sums their cost. The cache still runs on virtual time."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import replace
 from datetime import datetime
 
@@ -36,6 +37,9 @@ class Bill:
         """Return the cost of the priced calls, or None if all calls were unpriced."""
         return None if self.unpriced and not self._priced else self._priced
 
+    def is_over_twice(self, other: "Bill") -> bool:
+        return self._priced > 2 * other._priced or self.unpriced > 2 * other.unpriced
+
 
 _ATTEMPTS = 5
 _MAX_WAIT = 5 * MINUTE
@@ -51,12 +55,26 @@ class Models:
         self.bill = Bill()
         self.failure: Failure | None = None
         """Once this is set, no more calls are made."""
+        self._consent: tuple[Bill, Callable[[Bill], bool]] | None = None
+
+    def limit(self, agreed: Bill, may_go_on: Callable[[Bill], bool]) -> None:
+        """Ask `may_go_on` before any call past twice the agreed bill, and each time that the bill doubles."""
+        self._consent = agreed, may_go_on
+
+    def _has_consent(self) -> bool:
+        if self._consent and self.bill.is_over_twice(self._consent[0]):
+            may_go_on = self._consent[1]
+            if not may_go_on(self.bill):
+                self.failure = Failure("that is over twice what you agreed to. Answer y, or pass --yes.")
+                return False
+            self.limit(copy(self.bill), may_go_on)
+        return True
 
     async def ask(self, config: BackendConfig, prompt: Prompt) -> Reply:
         # Here one call follows another within seconds, whatever the virtual clock says.
         system = tuple(replace(block, cache="5m") for block in prompt.system)
         attempts = 0
-        while not self.failure:
+        while not self.failure and self._has_consent():
             attempts += 1
             try:
                 reply = await self._backends.ask(config, replace(prompt, system=system))
@@ -71,6 +89,7 @@ class Models:
                 listed = self._prices.cost(prompt.model, reply.usage) if reply.usage else None
                 self.bill.add(listed if reply.cost_usd is None else reply.cost_usd)
                 return reply
+        assert self.failure
         raise self.failure
 
     async def aclose(self) -> None:

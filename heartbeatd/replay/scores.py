@@ -87,7 +87,7 @@ class _Tick(NamedTuple):
 
 
 def score(config: Config, record: Record) -> Result:
-    prices, ticks = Prices(config.prices), _ticks(config, record)
+    prices, ticks = Prices.of(config), _ticks(config, record)
     items = [pair for tick in ticks for pair in tick.items]
     labels = Counter(arrival.wake for arrival, _ in items)
     labelled = len(items) - labels[None]

@@ -67,6 +67,8 @@ class Status:
     screen: dict[str, int]
     """Of the items that wait for the agent, how many are `pending` at the screen and how many `deferred`."""
     spend_today_usd: float
+    unpriced_calls_today: int
+    """The calls whose cost is unknown."""
     last_reload: Reload | None
     snoozes: list[Snoozed]
     held: list[Held]
@@ -96,7 +98,8 @@ def assess(db: Connection, now: float, *, running: bool, seat: str | None = None
         sources.append(SourceStatus(*about, health, detail, began, last, due, pushed, last_push))
     problems = [Problem(t.seat, str(t.subject), t.message, local(t.since, zone)) for t in failing.values()]
     reload = kv.get(db, kv.DAEMON, "reload")
-    spend = ledger.spend(db, local(now, zone).date().isoformat(), seat or "", all_seats=True)
+    today = local(now, zone).date().isoformat()
+    spend = ledger.spend(db, today, seat or "", all_seats=True)
     return Status(
         healthy=running and not problems and not any(s.health in UNWELL for s in sources),
         running=running,
@@ -105,6 +108,7 @@ def assess(db: Connection, now: float, *, running: bool, seat: str | None = None
         queue={stage: queue.depth for stage, queue in browse.queues(db, seat).items()},
         screen=reviews.screen_counts(db, seat),
         spend_today_usd=round(max(spend.usd if seat else spend.all_seats_usd, 0), 6),
+        unpriced_calls_today=ledger.unpriced_calls(db, today, seat),
         last_reload=reload and Reload(local(reload["at"], zone), reload["accepted"], reload["detail"]),
         snoozes=snoozes(db, now, seat),
         held=all_held(db, seat, now),

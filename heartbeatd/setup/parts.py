@@ -144,7 +144,7 @@ def parts_of(
 
 
 def _models(config: Config, seats: Sequence[Seat], wake_agent: bool) -> Iterator[Part]:
-    prices = Prices(config.prices)
+    prices = Prices.of(config)
     alike: dict[Hashable, list[Gate]] = {}
     for seat in seats:
         for gate in gates(seat):

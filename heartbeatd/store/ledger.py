@@ -10,6 +10,8 @@ class Spend(NamedTuple):
     calls: int
     """The number of calls whose price was unknown beforehand."""
     all_seats_usd: float
+    triage_calls: int = 0
+    """The same for triage, which `calls` leaves out. Calls to a local server do not count."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +22,7 @@ class Hold:
     seat: str
     usd: float
     calls: int
+    triage_calls: int = 0
 
 
 class CacheUse(NamedTuple):
@@ -32,13 +35,21 @@ class CacheUse(NamedTuple):
 
 
 def spend(db: Connection, day: str, seat: str, *, all_seats: bool) -> Spend:
-    own = db.execute("SELECT usd, calls FROM spend WHERE day = ? AND seat = ?", (day, seat)).fetchone()
+    own = db.execute(
+        "SELECT usd, calls, triage_calls FROM spend WHERE day = ? AND seat = ?", (day, seat)
+    ).fetchone()
     total = db.execute("SELECT total(usd) FROM spend WHERE day = ?", (day,)).fetchone()[0] if all_seats else 0
-    return Spend(own[0], own[1], total) if own else Spend(0, 0, total)
+    return Spend(own[0], own[1], total, own[2]) if own else Spend(0, 0, total)
+
+
+def unpriced_calls(db: Connection, day: str, seat: str | None) -> int:
+    """Count a day's calls whose cost is unknown, for one seat or for all."""
+    query = "SELECT total(unpriced_calls) FROM tallies WHERE day = ? AND seat = coalesce(?, seat)"
+    return round(float(db.execute(query, (day, seat)).fetchone()[0]))
 
 
 def open_call(db: Connection, hold: Hold, now: float, role: str, model: str, items: int) -> int:
-    _add_spend(db, hold.day, hold.seat, hold.usd, hold.calls)
+    _add_spend(db, hold)
     id = db.execute(
         "INSERT INTO calls (seat, at, role, model, items, held_usd) VALUES (?, ?, ?, ?, ?, ?)",
         (hold.seat, now, role, model, items, hold.usd),
@@ -58,7 +69,8 @@ def close_call(
     cost_usd: float | None,
     tokens: dict[str, int],
 ) -> None:
-    _add_spend(db, reserved.day, reserved.seat, settled.usd - reserved.usd, settled.calls - reserved.calls)
+    calls, triage_calls = settled.calls - reserved.calls, settled.triage_calls - reserved.triage_calls
+    _add_spend(db, Hold(reserved.day, reserved.seat, settled.usd - reserved.usd, calls, triage_calls))
     kinds = ("input", "output", "cache_read", "cache_write_5m", "cache_write_1h")
     db.execute(
         f"""UPDATE calls SET held_usd = ?, outcome = ?, model = ?, cost_usd = ?,
@@ -82,9 +94,10 @@ def add_cache_uses(db: Connection, uses: dict[str, CacheUse]) -> None:
     )
 
 
-def _add_spend(db: Connection, day: str, seat: str, usd: float, calls: int) -> None:
+def _add_spend(db: Connection, more: Hold) -> None:
     db.execute(
-        """INSERT INTO spend VALUES (?, ?, ?, ?)
-           ON CONFLICT DO UPDATE SET usd = usd + excluded.usd, calls = calls + excluded.calls""",
-        (day, seat, usd, calls),
+        """INSERT INTO spend (day, seat, usd, calls, triage_calls) VALUES (?, ?, ?, ?, ?)
+           ON CONFLICT DO UPDATE SET usd = usd + excluded.usd, calls = calls + excluded.calls,
+               triage_calls = triage_calls + excluded.triage_calls""",
+        (more.day, more.seat, more.usd, more.calls, more.triage_calls),
     )

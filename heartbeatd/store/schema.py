@@ -336,5 +336,6 @@ MIGRATIONS = (
     """,
     """
     ALTER TABLE bodies ADD COLUMN quoted TEXT NOT NULL DEFAULT '';
+    ALTER TABLE spend ADD COLUMN triage_calls INTEGER NOT NULL DEFAULT 0;
     """,
 )

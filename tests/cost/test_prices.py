@@ -100,3 +100,12 @@ def test_the_list_is_not_loaded_for_a_local_model():
         "Prices().cost('qwen3:8b', Usage()); sys.exit('genai_prices' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_an_open_model_has_the_price_of_the_provider_that_serves_it():
+    listed = genai_prices.calc_price(
+        genai_prices.Usage(input_tokens=1000), "gemma2-9b-it", provider_id="groq"
+    )
+    prices = Prices(hosts={"gemma2-9b-it": "https://api.groq.com/openai/v1", "mine": "https://a.example/v1"})
+    assert prices.cost("gemma2-9b-it", Usage(input=1000)) == pytest.approx(float(listed.total_price))
+    assert [prices.cost("mine", CALL), Prices().cost("gemma2-9b-it", CALL)] == [None, None]

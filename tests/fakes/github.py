@@ -84,9 +84,12 @@ class FakeGitHub(FakeServer):
         comment.update(body=body, updated_at=self.now())
 
     def act(self, issue, event, by="colleague", *, reason="subscribed", **fields):
-        self._add(
-            self.timeline, issue["_repo"], _number=issue["number"], event=event, actor=user(by), **fields
-        )
+        entry = self._add(self.timeline, issue["_repo"], _number=issue["number"], event=event, **fields)
+        del entry["updated_at"]
+        if event == "reviewed":  # a review has its own `user` and `submitted_at`
+            del entry["created_at"]
+        else:
+            entry["actor"] = user(by)
         self.touch(issue, reason)
 
     def review(self, issue, state, body=None, by="colleague", *, reason="author"):
@@ -226,8 +229,12 @@ class FakeGitHub(FakeServer):
                 return page(ordered(of(self.issues, **{} if state == "all" else {"state": state}), "created"))
             case ["issues" | "pulls" as kind, "comments"]:
                 return page(ordered(of(self.comments if kind == "issues" else self.inline), None))
-            case ["issues" | "pulls", int(number)]:
+            case ["issues", int(number)]:
                 return one(of(self.issues, number=number))
+            case ["pulls", int(number)]:
+                return one(
+                    [_as_pull(each) for each in of(self.issues, number=number) if "pull_request" in each]
+                )
             case ["issues" | "pulls" as kind, int(number), "comments"]:
                 return page(changed(of(self.comments if kind == "issues" else self.inline, _number=number)))
             case ["issues", int(number), "timeline"]:
@@ -264,6 +271,11 @@ class FakeGitHub(FakeServer):
 
     def _subject_url(self, issue):
         return issue["url"].replace("/issues/", "/pulls/") if "pull_request" in issue else issue["url"]
+
+
+def _as_pull(issue):
+    shared = {key: value for key, value in issue.items() if key not in ("pull_request", "closed_by")}
+    return shared | issue["pull_request"] | {"url": issue["url"].replace("/issues/", "/pulls/")}
 
 
 def _latest_first(records, key):

@@ -84,6 +84,7 @@ def error(status, kind, message, *, code=None, headers=None):
 
 OVERLOADED = error(529, "overloaded_error", "Overloaded")
 NO_CREDIT = error(400, "invalid_request_error", "Your credit balance is too low to access the Anthropic API.")
+NO_WORKSPACE = error(400, "invalid_request_error", "anthropic-workspace-id is required with this API key")
 
 
 def rate_limited(seconds):
@@ -108,6 +109,8 @@ class FakeMessages(FakeServer):
         self.output_tokens = output_tokens
         self.thinking_tokens = thinking_tokens
         self.key = KEY
+        self.workspace = None
+        """The one that requests must name, if the key spans several."""
         self.calls = []
         self.bill = 0.0
         self._cache = {}
@@ -121,6 +124,8 @@ class FakeMessages(FakeServer):
             return error(404, "not_found_error", "Not found")
         if request.headers["Authorization"] != f"Bearer {self.key}":
             return error(401, "authentication_error", "invalid API key")
+        if request.headers["anthropic-workspace-id"] != self.workspace:
+            return NO_WORKSPACE
         if len(request.body) > 32 * 2**20:
             return error(413, "request_too_large", "Request exceeds the maximum size")
         return self.respond(request.json())

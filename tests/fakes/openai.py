@@ -29,6 +29,7 @@ class FakeOpenAI(FakeServer):
         self.answer = answer
         self.key = key
         self.context = context
+        self.formats = {"json_schema", "json_object"}
 
     def config(self, **keys):
         """The keys of a config table that uses this server."""
@@ -42,9 +43,11 @@ class FakeOpenAI(FakeServer):
             return error(401, "Incorrect API key provided", "invalid_api_key")
         body = request.json()
         hosted, ollama = body["model"].startswith("gpt-"), ":" in body["model"]
-        unknown = body.keys() - PARAMETERS - ({"reasoning_effort"} if ollama else set())
+        unknown = body.keys() - PARAMETERS - ({"reasoning_effort"} if ollama or hosted else set())
         if unknown or (hosted and "max_tokens" in body):
             return error(400, "Unsupported parameter", "unsupported_parameter")
+        if "response_format" in body and body["response_format"]["type"] not in self.formats:
+            return error(400, "This response_format type is unavailable now", "invalid_request_error")
         prompt = sum(tokens(message["content"]) for message in body["messages"])
         if prompt > self.context:
             return error(400, "This model's maximum context length was exceeded.", "context_length_exceeded")

@@ -239,3 +239,23 @@ anyio.run(main)
     )
     assert set(done.stdout.split()) == {"False"}
     assert api.calls and PRIVATE not in done.stderr
+
+
+async def test_a_key_that_spans_workspaces_needs_one_named(api):
+    api.workspace = "wrkspc_01Test"
+    await failure(api.config(), NeedsOperator, "set `workspace`")
+    assert json.loads((await ask(api.config(workspace="wrkspc_01Test"))).text) == ANSWER
+    with pytest.raises(ValueError, match="id of a workspace"):
+        await ask(api.config(workspace="Sales\nX-Other: 1"))
+
+
+async def test_an_error_is_named_by_its_own_code(api):
+    api.outage = error(403, "permission_error", PRIVATE, code="organization_on_hold")
+    await failure(api.config(), NeedsOperator, "HTTP 403, organization_on_hold")
+
+
+async def test_a_seat_with_its_own_key_inherits_no_workspace(rig, api):
+    seats = {"same": {"triage": {"threshold": 0.8}}, "own": {"triage": {"api_key": "dummy-own"}}}
+    seats = {name: keys | {"notify": {"urls": [f"test://{name}"]}} for name, keys in seats.items()}
+    config = rig.write_config(triage=api.config(workspace="wrkspc_01Test"), seats=seats)
+    assert [config.seats[name].triage.workspace for name in seats] == ["wrkspc_01Test", ""]

@@ -7,7 +7,18 @@ from heartbeatd.base.errors import NeedsOperator, RetryAt, Transient
 from heartbeatd.llm.backend import MaybeBilled, Usage
 from tests.fakes.openai import FakeOpenAI, completion, error
 from tests.fakes.server import CUT_OFF, LOGIN_PAGE, RESET, Response
-from tests.llm.asking import ANSWER, NOW, PRIVATE, REQUEST, SCHEMA, ask, failure, refresh_cache
+from tests.llm.asking import (
+    ANSWER,
+    NOW,
+    PRIVATE,
+    REQUEST,
+    SCHEMA,
+    ask,
+    failure,
+    opened,
+    prompt,
+    refresh_cache,
+)
 
 COUNTS = {"prompt_tokens": 100, "completion_tokens": 20}
 
@@ -143,3 +154,68 @@ async def test_a_base_url_without_v1_or_with_no_server_says_so():
 async def test_a_cache_ping_makes_no_call(api):
     assert (await refresh_cache(api.config())).cost_usd == 0
     assert not api.requests
+
+
+@pytest.mark.parametrize(
+    ("model", "effort"),
+    [
+        *(("hf.co/unsloth/Qwen3-8B-GGUF:Q4_K_M", "none"), ("someone/qwen3:8b", "none")),
+        *(("gpt-5-mini", "low"), ("gpt-5-chat-latest", None), ("gpt-4o", None), ("auto", None)),
+    ],
+)
+async def test_triage_asks_for_the_least_reasoning(api, model, effort):
+    await ask(api.config(), model=model, quick=True)
+    assert [request.json().get("reasoning_effort") for request in api.requests] == [effort]
+
+
+@pytest.mark.parametrize("said", ["Reasoning is mandatory for this endpoint", "Unsupported parameter"])
+async def test_a_refused_effort_is_dropped_and_the_schema_is_kept(api, said):
+    api.faults.append(error(400, said))
+    async with opened(api.config()) as backend:
+        for _ in range(2):
+            assert json.loads((await backend.ask(prompt(model="a/b:free", quick=True))).text) == ANSWER
+    assert ["reasoning_effort" in request.json() for request in api.requests] == [True, False, False]
+    assert api.requests[-1].json()["response_format"]["type"] == "json_schema"
+
+
+@pytest.mark.parametrize(("formats", "last"), [({"json_object"}, ["json_object"]), ((), [None, None])])
+async def test_a_refused_format_is_not_asked_for_twice(api, formats, last):
+    api.formats = formats
+    async with opened(api.config()) as backend:
+        for _ in range(2):
+            assert json.loads((await backend.ask(prompt())).text) == ANSWER
+    asked = [request.json().get("response_format", {}).get("type") for request in api.requests]
+    assert asked == ["json_schema", "json_object", *last]
+
+
+async def test_content_in_parts_is_joined_without_its_reasoning(api):
+    thoughts = [{"type": "thinking", "thinking": [{"text": "Hm"}]}, {"type": "reasoning", "text": "{}"}]
+    api.outage = completion([*thoughts, {"type": "text", "text": '{"a"'}, {"type": "text", "text": ":1}"}])
+    assert (await ask(api.config())).text == '{"a":1}'
+    api.outage = completion([{"type": "refusal", "refusal": "No."}])
+    assert (await ask(api.config())).unusable == "refused"
+
+
+@pytest.mark.parametrize(("model", "output"), [("grok-4", 35), ("gpt-5-mini", 20), ("qwen3:8b", 20)])
+async def test_reasoning_is_counted_as_its_provider_bills_it(api, model, output):
+    api.outage = completion("{}", usage=COUNTS | {"completion_tokens_details": {"reasoning_tokens": 15}})
+    assert (await ask(api.config(), model=model)).usage == Usage(input=100, output=output)
+
+
+async def test_cache_writes_are_counted(api):
+    details = {"prompt_tokens_details": {"cached_tokens": 10, "cache_write_tokens": 60}}
+    api.outage = completion("{}", usage=COUNTS | details)
+    assert (await ask(api.config())).usage == Usage(input=30, cache_read=10, cache_write_5m=60, output=20)
+
+
+@pytest.mark.parametrize("count", [-1, "many", 10**30, [1]])
+async def test_an_absurd_count_leaves_the_answer_usable_and_unpriced(api, count):
+    api.outage = completion("{}", usage=COUNTS | {"prompt_tokens": count})
+    reply = await ask(api.config())
+    assert (reply.text, reply.usage) == ("{}", None)
+
+
+@pytest.mark.parametrize(("code", "says"), [("model_not_found", "404, model_not_found)"), (PRIVATE, "404)")])
+async def test_an_error_is_named_by_its_code_and_never_by_its_text(api, code, says):
+    api.outage = error(404, PRIVATE, code)
+    await failure(api.config(), NeedsOperator, says)

@@ -2,10 +2,12 @@
 
 import pytest
 
+from heartbeatd.config.backends import BackendConfig
 from tests.fakes.agents import FakeReceiver
 from tests.fakes.messages import OVERLOADED
+from tests.fakes.openai import FakeOpenAI
 from tests.fakes.server import RESET
-from tests.support.rig import BOSS, HAIKU, OPUS
+from tests.support.rig import BOSS, HAIKU, OPUS, triage_verdict
 
 
 async def wakes(rig, count, **fields):
@@ -116,3 +118,22 @@ async def test_the_total_cap_spans_the_seats(rig):
     (lead,) = await wakes(rig, 1, sender=BOSS, feed="leads")
     assert [len(api.calls), rig.times_told(lead, "test://sales")] == [1, 1]
     assert "total_daily_usd" in rig.logged("budget_reached")[0]["why"]
+
+
+@pytest.mark.parametrize(
+    ("hosted", "prices", "third"),
+    [(True, {}, "fail_open"), (False, {}, "sleep"), (True, {"qwen3:8b": {"input": 1, "output": 1}}, "sleep")],
+)
+async def test_unpriced_triage_is_capped_in_calls_unless_it_is_local(rig, monkeypatch, hosted, prices, third):
+    if hosted:  # the server is still on loopback
+        monkeypatch.setattr(BackendConfig, "is_hosted", True)
+    api = rig.serve(FakeOpenAI(lambda request, _: {"verdicts": list(map(triage_verdict, request["items"]))}))
+    await rig.start(triage=api.config(), budget={"daily_triage_calls": 2, "daily_calls": 0}, prices=prices)
+    await wakes(rig, 2, text="noise")
+    assert rig.json("status")["unpriced_calls_today"] == (0 if prices else 2)
+    assert ("Spent today: 2 unpriced calls" in rig.cli("status").out) == (not prices)
+    await rig.start()
+    await wakes(rig, 1, text="noise")
+    await rig.run("12h")
+    await wakes(rig, 1, text="noise")
+    assert rig.verdicts() == ["sleep", "sleep", third, "sleep"]

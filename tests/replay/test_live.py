@@ -68,3 +68,15 @@ def test_the_triage_benchmark_scores_triage_alone(replay, api, capsys):
     triage.main([str(replay.trace), "-c", str(replay.config), "--yes"])
     assert "| 66.7% (20.8% to 93.9%) of 3 | 50.0% (15.0% to 85.0%) of 4 | 0 |" in capsys.readouterr().out
     assert OPUS not in {call.model for call in api.calls}
+
+
+@pytest.mark.parametrize(
+    ("flags", "answers", "wakes"),
+    [((), "y\nn\n", 1), ((), "y\n", 1), ((), "y\n" * 9, 4), (("--yes",), "", 4)],
+)
+def test_past_twice_the_estimate_it_asks_again(replay, api, flags, answers, wakes):
+    api.output_tokens = 40
+    rows = [row(n * 120, False, text="triage wakes for this") for n in range(4)]
+    result = replay.run(rows, "--live", *flags, input=answers, audit={"rate": 0})
+    assert ("so far cost" in result.err, result.status) == (not flags, int(wakes < 4))
+    assert sum(call.model == OPUS for call in api.calls) == wakes

@@ -14,9 +14,10 @@ from heartbeatd.base.errors import Failure
 from heartbeatd.base.net import tls_context
 from heartbeatd.base.threads import in_thread
 from heartbeatd.config.backends import BackendConfig
-from heartbeatd.llm.backend import Backend, Block, Prompt, Reply, Usage
-from heartbeatd.llm.backends.outcomes import ModelName, Tokens, parsed, why_unusable
+from heartbeatd.llm.backend import Backend, Block, Prompt, Reply
+from heartbeatd.llm.backends.outcomes import ModelName, parsed, why_unusable
 from heartbeatd.llm.backends.service import CONNECT_SECONDS, Response, Service
+from heartbeatd.llm.providers import message_usage
 
 if TYPE_CHECKING:
     import httpx2
@@ -27,30 +28,6 @@ _NO_KEY = "none"  # given no key at all, the SDK would look for one in the envir
 _THINKS_UNASKED = re.compile(r"claude-[a-z]+-([5-9]|\d\d)\b")
 # Other models that think unasked answer 400 to any attempt to stop them.
 _THINKING_OFF = {r"claude-haiku-5[-.]5\b": "disabled", r"claude-sonnet-5[-.]5\b": "between_tools"}
-
-
-class _CacheWrites(BaseModel):
-    ephemeral_1h_input_tokens: Tokens = 0
-
-
-class MessageUsage(BaseModel):
-    input_tokens: Tokens
-    output_tokens: Tokens
-    cache_read_input_tokens: Tokens = 0
-    cache_creation_input_tokens: Tokens = 0
-    cache_creation: _CacheWrites | None = None
-
-    def counted(self, *, marked_1h: bool = False) -> Usage:
-        """Convert to `Usage`. If a gateway does not split cache writes by lifetime, `marked_1h` decides."""
-        written = self.cache_creation_input_tokens
-        for_1h = self.cache_creation.ephemeral_1h_input_tokens if self.cache_creation else written * marked_1h
-        return Usage(
-            input=self.input_tokens,
-            output=self.output_tokens,
-            cache_read=self.cache_read_input_tokens,
-            cache_write_5m=max(0, written - for_1h),
-            cache_write_1h=for_1h,
-        )
 
 
 class _Content(BaseModel):
@@ -64,7 +41,7 @@ class _Message(BaseModel):
     model: ModelName = None
     content: list[_Content]
     stop_reason: str | None = None
-    usage: MessageUsage | None = None
+    usage: Any = None
 
 
 class _ErrorReply(Exception):
@@ -77,7 +54,7 @@ class _ErrorReply(Exception):
 class Anthropic(Backend):
     def __init__(self, config: BackendConfig, now: Callable[[], datetime]) -> None:
         super().__init__(config, now)
-        self._service = Service("the model server" if config.base_url else "Anthropic")
+        self._service = Service("the model server" if config.base_url else "Anthropic", has_workspaces=True)
         self._client: AsyncAnthropic | None = None
         self._opening = anyio.Lock(fast_acquire=True)
 
@@ -92,7 +69,7 @@ class Anthropic(Backend):
         return Reply(
             text="".join(block.text for block in message.content if block.type == "text"),
             model=message.model,
-            usage=message.usage.counted(marked_1h=marked_1h) if message.usage else None,
+            usage=message_usage(message.usage, marked_1h=marked_1h),
             unusable=why_unusable(message.stop_reason),
         )
 
@@ -119,8 +96,9 @@ class Anthropic(Backend):
         import anthropic
         import httpx2
 
+        workspace = self.config.workspace or anthropic.omit
         try:
-            async with create(**parameters, extra_headers=headers) as reply:
+            async with create(**parameters, workspace_id=workspace, extra_headers=headers) as reply:
                 return Response(reply.status_code, await self._service.read(reply.iter_bytes()), {})
         except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
             cause = error.__cause__ if isinstance(error, anthropic.APIConnectionError) else None

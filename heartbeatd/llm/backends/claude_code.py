@@ -11,7 +11,6 @@ from pydantic import BaseModel, Field, model_validator
 from heartbeatd.base.errors import NeedsOperator, RetryAt, Transient
 from heartbeatd.base.programs import Finished, Program
 from heartbeatd.llm.backend import Backend, MaybeBilled, Prompt, Reply
-from heartbeatd.llm.backends.anthropic import MessageUsage
 from heartbeatd.llm.backends.command import private_folder
 from heartbeatd.llm.backends.outcomes import (
     REFUSED,
@@ -19,10 +18,10 @@ from heartbeatd.llm.backends.outcomes import (
     UNFINISHED,
     Dollars,
     ModelName,
-    Tokens,
     parsed,
     why_unusable,
 )
+from heartbeatd.llm.providers import message_usage
 
 # Not --bare, which would ignore the subscription. Not --json-schema, which may take a second turn.
 _FLAGS = (
@@ -36,7 +35,7 @@ _USED_UP = re.compile(r"limit reached|(hit|reached) your [\w ]*limit", re.IGNORE
 
 
 class _ModelUsage(BaseModel):
-    output: Tokens = Field(0, validation_alias="outputTokens")
+    output: int = Field(0, validation_alias="outputTokens")
 
 
 class _Result(BaseModel):
@@ -47,7 +46,7 @@ class _Result(BaseModel):
     stop_reason: str | None = None
     api_error_status: Any = None
     total_cost_usd: Dollars = None
-    usage: MessageUsage | None = None
+    usage: object = None
     models: dict[ModelName, _ModelUsage] = Field(default_factory=dict, validation_alias="modelUsage")
 
     @model_validator(mode="before")
@@ -93,7 +92,7 @@ class ClaudeCode(Backend):
         return Reply(
             text=result.result,
             model=max(result.models, key=lambda name: result.models[name].output, default=None),
-            usage=result.usage.counted() if result.usage else None,
+            usage=message_usage(result.usage),
             cost_usd=result.total_cost_usd,
             unusable=UNFINISHED if out_of_turns else why_unusable(result.stop_reason or "end_turn"),
         )

@@ -4,7 +4,6 @@ from typing import Annotated, TypeVar
 
 from pydantic import (
     BaseModel,
-    BeforeValidator,
     Field,
     ValidationError,
     ValidatorFunctionWrapHandler,
@@ -32,7 +31,6 @@ def _or_none(value: object, validate: ValidatorFunctionWrapHandler) -> object:
         return None
 
 
-Tokens = Annotated[int, Field(ge=0, le=10**9), BeforeValidator(lambda count: count or 0)]
 # What a service says of itself goes to the log and the ledger, and is dropped unless it is sane.
 Dollars = Annotated[Annotated[float, Field(ge=0, le=1000, strict=True)] | None, WrapValidator(_or_none)]
 ModelName = Annotated[Annotated[str, Field(pattern=r"^[!-~]{1,120}$")] | None, WrapValidator(_or_none)]

@@ -5,11 +5,13 @@ from collections.abc import AsyncIterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from pydantic import AliasPath, BaseModel, Field
+
 from heartbeatd.base.errors import Failure, NeedsOperator, RetryAt, Transient
 from heartbeatd.base.net import read_start, retry_after
 from heartbeatd.base.units import MIB
 from heartbeatd.llm.backend import MaybeBilled, Reply
-from heartbeatd.llm.backends.outcomes import REFUSED, TOO_LARGE
+from heartbeatd.llm.backends.outcomes import REFUSED, TOO_LARGE, parsed
 
 CONNECT_SECONDS = 10
 _MAX_BYTES = 4 * MIB
@@ -17,6 +19,15 @@ _TOO_LONG = re.compile(r"prompt is too long|context[ _](length|size|window|limit
 _FLAGGED = re.compile(r"content_filter|flagged|usage policy", re.IGNORECASE)
 _NO_CREDIT = re.compile(r"credit balance is too low|insufficient_quota", re.IGNORECASE)
 _SPEND_LIMIT = re.compile(r"spend_limit_reached|reached your specified", re.IGNORECASE)
+_CODE = re.compile(r"[a-z][a-z0-9_]{2,59}")
+
+
+class _Error(BaseModel):
+    """The places where services put an error's code, the most exact first."""
+
+    error_code: object = Field(None, validation_alias=AliasPath("error", "details", "error_code"))
+    code: object = Field(None, validation_alias=AliasPath("error", "code"))
+    type: object = Field(None, validation_alias=AliasPath("error", "type"))
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,13 @@ class Response:
     status: int
     text: str
     headers: Mapping[str, str]
+
+    @property
+    def label(self) -> str:
+        """The status, and the service's own error code if it gave a single word."""
+        codes = (code for _, code in parsed(_Error, self.text) or () if isinstance(code, str))
+        code = next(filter(_CODE.fullmatch, codes), None)
+        return f"HTTP {self.status}, {code}" if code else f"HTTP {self.status}"
 
 
 @dataclass(frozen=True)
@@ -33,6 +51,7 @@ class Service:
     name: str
     url_key: str = "base_url"
     secret_key: str = "api_key"
+    has_workspaces: bool = False
 
     async def read(self, chunks: AsyncIterable[bytes]) -> str:
         body = await read_start(chunks, _MAX_BYTES)
@@ -53,36 +72,43 @@ class Service:
 
     def model_error(self, response: Response, model: str, now: datetime) -> Reply:
         """Raise the failure for a model API's error, or return a `Reply` if a retry can never succeed."""
-        status, said = response.status, response.text
+        status, said, label = response.status, response.text, response.label
         if status == 402 or _NO_CREDIT.search(said):
-            raise NeedsOperator(f"the account at {self.name} is out of credit; add some")
+            raise NeedsOperator(f"the account at {self.name} is out of credit ({label}); add some")
         if _SPEND_LIMIT.search(said):
-            raise NeedsOperator(f"the account at {self.name} has reached its spend limit; raise the limit")
+            raise NeedsOperator(
+                f"the account at {self.name} has reached its spend limit ({label}); raise the limit"
+            )
         if status in (400, 422) and _TOO_LONG.search(said):
             return TOO_LARGE
         if status in (400, 403) and _FLAGGED.search(said):
             return Reply(unusable=REFUSED, cost_usd=0.0)
         if status == 400 and "retention" in said:
             raise NeedsOperator(f"{model} needs data retention; allow it for the account or change `model`")
+        if self.has_workspaces and status in (400, 403, 404) and "workspace" in said.lower():
+            raise NeedsOperator(
+                f"{self.name} needs a workspace that this key can use ({label}); set `workspace` to its id, "
+                "which the Claude Console shows under Settings > Workspaces"
+            )
         if status in (400, 404, 422):
             raise NeedsOperator(
-                f'{self.name} rejected a request for "{model}" (HTTP {status}); check `model` and `base_url`'
+                f'{self.name} rejected a request for "{model}" ({label}); check `model` and `base_url`'
             )
         return self.http_error(response, now)
 
     def http_error(self, response: Response, now: datetime) -> Reply:
         """Raise the failure for an HTTP status, or return a `Reply` if the request is too large."""
-        status = response.status
+        status, label = response.status, response.label
         named = retry_after(response.headers.get("retry-after"), now)
         if status == 413:
             return TOO_LARGE
         if status == 429 or (named and status in (503, 529)):
             at = max(named or now + timedelta(seconds=30), now + timedelta(seconds=1))
-            raise RetryAt(f"{self.name} asked for a pause (HTTP {status})", at)
+            raise RetryAt(f"{self.name} asked for a pause ({label})", at)
         if status in (401, 403):
-            raise NeedsOperator(f"{self.name} denied access (HTTP {status}); check `{self.secret_key}`")
+            raise NeedsOperator(f"{self.name} denied access ({label}); check `{self.secret_key}`")
         if status in (409, 500, 503, 529):
-            raise Transient(f"{self.name} is busy or down (HTTP {status})")
+            raise Transient(f"{self.name} is busy or down ({label})")
         if status == 408 or status >= 500:  # a gateway gave up, perhaps on a call that went on
-            raise MaybeBilled(f"{self.name} did not answer (HTTP {status})")
-        raise NeedsOperator(f"{self.name} rejected the request (HTTP {status}); check `{self.url_key}`")
+            raise MaybeBilled(f"{self.name} did not answer ({label})")
+        raise NeedsOperator(f"{self.name} rejected the request ({label}); check `{self.url_key}`")

@@ -16,8 +16,8 @@ from heartbeatd.adapter import (
     in_thread,
 )
 from heartbeatd_adapters.fallback.content import Content
-from heartbeatd_adapters.fallback.gate import Cursor, compare, compared_text
-from heartbeatd_adapters.fallback.parsing import read_json, read_json_lines
+from heartbeatd_adapters.fallback.gate import Cursor, compare, compared_text, is_format_1
+from heartbeatd_adapters.fallback.reading import parse_as, read_content
 from heartbeatd_adapters.fallback.settings import FallbackSettings, JmesPath
 
 _SHELL_STATUSES = {126: "is not executable; check its mode", 127: "was not found; give its full path"}
@@ -33,7 +33,7 @@ class CommandSettings(FallbackSettings):
     keeps_cursor = True
 
     command: Program = Field(description="A list of arguments, or one string for the shell.")
-    format: Literal["text", "json", "jsonl"] | None = Field(
+    format: Literal["text", "json", "jsonl", "csv"] | None = Field(
         default=None, description="What it prints: by default text, or JSON if `rows` or `id` is set."
     )
     rows: JmesPath | None = Field(default=None, description="The part of the JSON to watch.")
@@ -54,7 +54,7 @@ class CommandSettings(FallbackSettings):
     @model_validator(mode="after")
     def _rows_need_json(self) -> Self:
         if self.format == "text" and (self.rows or self.id):
-            raise ValueError('`rows` and `id` need `format = "json"` or `format = "jsonl"`')
+            raise ValueError('`rows` and `id` need `format` to be "json", "jsonl" or "csv" instead')
         return self
 
 
@@ -65,9 +65,11 @@ class Command(Adapter[CommandSettings, Cursor]):
 
     async def changes(self, cursor: Cursor | None) -> Changes[Cursor]:
         output = await self._run()
-        return await in_thread(lambda: compare(self._read(output), cursor, self.settings, self.context))
+        upgrading = is_format_1(cursor)
+        content = await in_thread(lambda: read_content(output, None, self._read, upgrading=upgrading))
+        return await in_thread(lambda: compare(content, cursor, self.settings, self.context))
 
-    async def _run(self) -> str:
+    async def _run(self) -> bytes:
         """Run the program and return its stdout. Errors never quote the output, which may hold a secret."""
         program = self.settings.command
         finished = await program.run(
@@ -89,10 +91,9 @@ class Command(Adapter[CommandSettings, Cursor]):
                 f"{program.name} printed only to stderr, which is not silence; run it by hand to see why, "
                 "or redirect its stderr"
             )
-        return finished.stdout
+        return finished.output
 
     def _read(self, output: str) -> Content:
         if self.settings.output_format == "text" or (self.settings.expect_empty and not output.strip()):
             return Content(output)
-        read = read_json if self.settings.output_format == "json" else read_json_lines
-        return Content(read(output, self.settings.rows))
+        return parse_as(self.settings.output_format, output, self.settings, self.settings.rows)

@@ -17,6 +17,7 @@ from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 from pydantic import GetCoreSchemaHandler, ValidationInfo
 from pydantic_core import CoreSchema, core_schema
 
+from heartbeatd.base.decoding import decode_text
 from heartbeatd.base.errors import NeedsOperator, Transient
 from heartbeatd.base.fields import config_folder
 from heartbeatd.base.secrets import secret_variables
@@ -41,6 +42,8 @@ class Finished:
     status: int
     stdout: str
     stderr: str
+    output: bytes = b""
+    """The bytes of stdout, for a program that may not print UTF-8."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +133,8 @@ class Program:
                 kill_group()
         if max(len(stdout), len(stderr)) > MAX_OUTPUT:
             raise NeedsOperator(f"{self.name} printed more than {MAX_OUTPUT // MIB} MiB; make it print less")
-        return Finished(status, stdout.decode("utf-8-sig", "replace"), stderr.decode("utf-8", "replace"))
+        output, errors = bytes(stdout), bytes(stderr)
+        return Finished(status, decode_text(output, "utf-8").text, decode_text(errors, "utf-8").text, output)
 
     async def _start(self, env: Mapping[str, str]) -> Process:
         inherited = {name: value for name, value in os.environ.items() if not _is_private(name, value)}
@@ -138,7 +142,10 @@ class Program:
             # Cancelled halfway, it would leave a group that nobody kills.
             with anyio.CancelScope(shield=True):
                 process = await anyio.open_process(
-                    self.argv, cwd=self.folder, env=inherited | dict(env), start_new_session=True
+                    list(map(_for_system, self.argv)),
+                    cwd=self.folder,
+                    env=inherited | {name: _for_system(value) for name, value in env.items()},
+                    start_new_session=True,
                 )
         except OSError as error:
             if error.errno in (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM):
@@ -167,6 +174,14 @@ class Program:
     @classmethod
     def __get_pydantic_core_schema__(cls, _source: type, _handler: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.with_info_plain_validator_function(cls.parse)
+
+
+def _for_system(text: str) -> str:
+    """Return an argument or variable that reaches a program as UTF-8 if the locale cannot encode it."""
+    try:
+        return os.fsdecode(os.fsencode(text))
+    except UnicodeEncodeError:
+        return os.fsdecode(text.encode(errors="replace"))
 
 
 def _is_private(name: str, value: str) -> bool:

@@ -100,17 +100,17 @@ async def test_a_binary_file_is_named_not_dumped(folder, content):
     source = await watching(folder)
     write(folder / "scan", content)
     (item,) = await source.poll()
-    assert (item.text, item.attachments) == (f"{len(content)} bytes, not UTF-8 text.", ("scan",))
+    assert (item.text, item.attachments) == (f"{len(content)} bytes, not text.", ("scan",))
 
 
 async def test_text_as_people_save_it(folder):
     source = await watching(folder)
     write(folder / "a.txt", "\ufeffcafé\r\nopen\r\n")
     write(folder / "b.html", "<p>Hello <b>there</b></p>")
-    write(folder / "c.txt", "x" * 200_000)
+    write(folder / "c.txt", "x" * 1_200_000)
     windows, page, long = await source.poll()
     assert (windows.text, page.text) == ("café\nopen", "Hello there")
-    assert (len(long.text), long.degraded) == (100_000, "text cut short")
+    assert (len(long.text), long.degraded) == (1_000_000, "text cut short")
 
 
 @pytest.mark.parametrize(

@@ -150,7 +150,11 @@ class TestPages:
 
     @pytest.mark.parametrize(
         ("head", "content_type"),
-        [("<meta charset=windows-1251>", "text/html"), ("", "text/html; charset=windows-1251")],
+        [
+            ("<meta charset=windows-1251>", "text/html"),
+            ("", "text/html; charset=windows-1251"),
+            ("<meta charset=windows-1251>", "text/html; charset=hex"),
+        ],
     )
     async def test_the_declared_charset_is_used(self, web, watch, head, content_type):
         web.serve(f"{head}<pre>Сбой\nсети</pre>".encode("cp1251"), content_type)
@@ -266,7 +270,6 @@ FAULTS = {
     "bomb": (lambda: Response(gzip.compress(b" " * 2**24) * 600, headers=GZIP), NeedsOperator, "32 MiB"),
     "bad gzip": (Response(gzip.compress(b"{}")[:-6], headers=GZIP), Transient, "damaged gzip"),
     "brotli": (Response("x", headers={"Content-Encoding": "br"}), NeedsOperator, "compression"),
-    "charset": (Response("x", headers={"Content-Type": "text/plain; charset=hex"}), NeedsOperator, "charset"),
 }
 
 

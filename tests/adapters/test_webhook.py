@@ -1,3 +1,4 @@
+import gzip
 import hmac
 import json
 import re
@@ -257,12 +258,12 @@ async def test_what_can_be_kept_is(hook, keys, body, texts):
     [
         ("", 400, "empty"),
         ('{"text": "private', 400, "malformed or cut-off"),
-        ("private".encode("utf-16"), 400, "not UTF-8"),
+        (gzip.compress(b"private"), 400, "not text"),
         ('{"a":' * 5000 + "1" + "}" * 5000, 400, "nested"),
         (list(range(10_001)), 400, "over 10,000 rows"),
         ("x" * (2 * 2**20 + 1), 413, "over 2 MiB"),
     ],
-    ids=["empty", "cut", "utf-16", "deep", "rows", "large"],
+    ids=["empty", "cut", "gzip", "deep", "rows", "large"],
 )
 async def test_a_bad_body_is_refused_with_its_cause(hook, logs, body, status, says):
     await hook.start()
@@ -327,3 +328,33 @@ async def test_the_documented_recipe_for_github_shapes_an_issue(hook):
         "github:octocat",
         issue["html_url"],
     )
+
+
+@pytest.mark.parametrize(
+    ("body", "content_type", "text"),
+    [
+        (
+            "text=Gate+left%0Aopen&z=1&z=2",
+            "application/x-www-form-urlencoded",
+            'Gate left\nopen\n\nz: ["1", "2"]',
+        ),
+        ("text=T%FCr+offen", "application/x-www-form-urlencoded; charset=iso-8859-1", "Tür offen"),
+        ("disk is at 95%25 + rising", "application/x-www-form-urlencoded", "disk is at 95%25 + rising"),
+        (
+            '--b\r\nContent-Disposition: form-data; name="text"\r\n\r\nTür offen\r\n--b--\r\n',
+            "multipart/form-data; boundary=b",
+            "Tür offen",
+        ),
+        ({"Message": json.dumps({"why": "a\noutage"})}, "text/plain", 'Message: {"why": "a\noutage"}'),
+    ],
+)
+async def test_forms_and_nested_values_are_decoded(hook, body, content_type, text):
+    await hook.start()
+    assert await hook.new(body, Content_Type=content_type) == 1
+    assert hook.stored()[0]["text"] == text
+
+
+async def test_pushes_that_differ_only_in_unreadable_bytes_are_not_duplicates(hook):
+    await hook.start()
+    for body in (b"door \xe4 open", b"door \xf6 open"):
+        assert await hook.new(body, Content_Type="text/plain; charset=utf-8") == 1

@@ -1,6 +1,7 @@
 """The text or data that a source fetched, and the limits on its size."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -11,7 +12,10 @@ MAX_BYTES = 32 * MIB
 _MAX_PARTS = 2_000_000
 """The limit on lines or JSON values, each of which takes far more memory than its text."""
 MAX_ITEM_TEXT = 20_000
+MAX_SEARCHED = 1_000_000
+"""How much of an item's text the rules search, before it is cut for storing."""
 _MAX_RENDERED = 64 * MIB
+_MAX_DECODED_DEPTH = 128
 
 Row = dict[str, object]
 
@@ -27,6 +31,12 @@ class Content:
     """The rows' field names, if they are known even when there are no rows."""
     origin: str = ""
     """Identifies the content's source if the config does not."""
+    lost_bytes: str = ""
+    """A hash of the bytes that could not be decoded, if there were any."""
+    sorted_page: str | None = None
+    """A page's text, with the entries of each list sorted."""
+    earlier: "Content | None" = None
+    """The same bytes as format 1 decoded them, if it wrote the cursor and read them otherwise."""
 
     def text(self) -> str:
         """Return the text to compare. Data is rendered with sorted keys, so its layout does not count."""
@@ -46,6 +56,25 @@ def as_text(value: object) -> str:
     if value is None or isinstance(value, (dict, list, bool)):
         return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
     return str(value)
+
+
+def field_text(row: object, name: str) -> str:
+    value = row.get(name) if isinstance(row, dict) else None
+    return "" if value is None else as_text(value)
+
+
+def decoded(value: object, depth: int = 0) -> str:
+    """Format a value like JSON but without escapes, which would hide a keyword from the rules."""
+    if isinstance(value, str) and value.startswith(("{", "[")) and "\\" in value:
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)  # as in an Amazon SNS message
+    if depth > _MAX_DECODED_DEPTH:
+        return "…"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f'"{name}": {decoded(each, depth + 1)}' for name, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(decoded(each, depth + 1) for each in value) + "]"
+    return f'"{value}"' if depth and isinstance(value, str) else as_text(value)
 
 
 def read_time(text: str) -> datetime | None:

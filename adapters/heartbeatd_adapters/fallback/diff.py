@@ -1,16 +1,20 @@
 """The gate for whole content: a diff when it changes or, with `expect_empty`, any new output."""
 
+import re
 import zlib
 from base64 import b64decode, b64encode
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from heartbeatd.adapter import MIB, Context, Item, NeedsOperator, scrub
 from heartbeatd_adapters.fallback.content import Content, cut, digest
 from heartbeatd_adapters.fallback.lines import describe_change
+from heartbeatd_adapters.fallback.order import sorted_text, values_swapped
 from heartbeatd_adapters.fallback.settings import FallbackSettings
+from heartbeatd_adapters.fallback.unreadable import marked
 
 _MAX_KEPT = MIB
+_JSON_ESCAPE = re.compile(r'\\([\\"nrt])')
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Snapshot:
     revision: str
     """The id of the last change, a hash chain from the baseline. Content that reverts gets a new id, and a
     retried poll gets the same id."""
+    unordered: str = ""
+    """A hash like `digest`, of the text with its lists sorted."""
 
 
 def changed_text(
@@ -36,15 +42,20 @@ def changed_text(
     view, current = digest(settings.view(), content.origin), digest(stable)
     read_as = (view, settings.volatile, settings.expect_empty)
     if before and (before.view, before.volatile, before.expect_empty, before.digest) == (*read_as, current):
-        return [], before
+        return [], before if before.unordered else replace(before, unordered=_unordered(content, settings))
 
     revision = digest(before.revision if before else context.now().isoformat(), current)
-    after = Snapshot(*read_as, current, _pack(text), revision)
+    after = Snapshot(*read_as, current, _pack(text), revision, _unordered(content, settings))
     if before and settings.expect_empty and not before.expect_empty:
         before = None  # what stands has never been reported
     old = unpack(before, settings.volatile) if before else None
     if before and _is_same(before, old, text, stable, settings.volatile):
         return [], after
+    if before and content.earlier and before.digest == _stable_digest(content.earlier.text(), settings):
+        return [], after
+    reordered = before and (before.volatile, before.unordered) == (after.volatile, after.unordered)
+    if before and reordered and not (old and values_swapped(content, old, stable)):
+        return [], before if before.view == view else after
 
     degraded = ""
     if settings.expect_empty or backfill:
@@ -63,13 +74,26 @@ def changed_text(
     item = Item(
         id=revision,
         subject=subject,
-        text=body,
+        text=body if isinstance(content.value, str) else _unescaped(body),
         url=content.url,
         thread=context.name,
         requested=True,
         degraded=degraded,
     )
-    return [item], after
+    return [marked(item)], after
+
+
+def _unordered(content: Content, settings: FallbackSettings) -> str:
+    return _stable_digest(sorted_text(content), settings)
+
+
+def _stable_digest(text: str, settings: FallbackSettings) -> str:
+    return digest(without_volatile(text, settings.volatile))
+
+
+def _unescaped(json: str) -> str:
+    """Undo the escapes in lines of JSON, which would hide a keyword from the rules."""
+    return _JSON_ESCAPE.sub(lambda escape: " " if escape[1].isalpha() else escape[1], json)
 
 
 def is_reselected(before: Snapshot, after: Snapshot, content: Content) -> bool:

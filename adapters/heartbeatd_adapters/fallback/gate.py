@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, field, replace
 
-from heartbeatd.adapter import Changes, ComparedText, Context
-from heartbeatd_adapters.fallback.content import Content
+from heartbeatd.adapter import Changes, ComparedText, Context, Item
+from heartbeatd_adapters.fallback.content import Content, cut, decoded, digest, field_text, listed, storable
 from heartbeatd_adapters.fallback.damping import Damping, damp, merged
-from heartbeatd_adapters.fallback.diff import Snapshot, changed_text, is_reselected, unpack
+from heartbeatd_adapters.fallback.diff import Snapshot, changed_text, is_reselected, unpack, without_volatile
+from heartbeatd_adapters.fallback.judge import compiled
 from heartbeatd_adapters.fallback.lines import describe_change
 from heartbeatd_adapters.fallback.rows import SeenRows, new_rows
 from heartbeatd_adapters.fallback.settings import FallbackSettings
 from heartbeatd_adapters.fallback.threshold import Alarm, tripped_rows
+from heartbeatd_adapters.fallback.unreadable import REPLACEMENT, marked
 
 EDITED = "its keys now read the content in another way, so it took a new baseline"
 
@@ -22,6 +24,14 @@ class Cursor:
     damping: Damping = field(default_factory=Damping)
     rows: SeenRows | None = None
     alarm: Alarm | None = None
+    lost_bytes: str | None = None
+    """The content's `lost_bytes`. It is None only in a cursor of format 1, which decoded otherwise."""
+    lost_revision: str = ""
+    """A hash chain through the changes of `lost_bytes`."""
+
+
+def is_format_1(cursor: Cursor | None) -> bool:
+    return cursor is not None and cursor.lost_bytes is None
 
 
 def compared_text(cursor: Cursor) -> ComparedText | None:
@@ -41,17 +51,42 @@ def compare(
     content: Content, cursor: Cursor | None, settings: FallbackSettings, context: Context
 ) -> Changes[Cursor]:
     """Return the items that are new in `content`. This can take seconds, so call it in a thread."""
+    found = _gated(content, cursor, settings, context)
+    items, revision = list(found.items), cursor.lost_revision if cursor else ""
+    if cursor and cursor.lost_bytes and content.lost_bytes not in ("", cursor.lost_bytes):
+        revision = digest(revision, cursor.lost_bytes, content.lost_bytes)
+        if not any(item.degraded for item in items) and (text := _unreadable_part(content, settings)):
+            subject = f"{context.name} changed where it is unreadable"
+            item = Item(id=revision, subject=subject, text=storable(cut(text)), url=content.url)
+            items.append(marked(replace(item, thread=context.name, requested=True)))
+    after = replace(found.cursor, lost_bytes=content.lost_bytes, lost_revision=revision)
+    return replace(found, items=items, cursor=_moved(cursor or after, after))
+
+
+def _unreadable_part(content: Content, settings: FallbackSettings) -> str:
+    """Return the lines or rows in which different bytes may have been read alike."""
+    if not settings.id:
+        lines = without_volatile(content.text(), settings.volatile).split("\n")
+        return "\n".join(line for line in lines if REPLACEMENT in line)
+    fields = [settings.id, *(compiled(settings.where)[1] if settings.where else ())]
+    rows = (row for row in listed(content.value) if any(REPLACEMENT in field_text(row, f) for f in fields))
+    return "\n".join(map(decoded, rows))
+
+
+def _gated(
+    content: Content, cursor: Cursor | None, settings: FallbackSettings, context: Context
+) -> Changes[Cursor]:
     backfill = cursor is None and context.backfill_since is not None
     before = cursor or Cursor()
     left_over = merged(before.damping.held, context) if settings.id else []
     if settings.where:
         judged = tripped_rows(content, before.alarm, settings, context)
-        after = _moved(before, Cursor(alarm=judged.cursor))
+        after = Cursor(alarm=judged.cursor)
         return Changes([*left_over, *judged.items], after, problem=judged.problem, reading=judged.reading)
     if settings.id:
         found = new_rows(content, before.rows, settings, context, backfill=backfill)
         lost = found.lost_place or bool(cursor and not before.rows)
-        after = _moved(before, Cursor(rows=found.cursor))
+        after = Cursor(rows=found.cursor)
         return Changes(
             [*left_over, *found.items], after, notice=found.notice or EDITED * lost, lost_place=lost
         )
@@ -60,7 +95,7 @@ def compare(
     damped = damp(items, before.damping, context, changed=changed)
     comparable = before.snapshot and not (changed and is_reselected(before.snapshot, snapshot, content))
     lost = bool(cursor) and not (comparable or settings.expect_empty)
-    after = _moved(before, Cursor(snapshot, damped.cursor))
+    after = Cursor(snapshot, damped.cursor)
     return Changes(damped.items, after, notice=EDITED if lost else damped.notice, lost_place=lost)
 
 

@@ -20,16 +20,20 @@ def describe_change(old: list[str], new: list[str]) -> tuple[str, str]:
     end = _shared_start(old[start:][::-1], new[start:][::-1])
     start, end = max(0, start - _CONTEXT_LINES), max(0, end - _CONTEXT_LINES)
     old, new = old[start : len(old) - end], new[start : len(new) - end]
+    before, after = Counter(old), Counter(new)
+    net = list(_replaced(list((before - after).elements()), list((after - before).elements())))
     try:
         lines = list(_in_place(old, new))
     except _TooCostly:  # this way gives no context, but takes linear time
-        before, after = Counter(old), Counter(new)
-        lines = list(_replaced(list((before - after).elements()), list((after - before).elements())))
-    if not lines:
-        return "lines moved", "The same lines came in another order."
-    marks = Counter(line[0] for line in lines)
+        lines = net
+    if not net:
+        return "lines moved", cut("\n".join(["The same lines came in another order.", *lines]))
+    marks, moved = Counter(line[0] for line in lines), ""
+    if marks["+"] + marks["-"] > 2 * len(net):  # most of the diff is moves, which would bury the rest
+        marks, moved = Counter(line[0] for line in net), ", others moved"
+        lines = [*(f"{'Added' if line[0] == '+' else 'Removed'}:{line[1:]}" for line in net), *lines]
     added = f"{marks['+']:,} line{'' if marks['+'] == 1 else 's'} added"
-    return f"{added}, {marks['-']:,} removed", cut("\n".join(lines))
+    return f"{added}, {marks['-']:,} removed{moved}", cut("\n".join(lines))
 
 
 class _TooCostly(Exception):

@@ -11,7 +11,7 @@ _MAX_DEPTH = 64
 def read_json(text: str, rows: str | None) -> object:
     limit_parts(_most_values(text))
     try:
-        return _pick(_parse(text), rows)
+        return picked(_parse(text), rows)
     except RecursionError:
         raise NeedsOperator(f"the JSON is nested over {_MAX_DEPTH} levels deep; ask for less") from None
     except json.JSONDecodeError as error:
@@ -31,8 +31,8 @@ def read_json_lines(text: str, rows: str | None) -> object:
             unreadable.append(line.strip())
     if unreadable and not any(isinstance(value, dict | list) for value in values):
         raise _not_json(text, "no line holds one whole object or list")
-    picked = _pick(values, rows)
-    return [*listed(picked), *unreadable] if unreadable else picked
+    chosen = picked(values, rows)
+    return [*listed(chosen), *unreadable] if unreadable else chosen
 
 
 def _whole_number(digits: str) -> int | str:
@@ -55,17 +55,17 @@ def _parse(text: str) -> object:
     raise RecursionError
 
 
-def _pick(data: object, rows: str | None) -> object:
+def picked(data: object, rows: str | None) -> object:
     if rows is None:
         return data
     from heartbeatd_adapters.fallback.pick import pick  # loads jmespath
 
-    picked = pick(data, rows, "rows")
-    if picked is None:
+    chosen = pick(data, rows, "rows")
+    if chosen is None:
         raise NeedsOperator(
             "`rows` matches nothing in the JSON; correct it, or end it with || `[]` if nothing is normal"
         )
-    return picked
+    return chosen
 
 
 def _most_values(text: str) -> int:
@@ -77,4 +77,6 @@ def _not_json(text: str, flaw: str) -> Transient:
         return Transient("expected JSON but got nothing; check the source by hand")
     if text.lstrip().startswith("<"):
         return Transient("expected JSON but got HTML, perhaps a login page; check the address and credential")
+    if not text.lstrip().startswith(("{", "[")) and any(each in text.partition("\n")[0] for each in ",;\t|"):
+        return Transient(f'expected JSON but {flaw}; if it is CSV, set `format = "csv"`')
     return Transient(f"expected JSON but {flaw}; check the source by hand")

@@ -5,15 +5,19 @@ from dataclasses import dataclass
 
 from heartbeatd.adapter import MIB, Changes, Context, Item, NeedsOperator, scrub
 from heartbeatd_adapters.fallback.content import (
-    MAX_ITEM_TEXT,
+    MAX_SEARCHED,
     Content,
     as_text,
     cut,
+    decoded,
     digest,
+    field_text,
     listed,
     storable,
 )
+from heartbeatd_adapters.fallback.ids import aliases
 from heartbeatd_adapters.fallback.settings import FallbackSettings
+from heartbeatd_adapters.fallback.unreadable import marked
 
 MAX_ROWS = 200_000
 _MAX_GONE = 10_000
@@ -62,7 +66,14 @@ def new_rows(
     keys = [_key(row, field, view) for row in rows]
     if before.field == field:
         fresh = [index for index, key in enumerate(keys) if key not in known]
-        if not (fresh or edited) and (before.sample or not rows):
+        if fresh:
+            also = aliases(content, field)
+            fresh = [
+                index
+                for index in fresh
+                if known.isdisjoint(digest(view, field, id) for id in also(field_text(rows[index], field)))
+            ]
+        if not (fresh or edited or content.earlier) and (before.sample or not rows):
             return Changes([], before)
     else:  # `id` was edited: its old field, while rows have it, tells one last time which are new
         comparable = rows if _any_has(rows, before.field) else []
@@ -109,7 +120,7 @@ def _as_one(rows: list[object], keys: list[str], context: Context) -> list[Item]
         text=storable(cut("\n\n".join(map(_row_text, rows)), MIB)),
         requested=True,
     )
-    return [item]
+    return [marked(item)]
 
 
 def rows_of(content: Content, field: str) -> list[object]:
@@ -125,9 +136,11 @@ def rows_of(content: Content, field: str) -> list[object]:
 
 def _row_text(row: object) -> str:
     if not isinstance(row, dict):
-        return as_text(row)
-    others = [f"{name}: {as_text(value)}" for name, value in row.items() if name != "text"]
-    return "\n\n".join(filter(None, [cut(field_text(row, "text")), "\n".join(others)]))
+        return decoded(row)
+    others = [f"{name}: {decoded(value)}" for name, value in row.items() if name != "text"]
+    return "\n\n".join(
+        filter(None, [decoded(row["text"]) if field_text(row, "text") else "", "\n".join(others)])
+    )
 
 
 def _items(rows: list[object], keys: list[str], field: str, context: Context) -> list[Item]:
@@ -151,15 +164,16 @@ def row_item(key: str, alike: list[object], field: str, context: Context) -> Ite
     if not field_text(row, field):
         degraded = f'the row has no "{field}"' if isinstance(row, dict) else "the row is not a JSON object"
     texts = [_row_text(rest), *(_row_text(other) for other in duplicates if other != row)]
-    return Item(
+    item = Item(
         id=key,
         subject=_header(subject) or f"New row in {context.name}",
-        text=storable(cut("\n\n".join(texts), 2 * MAX_ITEM_TEXT)),
+        text=storable(cut("\n\n".join(texts), MAX_SEARCHED)),
         sender=_header(address),
         sender_name=_header(display_name).strip('"'),
         url=storable(url),
         degraded=degraded,
     )
+    return marked(item)
 
 
 def _key(row: object, field: str, view: str) -> str:
@@ -170,11 +184,6 @@ def _key(row: object, field: str, view: str) -> str:
 
 def _any_has(rows: list[object], field: str) -> bool:
     return any(field_text(row, field) for row in rows)
-
-
-def field_text(row: object, name: str) -> str:
-    value = row.get(name) if isinstance(row, dict) else None
-    return "" if value is None else as_text(value)
 
 
 def _header(text: str) -> str:

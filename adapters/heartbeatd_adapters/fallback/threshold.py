@@ -5,10 +5,21 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from heartbeatd.adapter import Changes, Context, Item, NeedsOperator, Reading
-from heartbeatd_adapters.fallback.content import MAX_ITEM_TEXT, Content, Row, as_text, cut, digest, storable
+from heartbeatd_adapters.fallback.content import (
+    MAX_ITEM_TEXT,
+    Content,
+    Row,
+    cut,
+    decoded,
+    digest,
+    field_text,
+    storable,
+)
+from heartbeatd_adapters.fallback.ids import aliases
 from heartbeatd_adapters.fallback.judge import judge, nearest
-from heartbeatd_adapters.fallback.rows import field_text, holds_any, rows_of, sample_of
+from heartbeatd_adapters.fallback.rows import holds_any, rows_of, sample_of
 from heartbeatd_adapters.fallback.settings import FallbackSettings
+from heartbeatd_adapters.fallback.unreadable import marked
 
 _SAMPLE_ROWS = 10
 _JOURNAL_ROWS = 3
@@ -36,6 +47,7 @@ def tripped_rows(
 ) -> Changes[Alarm]:
     before, now = _carried(before or Alarm(), content, settings), context.now()
     gate = _Gate(replace(content, origin=before.origin), settings, context)
+    before = replace(before, reported=gate.respelled(before.reported))
     present = {*gate.matches, *(key + _SEVERE for key in gate.severe)}
     fresh = present - before.reported.keys()
     holds = bool(gate.severe) or len(gate.matches) >= settings.min_rows
@@ -109,6 +121,19 @@ class _Gate:
         self.unjudged |= {keys[at] + _SEVERE for at in judged.faulty.get("severe", ()) if at in keys}
         self.is_blind = len(faulty) == len(self.rows)
 
+    def respelled(self, reported: dict[str, int]) -> dict[str, int]:
+        """Move what was reported under an alias of a matching row's id to that row's key."""
+        if not (unreported := self.matches.keys() - reported.keys()) or not reported:
+            return reported
+        also = aliases(self._content, self._id)
+        moved = {
+            digest(self._view, id, "1") + mark: key + mark
+            for key in unreported
+            for id in also(field_text(self.matches[key], self._id))
+            for mark in ("", _SEVERE)
+        }
+        return {moved.get(key, key): polls for key, polls in reported.items()}
+
     def alert(self, id: str, fresh: set[str], reported: Mapping[str, int]) -> Item:
         """Build the alert. New rows come first, since a phone and a model are shown only the start."""
 
@@ -119,7 +144,7 @@ class _Gate:
             return "[new] " * (bool(reported) and key not in reported) + "[severe] " * (key in self.severe)
 
         rows = [(marks(key), self.matches[key]) for key in sorted(self.matches, key=rank)]
-        return replace(self._item(id, rows), severe=bool(self.severe))
+        return marked(replace(self._item(id, rows), severe=bool(self.severe)))
 
     def sample(self, reported: Mapping[str, int]) -> Item:
         """Build an audit sample of the nearest rows. Reported rows are left out, as they cannot be misses."""
@@ -160,5 +185,5 @@ class _Gate:
 
 
 def _short(value: object) -> str:
-    text = f"{value:.12g}" if isinstance(value, float) else as_text(value)
+    text = f"{value:.12g}" if isinstance(value, float) else decoded(value)
     return " ".join(cut(text, _LONGEST_VALUE).split())

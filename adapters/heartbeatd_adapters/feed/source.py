@@ -7,7 +7,18 @@ from datetime import datetime
 from pydantic import Field
 
 from heartbeatd.adapter import Adapter, Changes, Context, Duration, Item, Settings, WebUrl, in_thread
-from heartbeatd_adapters.feed.entries import Document, Entry, Seen, by_id, read_feed, remembered, to_item
+from heartbeatd_adapters.feed.entries import (
+    Document,
+    Entry,
+    Marks,
+    Seen,
+    by_id,
+    marks_of,
+    read_feed,
+    regenerated,
+    remembered,
+    to_item,
+)
 from heartbeatd_adapters.http.fetch import Fetcher, Reply
 from heartbeatd_adapters.http.settings import Headers, HttpSettings
 from heartbeatd_adapters.http.version import Version
@@ -16,7 +27,7 @@ _PLAIN_PATH = re.compile(r"([/._-]+([a-z]{1,12}|\d{1,4}))*/?")
 
 
 class FeedSettings(Settings):
-    url: WebUrl = Field(description="The address of the RSS or Atom feed.")
+    url: WebUrl = Field(description="The address of the RSS, Atom or JSON feed.")
     headers: Headers = Field(default={}, description="Headers for the URL's own origin.")
     bulk: bool = Field(default=False, description="Treat entries like newsletters, which sleep.")
     max_age: Duration | None = Field(default=None, description="Skip an entry that is dated longer ago.")
@@ -33,6 +44,7 @@ class FeedSettings(Settings):
 class Cursor:
     seen: Seen
     version: Version
+    marks: Marks | None = None
 
 
 class Feed(Adapter[FeedSettings, Cursor]):
@@ -48,7 +60,7 @@ class Feed(Adapter[FeedSettings, Cursor]):
 
     async def changes(self, cursor: Cursor | None) -> Changes[Cursor]:
         now = self.context.now()
-        known = cursor.version if cursor else None
+        known = cursor.version if cursor and cursor.marks is not None else None
         if self._unsaved and self._unsaved[0] == cursor:
             known = self._unsaved[1]
         self._fetcher = self._fetcher or Fetcher(self._request, self.context.now)
@@ -60,14 +72,14 @@ class Feed(Adapter[FeedSettings, Cursor]):
         version = Version.of(reply, now)
         items: list[Item] = []
         if cursor and known and known.body == version.body:
-            seen = cursor.seen
+            seen, marks = cursor.seen, cursor.marks
         else:
             document = await read_feed(reply, self._request.host)
-            items, seen = await in_thread(lambda: self._compare(document, reply, cursor, now))
-        if cursor and seen == cursor.seen and cursor.version.is_trusted(now):
+            items, seen, marks = await in_thread(lambda: self._compare(document, reply, cursor, now))
+        if cursor and (seen, marks) == (cursor.seen, cursor.marks) and cursor.version.is_trusted(now):
             self._unsaved = cursor, version
             return Changes([], cursor)
-        return Changes(items, Cursor(seen, version))
+        return Changes(items, Cursor(seen, version, marks))
 
     async def aclose(self) -> None:
         if self._fetcher:
@@ -75,16 +87,21 @@ class Feed(Adapter[FeedSettings, Cursor]):
 
     def _compare(
         self, document: Document, reply: Reply, cursor: Cursor | None, now: datetime
-    ) -> tuple[list[Item], Seen]:
-        seen = cursor.seen if cursor else {}
+    ) -> tuple[list[Item], Seen, Marks]:
+        seen, marks = (cursor.seen, cursor.marks or {}) if cursor else ({}, {})
+        entries = by_id(document.entries)
+        renamed = regenerated(entries, seen, marks)
+        seen = {renamed.get(id, id): left for id, left in seen.items()}
         feed = " ".join(document.title.plain().split()) or self._request.host
         base = _link_base(reply)
         items = [
             to_item(id, entry, feed=feed, base=base, bulk=self.settings.bulk, now=now)
-            for id, entry in reversed(by_id(document.entries).items())
+            for id, entry in reversed(entries.items())
             if id not in seen and (self._is_recent(entry, now) if cursor else self._is_backfill(entry))
         ]
-        return sorted(items, key=lambda item: item.at or now), remembered(seen, document.entries, now)
+        seen = remembered(seen, document.entries, now)
+        marks = {id: mark for id, mark in marks.items() if id in seen} | marks_of(entries)
+        return sorted(items, key=lambda item: item.at or now), seen, marks
 
     def _is_recent(self, entry: Entry, now: datetime) -> bool:
         max_age = self.settings.max_age

@@ -13,6 +13,7 @@ from heartbeatd_adapters.files.listing import File, is_fresh, short_hash
 _PAGE_ITEMS = 500
 _PAGE_SECONDS = 10
 _PAGE_BYTES = 128 * MIB
+_PAGE_CHARACTERS = 32_000_000
 _GONE_SECONDS = 7 * DAY  # so that a disk that was unmounted for a while does not come back as news
 _UNREADABLE = "?"
 
@@ -78,7 +79,8 @@ class Comparison:
 
     def _is_full(self) -> bool:
         overdue = self._bytes_read > 0 and time.monotonic() > self._deadline
-        return overdue or len(self.items) >= _PAGE_ITEMS or self._bytes_read >= _PAGE_BYTES
+        too_long = sum(len(item.text) for item in self.items) >= _PAGE_CHARACTERS
+        return overdue or too_long or len(self.items) >= _PAGE_ITEMS or self._bytes_read >= _PAGE_BYTES
 
     def _examine(self, key: str, file: File, before: Known | None) -> None:
         same_stamp = before is not None and before.stamp == file.stamp

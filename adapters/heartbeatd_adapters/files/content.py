@@ -1,5 +1,6 @@
 """Reads a file and builds its item."""
 
+import codecs
 import hashlib
 import os
 import re
@@ -9,12 +10,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from heartbeatd.adapter import MIB, Item, html_to_text, read_mail
+from heartbeatd.adapter import MIB, Item, decode_text, html_to_text, read_mail
+from heartbeatd_adapters.fallback.content import MAX_SEARCHED
+from heartbeatd_adapters.fallback.unreadable import REPLACEMENT, is_binary, marked
 from heartbeatd_adapters.files.listing import File, printable
 
 _MAX_MAIL_BYTES = 32 * MIB + 1  # past the reader's own limit, so that it marks the cut
-_MAX_TEXT_BYTES = 100_000
+CUT_SHORT = "text cut short"
 _HASHED_AT_EACH_END = 4 * MIB
+_BEGUN_CHARACTER = re.compile(rb"[\xc2-\xf4][\x80-\xbf]{0,2}\Z")
 _MESSAGE_ID = re.compile(rb"^message-id:", re.IGNORECASE | re.MULTILINE)
 
 
@@ -67,13 +71,26 @@ class Content:
             at=datetime.fromtimestamp(self.status.st_ctime, UTC),
             thread=name,
         )
-        text = _as_text(self._read(start, _MAX_TEXT_BYTES))
+        text = _as_text(self._text_bytes(start))
         if text is None:
-            return replace(item, text=f"{self.size:,} bytes, not UTF-8 text.", attachments=(name,))
+            return replace(
+                item, text=f"{self.size:,} bytes, not text.", attachments=(name,), degraded="not read as text"
+            )
         if name.lower().endswith((".html", ".htm")):
             text = html_to_text(text)
-        cut = self.size - start > _MAX_TEXT_BYTES
-        return replace(item, text=text, degraded="text cut short" if cut else "")
+        cut = self.size - start > MAX_SEARCHED
+        return marked(replace(item, text=text, degraded=CUT_SHORT if cut else ""))
+
+    def _text_bytes(self, start: int) -> bytes:
+        """Read from the first byte of the character at `start`, behind the file's byte order mark."""
+        head = self._read(0, 3) if start else b""
+        mark = next(filter(head.startswith, (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)), b"")
+        if len(mark) == 2:
+            start -= start % 2
+        elif start and b"\x80" <= self._read(start, 1) < b"\xc0":
+            begun = _BEGUN_CHARACTER.search(self._read(max(0, start - 3), min(start, 3)))
+            start -= len(begun[0]) if begun else 0
+        return mark + self._read(start, MAX_SEARCHED)
 
     def _digest(self, size: int) -> str:
         digest = hashlib.sha256(b"%d:" % size)
@@ -89,12 +106,14 @@ class Content:
 
 def _as_text(data: bytes) -> str | None:
     """Decode text, or return None for binary data. NUL padding, as in a log after a crash, is dropped."""
-    text = "\n".join(line.strip("\0") for line in data.decode("utf-8-sig", "replace").splitlines())
+    text = "\n".join(line.strip("\0") for line in decode_text(data).text.splitlines())
     only_padding = b"\0" in data and not text.strip()
-    is_binary = (
-        only_padding or "\0" in text or text.startswith("%PDF") or text.count("\ufffd") > len(text) / 5
+    mostly_lost = text.count(REPLACEMENT) > len(text) / 5
+    return (
+        None
+        if only_padding or mostly_lost or "\0" in text or text.startswith("%PDF") or is_binary(text)
+        else text
     )
-    return None if is_binary else text
 
 
 def unreadable_item(id: str, file: File, error: OSError) -> Item:

@@ -4,21 +4,27 @@ import os
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
-from heartbeatd.adapter import Adapter, Changes, ConfigPath, Item, OneOrMany, Settings, in_thread
+from heartbeatd.adapter import Adapter, Changes, ConfigPath, Item, OneOrMany, in_thread
+from heartbeatd_adapters.fallback import gate
+from heartbeatd_adapters.fallback.content import MAX_SEARCHED
+from heartbeatd_adapters.fallback.settings import FallbackSettings
 from heartbeatd_adapters.files.comparison import Comparison, Known, as_copied
+from heartbeatd_adapters.files.content import CUT_SHORT
 from heartbeatd_adapters.files.listing import File, Listing, short_hash
 from heartbeatd_adapters.files.replies import has_reply
+from heartbeatd_adapters.files.table import read_table
 
 _TRUST_FINGERPRINT = timedelta(minutes=15)  # some network file systems do not stamp a changed folder
 _WHOLESALE = 20
+_CUT = "{} was cut short at {:,} new bytes, and the rest was not read; use grep in a `command` source"
 _OTHER_FILES = "its folder has moved and holds none of its earlier files, so it took a new baseline"
 
 
-class FilesSettings(Settings):
+class FilesSettings(FallbackSettings):
     path: ConfigPath = Field(description="A folder, a Maildir or one file.")
     glob: Annotated[tuple[str, ...], OneOrMany] = Field(
         default=("*",), min_length=1, description="Patterns for the files to watch."
@@ -32,6 +38,12 @@ class FilesSettings(Settings):
             raise ValueError('expected patterns for files within `path`, such as ["*.eml", "reports/*.csv"]')
         return globs
 
+    @model_validator(mode="after")
+    def _no_diffs(self) -> Self:
+        if self.volatile or self.expect_empty:
+            raise ValueError("`volatile` and `expect_empty` are not for files; use a `command` that runs cat")
+        return self
+
     def identity(self) -> str:
         return os.path.normpath(self.path)
 
@@ -43,6 +55,10 @@ class Cursor:
     known: dict[str, Known]
     path: str = ""
     """A hash of the path at the last poll, which differs after the config's folder has moved."""
+    rows: gate.Cursor | None = None
+    """With `id`, the state of the gate for the files' rows."""
+    told_of_cut: datetime | None = None
+    """When the owner last heard that the rest of a file was not read."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +88,13 @@ class Files(Adapter[FilesSettings, Cursor]):
         listing = Listing(path, globs, sent=self.settings.sent)
         if cursor and self._is_quiet(listing, cursor, now):
             return Changes([], cursor)
+        if self.settings.id:
+            return self._poll_rows(listing, cursor, now)
 
         files = listing.files()
         here, lost = short_hash(self.settings.identity()), False
+        if cursor and cursor.rows:
+            return replace(self._poll(None, now), notice=gate.EDITED, lost_place=True)
         if cursor and cursor.path not in ("", here):
             lost = len(files) > _WHOLESALE and files.keys().isdisjoint(cursor.known)
             cursor = None if lost else replace(cursor, known=as_copied(cursor.known, files))
@@ -94,12 +114,27 @@ class Files(Adapter[FilesSettings, Cursor]):
         if complete:
             page.retire_vanished(now)
 
-        moved = Cursor(globs, page.known, here)
+        told, notice = cursor.told_of_cut if cursor else None, _OTHER_FILES if lost else ""
+        cut = next((item for item in page.items if not item.sender and CUT_SHORT in item.degraded), None)
+        if cut and not (told and abs(now - told) < timedelta(days=1)):
+            told, notice = now, _CUT.format(cut.thread, MAX_SEARCHED)
+        moved = Cursor(globs, page.known, here, told_of_cut=told)
         latest = cursor if cursor and cursor == moved else moved
         settled = complete and listing.settled and page.settled
         self._quiet = _Quiet(listing.fingerprint(), latest, now) if settled else None
-        problem, notice = None if page.more else listing.problem, _OTHER_FILES if lost else ""
+        problem = None if page.more else listing.problem
         return Changes(page.items, latest, page.more, problem, notice=notice, lost_place=lost)
+
+    def _poll_rows(self, listing: Listing, cursor: Cursor | None, now: datetime) -> Changes[Cursor]:
+        content = read_table(listing, self.settings, confined=listing.folder == self.settings.path)
+        before = (cursor.rows or gate.Cursor()) if cursor else None
+        found = gate.compare(content, before, self.settings, self.context)
+        moved = Cursor(self.settings.glob, {}, rows=found.cursor)
+        latest = cursor if cursor and cursor == moved else moved
+        settled = listing.settled and not self.settings.where  # it counts polls, and may read the clock
+        self._quiet = _Quiet(listing.fingerprint(), latest, now) if settled else None
+        problem = found.problem or listing.problem
+        return Changes(found.items, latest, False, problem, found.reading, found.notice, found.lost_place)
 
     def _is_quiet(self, listing: Listing, cursor: Cursor, now: datetime) -> bool:
         quiet = self._quiet

@@ -2,8 +2,11 @@
 
 import gzip
 import io
+import json
+import re
 import sys
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Literal
@@ -12,15 +15,18 @@ from urllib.parse import urlsplit
 import anyio
 from anyio.lowlevel import RunVar
 
-from heartbeatd.adapter import Finished, NeedsOperator, Program, Transient, in_thread
+from heartbeatd.adapter import Finished, NeedsOperator, Program, Transient, decode_text, in_thread
 from heartbeatd_adapters.fallback.content import MAX_BYTES, Content, describe_binary
-from heartbeatd_adapters.fallback.parsing import read_json, read_json_lines
+from heartbeatd_adapters.fallback.reading import format_1_text, parse_as, read_content
+from heartbeatd_adapters.fallback.unreadable import lost_bytes
 from heartbeatd_adapters.http import page_reader
 from heartbeatd_adapters.http.fetch import Reply, too_large
 from heartbeatd_adapters.http.graphql import raise_errors
 from heartbeatd_adapters.http.settings import HttpSettings
+from heartbeatd_adapters.http.stub import is_stub
 
-Kind = Literal["html", "json", "jsonl", "text"]
+Kind = Literal["html", "json", "jsonl", "csv", "text"]
+_DECLARED = re.compile(rb"""<meta[^<>]+charset=["']?([\w-]+)""", re.IGNORECASE)
 _MAX_PARSERS = 2
 _MAX_KIB = 512 * 1024
 _turns = RunVar[anyio.Semaphore]("heartbeatd_parsers")
@@ -33,6 +39,10 @@ def kind_of(reply: Reply, settings: HttpSettings, before: Kind | None) -> Kind |
     media_type = reply.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     if settings.select:
         return "html"
+    if settings.format:
+        return settings.format
+    if (settings.rows or settings.id) and _is_csv(media_type, settings):
+        return "csv"
     if media_type.endswith(("ndjson", "jsonl")):
         return "jsonl"
     if settings.rows or settings.id or media_type.endswith(("/json", "+json")):
@@ -47,7 +57,7 @@ def kind_of(reply: Reply, settings: HttpSettings, before: Kind | None) -> Kind |
     return "html"
 
 
-async def read_body(reply: Reply, kind: Kind | None, settings: HttpSettings) -> Content:
+async def read_body(reply: Reply, kind: Kind | None, settings: HttpSettings, *, upgrading: bool) -> Content:
     if reply.status == 400:  # only GraphQL's gets this far, and reading it raises its error
         await in_thread(lambda: text_of(reply, settings))
     if not reply.body:
@@ -55,21 +65,32 @@ async def read_body(reply: Reply, kind: Kind | None, settings: HttpSettings) -> 
             return Content([])
         if kind not in (None, "text") or settings.select or settings.rows or settings.id:
             raise Transient(f"{settings.host} sent an empty answer; it will be retried")
+    body = await in_thread(lambda: decompressed(reply, settings.host))
     if kind == "html":
-        body = await in_thread(lambda: decompressed(reply, settings.host))
-        return Content(await _page_text(body, reply, settings), url=_link(settings))
-    return Content(await in_thread(lambda: _data(reply, kind, settings)))
+        return await _page(body, reply, settings, upgrading=upgrading)
+
+    def parse(text: str) -> Content:
+        if settings.is_graphql:
+            raise_errors(reply, text, settings.host)
+        if kind not in (None, "text"):
+            return parse_as(kind, text, settings, settings.rows)
+        return Content(describe_binary(body) if "\0" in text else text)
+
+    return await in_thread(lambda: read_content(body, reply.charset, parse, upgrading=upgrading))
 
 
-def text_of(reply: Reply, settings: HttpSettings) -> str:
+def text_of(reply: Reply, settings: HttpSettings) -> tuple[str, str]:
+    """Return a reply's text, and a hash of the bytes that could not be decoded."""
     body = decompressed(reply, settings.host)
-    try:
-        text = body.decode(reply.charset or "utf-8", "replace").removeprefix("\ufeff")
-    except (LookupError, ValueError):
-        raise NeedsOperator(f"{settings.host} names an unknown charset; fix the server") from None
+    text = decode_text(body, reply.charset).text
     if settings.is_graphql:
         raise_errors(reply, text, settings.host)
-    return text
+    return text, lost_bytes(body, text)
+
+
+def _is_csv(media_type: str, settings: HttpSettings) -> bool:
+    is_named = urlsplit(settings.url).path.lower().endswith((".csv", ".tsv")) and "json" not in media_type
+    return is_named or media_type.endswith(("csv", "-separated-values"))
 
 
 def _asks_for_json(reply: Reply, settings: HttpSettings) -> bool:
@@ -92,24 +113,30 @@ def decompressed(reply: Reply, host: str) -> bytes:
     return body
 
 
-def _data(reply: Reply, kind: Kind | None, settings: HttpSettings) -> object:
-    text = text_of(reply, settings)
-    if kind in ("json", "jsonl"):
-        read = read_json if kind == "json" else read_json_lines
-        return read(text, settings.rows)
-    return describe_binary(decompressed(reply, settings.host)) if "\0" in text else text
-
-
 def _link(settings: HttpSettings) -> str:
     """Return the URL to show: by default only the site, since any other part of `url` may be a secret."""
     return settings.link or f"{urlsplit(settings.url).scheme}://{settings.host}/"
 
 
-async def _page_text(html: bytes, reply: Reply, settings: HttpSettings) -> str:
-    arguments = (reply.charset or "", settings.select or "", "diverted" if reply.diverted else "")
-    finished = await run_confined(page_reader, *arguments, data=html, cpu_seconds=5)
+async def _page(body: bytes, reply: Reply, settings: HttpSettings, *, upgrading: bool) -> Content:
+    html = (await in_thread(lambda: decode_text(body, reply.charset))).text
+    content = await _page_text(html, reply, settings)
+    if upgrading:
+        declared = _DECLARED.search(body[:1024])
+        earlier = format_1_text(body, reply.charset or (declared[1].decode() if declared else None))
+        if earlier != html:
+            content = replace(content, earlier=await _page_text(earlier, reply, settings))
+    return replace(content, url=_link(settings), lost_bytes=await in_thread(lambda: lost_bytes(body, html)))
+
+
+async def _page_text(html: str, reply: Reply, settings: HttpSettings) -> Content:
+    arguments = (settings.select or "", "diverted" if reply.diverted else "")
+    finished = await run_confined(page_reader, *arguments, data=html.encode(), cpu_seconds=5)
+    text, sorted_page = json.loads(finished.stdout) if finished.status == 0 else ("", "")
 
     page = f"the page at {settings.host}"
+    if not (settings.select and text) and await in_thread(lambda: is_stub(html, text, reply)):
+        raise NeedsOperator(f"{page} only redirects a browser to another; set `url` to where it leads")
     match finished.status:
         case page_reader.LOGIN_FORM:
             raise NeedsOperator(
@@ -117,10 +144,10 @@ async def _page_text(html: bytes, reply: Reply, settings: HttpSettings) -> str:
             )
         case page_reader.NO_MATCH if not settings.expect_empty:
             raise NeedsOperator(f"`select` matches nothing in {page}; correct it")
-        case 0 if not (finished.stdout.strip() or settings.select or settings.expect_empty):
+        case 0 if not (text or settings.select or settings.expect_empty):
             raise Transient(f"{page} has no text; if JavaScript draws it, watch the URL of its data")
         case 0 | page_reader.NO_MATCH:
-            return finished.stdout
+            return Content(text, sorted_page=sorted_page)
     raise NeedsOperator(f"{page} is too large or too deeply nested to read; point `url` at a simpler one")
 
 

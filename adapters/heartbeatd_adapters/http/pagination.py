@@ -5,7 +5,7 @@ from datetime import datetime
 from urllib.parse import urljoin
 
 from heartbeatd.adapter import NeedsOperator, in_thread
-from heartbeatd_adapters.fallback.content import MAX_BYTES, listed
+from heartbeatd_adapters.fallback.content import MAX_BYTES, digest, listed
 from heartbeatd_adapters.fallback.parsing import read_json
 from heartbeatd_adapters.fallback.rows import MAX_ROWS
 from heartbeatd_adapters.http.body import text_of
@@ -25,6 +25,8 @@ class Sheet:
 class Pages:
     def __init__(self, fetcher: Fetcher, settings: HttpSettings) -> None:
         self._fetcher, self._settings = fetcher, settings
+        self.lost_bytes = ""
+        """A hash of the bytes that could not be decoded, in the pages read so far."""
 
     async def one(self, since: datetime | None, page: Page, number: int) -> Sheet:
         target = self._settings.target.since(since) if since else self._settings.target
@@ -52,7 +54,9 @@ class Pages:
     def _read(self, reply: Reply) -> Sheet:
         if reply.status == 204:
             return Sheet([], None, 0)
-        text = text_of(reply, self._settings)
+        text, lost = text_of(reply, self._settings)
+        if lost:
+            self.lost_bytes = digest(self.lost_bytes, lost)
         rows = read_json(text, self._settings.rows)
         return Sheet(listed(rows), self._following(reply, text), len(text))
 

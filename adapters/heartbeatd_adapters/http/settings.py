@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl, quote, urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
@@ -102,6 +102,9 @@ class HttpSettings(FallbackSettings):
     body: Annotated[Any, AfterValidator(_json_text)] = Field(
         default=None, alias="json", description="Makes the request a POST with this body."
     )
+    format: Literal["json", "jsonl", "csv"] | None = Field(
+        default=None, description="How to read the reply, if its content type does not say."
+    )
     rows: JmesPath | None = Field(default=None, description="The part of the JSON to watch.")
     select: Annotated[str, AfterValidator(_css)] | None = Field(
         default=None, description="A CSS selector for the part of the page to watch."
@@ -135,7 +138,7 @@ class HttpSettings(FallbackSettings):
         return repr((self.host, url.path, watched, self.body))
 
     def view(self) -> str:
-        return repr((self.rows, self.select))
+        return repr((self.rows, self.select, self.format) if self.format else (self.rows, self.select))
 
     @model_validator(mode="after")
     def _page_or_json(self) -> Self:
@@ -143,6 +146,8 @@ class HttpSettings(FallbackSettings):
             raise ValueError(
                 "`select` reads a page, while `rows`, `id` and `next_page` read JSON; use one or the other"
             )
+        if self.format and (self.select or self.next_page or self.updated):
+            raise ValueError("`format` cannot go with `select`, `next_page` or `updated`")
         return self
 
     @model_validator(mode="after")

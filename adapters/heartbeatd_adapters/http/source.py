@@ -3,15 +3,20 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from heartbeatd.adapter import Adapter, Changes, ComparedText, Context, in_thread
+from heartbeatd.adapter import Adapter, Changes, ComparedText, Context, NeedsOperator, in_thread
 from heartbeatd_adapters.fallback.content import Content
-from heartbeatd_adapters.fallback.gate import EDITED, Cursor, compare, compared_text, unchanged
+from heartbeatd_adapters.fallback.gate import EDITED, Cursor, compare, compared_text, is_format_1, unchanged
 from heartbeatd_adapters.http.body import Kind, kind_of, read_body
 from heartbeatd_adapters.http.fetch import Fetcher
 from heartbeatd_adapters.http.pagination import Pages
 from heartbeatd_adapters.http.settings import HttpSettings
 from heartbeatd_adapters.http.updates import Updates, updated_rows
 from heartbeatd_adapters.http.version import Version, short_hash
+
+_NO_TEXT = (
+    "`select` matches no text in the page at {}; correct it, watch the URL of its data if JavaScript "
+    "draws it, or set `expect_empty` if no text is normal"
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,7 @@ class Http(Adapter[HttpSettings, HttpCursor]):
             if cursor and not before:
                 found = replace(found, notice=EDITED, lost_place=True)
             return _with_cursor(found, HttpCursor(updates=found.cursor), cursor)
-        compared = await self._compare(Content(await pages.every()), cursor)
+        compared = await self._compare(Content(await pages.every(), lost_bytes=pages.lost_bytes), cursor)
         return _with_cursor(compared, HttpCursor(compared.cursor), cursor)
 
     async def aclose(self) -> None:
@@ -66,7 +71,13 @@ class Http(Adapter[HttpSettings, HttpCursor]):
             found, kind = unchanged(cursor.compared, self.context), cursor.kind
         else:
             kind = kind_of(reply, self.settings, cursor.kind if cursor else None)
-            found = await self._compare(await read_body(reply, kind, self.settings), cursor)
+            upgrading = is_format_1(cursor.compared if cursor else None)
+            content = await read_body(reply, kind, self.settings, upgrading=upgrading)
+            found = await self._compare(content, cursor)
+            if self.settings.select and not (content.value or self.settings.expect_empty):
+                # It is still compared, as text that goes or comes is news. With no version, it is read again.
+                problem = NeedsOperator(_NO_TEXT.format(self.settings.host))
+                return _with_cursor(replace(found, problem=problem), HttpCursor(found.cursor, kind), cursor)
         if self.settings.where:  # it counts polls and may read the clock, so it judges every reply afresh
             return _with_cursor(found, HttpCursor(found.cursor, kind), cursor)
         saved_will_do = cursor and known and cursor.version and cursor.version.is_trusted(now)

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from heartbeatd.adapter import Changes, Context, Failure, Item, NeedsOperator, RetryAt, in_thread
-from heartbeatd_adapters.fallback.content import Content, digest, read_time
-from heartbeatd_adapters.fallback.rows import field_text, row_item, rows_of
+from heartbeatd_adapters.fallback.content import Content, digest, field_text, read_time
+from heartbeatd_adapters.fallback.ids import aliases
+from heartbeatd_adapters.fallback.rows import row_item, rows_of
 from heartbeatd_adapters.http.pagination import Pages
 from heartbeatd_adapters.http.settings import HttpSettings, Page
 
@@ -62,7 +63,11 @@ async def _next_page(
 
     found = await in_thread(lambda: _items(sheet.rows, settings, context))
     unseen = set(await context.unseen([item.id for item in found])).difference(before.skipped)
-    items = [item for item in found if item.id in unseen]
+    twins = await in_thread(lambda: _twins(sheet.rows, settings))
+    fresh = [item for item in found if item.id in unseen]
+    asked = [twin for item in fresh for twin in twins.get(item.id, ())]
+    stored = set(asked).difference(await context.unseen(asked) if asked else ()).union(before.skipped)
+    items = [item for item in fresh if stored.isdisjoint(twins.get(item.id, ()))]
     newest = max(filter(None, [sweep.newest, *(item.at for item in found)]), default=None)
     if sheet.following is not None:
         onward = Sweep(sweep.started, now, sheet.following, sweep.number + 1, newest)
@@ -76,6 +81,14 @@ async def _next_page(
         since = settled
     after = Updates(max(since, before.since), before.skipped)
     return Changes(items, before if after == before else after)
+
+
+def _twins(rows: list[object], settings: HttpSettings) -> dict[str, list[str]]:
+    """Map each item's id to those that it would have under the aliases of its row's id."""
+    field, stamp_field = settings.id or "", settings.updated or ""
+    also = aliases(Content(rows), field)
+    revisions = ((field_text(row, field), field_text(row, stamp_field)) for row in rows)
+    return {digest(id, stamp): [digest(other, stamp) for other in also(id)] for id, stamp in revisions}
 
 
 def _items(rows: list[object], settings: HttpSettings, context: Context) -> list[Item]:

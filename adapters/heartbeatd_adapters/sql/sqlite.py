@@ -2,12 +2,14 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
-from heartbeatd.adapter import MIB, Failure, NeedsOperator, Transient, in_thread
-from heartbeatd_adapters.fallback.content import MAX_BYTES, Content
+from heartbeatd.adapter import MIB, Failure, NeedsOperator, Transient, decode_text, in_thread
+from heartbeatd_adapters.fallback.content import MAX_BYTES, Content, digest
 from heartbeatd_adapters.fallback.expression import strictly_quoted
+from heartbeatd_adapters.fallback.unreadable import lost_bytes
 from heartbeatd_adapters.sql.result import Result, only_reading
 
 
@@ -22,8 +24,16 @@ async def ask(file: Path, query: str) -> Content:
 
 
 def _ask(file: Path, query: str, abandoned: Event) -> Content:
+    lost = []
+
+    def decode(raw: bytes) -> str:
+        text, degraded = decode_text(raw, "utf-8") if not raw.isascii() else (raw.decode(), False)
+        if degraded:
+            lost.append(lost_bytes(raw, text))
+        return text
+
     with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as db:
-        db.text_factory = lambda raw: raw.decode(errors="replace")
+        db.text_factory = decode
         db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BYTES)
         db.set_progress_handler(abandoned.is_set, 10_000)
         rows = db.execute(strictly_quoted(query))
@@ -31,7 +41,7 @@ def _ask(file: Path, query: str, abandoned: Event) -> Content:
             raise only_reading()
         result = Result((column[0] for column in rows.description), str(file))
         result.add(rows)
-        return result.content()
+        return replace(result.content(), lost_bytes=digest(*lost) if any(lost) else "")
 
 
 def _failure(error: sqlite3.Error, file: Path) -> Failure:

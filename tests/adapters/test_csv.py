@@ -72,3 +72,9 @@ async def test_rows_from_files(tmp_path):
     assert texts(await source.poll()) == ["n: 2\na: é"]
     await source.restart({"kind": "files", "path": "in"})
     assert await source.poll() == []
+
+
+@pytest.mark.parametrize("cell", ["\u22121200", "(1.200)", "1.200-", "-1.200,00 €"])
+async def test_numbers_as_spreadsheets_write_them(tmp_path, cell):
+    source = Watch(tmp_path, format="csv", id="id", where="sum = -1200")
+    assert len(await source.see(f"id;sum;rate\na;{cell};0,5")) == 1

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, zip_longest
@@ -15,13 +16,14 @@ from heartbeatd_adapters.fallback.settings import FallbackSettings
 _SEPARATORS = ",;\t|"
 _SAMPLE = 50
 _EXCEL_HINT = re.compile(r'\A"?sep=.{1,2}[\r\n]+')
+_FENCE = re.compile(r"\A\s*```\w*\s|^```\s*\Z", re.MULTILINE)
+_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _NUMBER = (
     r"-?(0|[1-9]\d{{0,17}}|[1-9]\d{{0,2}}([{group} ']\d{{3}}){{1,5}})([{mark}]\d+)?([eE][-+]?\d{{1,2}})?"
 )
 _NUMBERS = {
-    mark: re.compile(_NUMBER.format(mark=mark, group=group + "\xa0\u202f"), re.ASCII)
-    for mark, group in (".,", ",.")
+    mark: re.compile(_NUMBER.format(mark=mark, group=group), re.ASCII) for mark, group in (".,", ",.")
 }
 
 csv.field_size_limit(MAX_BYTES)
@@ -32,7 +34,7 @@ def read_csv(text: str, settings: FallbackSettings, rows: str | None = None) -> 
     if not text.strip() or text.lstrip().lower().startswith(("<!doctype", "<html")):
         got = "HTML, perhaps a login page" if text.strip() else "nothing"
         raise Transient(f"expected CSV but got {got}; check the source by hand")
-    text, id = _EXCEL_HINT.sub("", text), "" if rows else settings.id or ""
+    text, id = _EXCEL_HINT.sub("", _FENCE.sub("", text)), "" if rows else settings.id or ""
     separator = max(_SEPARATORS, key=lambda each: _layout(text, each, id)[0])
     limit_parts(text.count(separator) + text.count("\n"))
     header, *records = islice(_records(text, separator, strict=True), _layout(text, separator, id)[1], None)
@@ -45,8 +47,7 @@ def read_csv(text: str, settings: FallbackSettings, rows: str | None = None) -> 
         elif record != header:  # joined exports repeat it
             table.append({name: cell or None for name, cell in zip_longest(names, record[: len(names)])})
     if settings.where:  # elsewhere a cell stays as it was written
-        for name in set(names) - {id}:
-            _read_numbers(table, name, separator)
+        _read_numbers(table, [name for name in names if name != id], separator)
     if rows:
         chosen = picked(table, rows)
         return Content([*chosen, *malformed] if isinstance(chosen, list) else chosen)
@@ -97,25 +98,36 @@ def _names(header: list[str], id: str) -> list[str]:
     return list(names)
 
 
-def _read_numbers(table: list[Row], name: str, separator: str) -> None:
-    """Convert a column's numbers. If its decimal mark is in doubt, those in doubt stay text."""
-    cells = {cell for row in table if isinstance(cell := row[name], str)}
+def _read_numbers(table: list[Row], names: list[str], separator: str) -> None:
+    """Convert the cells that are numbers. One whose decimal mark the table leaves in doubt stays text."""
+    cells = {cell: _plain(cell) for row in table for name in names if isinstance(cell := row[name], str)}
     point, comma = (
-        {cell: _number(cell, mark) for cell in cells if _NUMBERS[mark].fullmatch(cell)} for mark in ".,"
+        {cell: _number(plain, mark) for cell, plain in cells.items() if _NUMBERS[mark].fullmatch(plain)}
+        for mark in ".,"
     )
-    numbers: dict[str, float | None] = {**point, **comma}
-    only_point, only_comma = point.keys() - comma.keys(), comma.keys() - point.keys()
+    has_point, has_comma = bool(point.keys() - comma.keys()), bool(comma.keys() - point.keys())
+    numbers = point | comma
     for cell in point.keys() & comma.keys():
-        if only_comma and not only_point:
-            continue
-        if (only_point and not only_comma) or separator == "," or (separator != ";" and "," not in cell):
+        usual = separator == "," or (separator != ";" and "," not in cell)
+        if has_point != has_comma:
+            numbers[cell] = (point if has_point else comma)[cell]
+        elif usual:
             numbers[cell] = point[cell]
         elif point[cell] != comma[cell]:
             del numbers[cell]
-    if numbers:
-        numbers |= {cell: None for cell in cells if cell.lower() in _MISSING}
-        for row in table:
-            row[name] = numbers.get(str(row[name]), row[name])
+    for name in names:
+        if any(row[name] in numbers for row in table):
+            for row in table:
+                cell = str(row[name])
+                row[name] = None if cell.lower() in _MISSING else numbers.get(cell, row[name])
+
+
+def _plain(cell: str) -> str:
+    """Remove a currency sign, and write a negative number with a leading hyphen."""
+    cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    cell = re.sub("[$€£¥]", "", cell).strip()
+    negative = _NEGATIVE.fullmatch(cell)
+    return f"-{negative[1] or negative[2]}" if negative else cell
 
 
 def _number(cell: str, mark: str) -> float:

@@ -102,7 +102,7 @@ def test_it_is_checked_against_more_than_the_diff_can_show(between):
     ("first", "second", "keys"),
     [
         ("At 10:00:01", "At 10:00:02\nThe disk failed", {}),
-        ("host alpha\nhost beta", "host beta\nhost alpha", {}),
+        ("up:\nhost alpha\ndown:", "up:\ndown:\nhost alpha", {}),
         ("log started\nlog ready", "log ready\nlog crashed", {}),
         ("up", "down", {}),
         ("41", "42", {"expect_empty": True}),

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from heartbeatd.actions import NoSuchItem
-from heartbeatd.base.text import cut, dollars, relative, span
+from heartbeatd.base.text import counted, cut, dollars, relative, span
 from heartbeatd.cli.common import (
     LARGEST_NUMBER,
     ConfigOption,
@@ -92,6 +92,9 @@ def why(id: ItemId, config: ConfigOption = None, json: JsonOption = False) -> No
     print(f"{found.url}\n" if found.url else "")
     if found.text:
         print(wrapped(cut(found.text, _MAX_TEXT), indent=2), end="\n\n")
+    if found.quoted:
+        print("Quoted history, which no rule or model read:")
+        print(wrapped(cut(found.quoted, _MAX_TEXT), indent=2), end="\n\n")
     steps = found.steps
     rows = [(f"{s.at:%b %d %H:%M:%S}", s.gate, s.decision, dollars(s.cost_usd)) for s in steps]
     notes = {number: step.reason for number, step in enumerate(steps)}
@@ -163,7 +166,11 @@ def _print_status(found: Status, now: float) -> None:
                 **found.screen
             )
         )
-    print(f"Spent today: {dollars(found.spend_today_usd)}")
+    spent = dollars(found.spend_today_usd)
+    if found.unpriced_calls_today:
+        unpriced = counted(found.unpriced_calls_today, "unpriced call")
+        spent = f"{spent} and {unpriced}" if found.spend_today_usd else unpriced
+    print(f"Spent today: {spent}")
     if reload := found.last_reload:
         outcome = "accepted" if reload.accepted else "refused"
         print(f"Last reload: {outcome} {relative(reload.at, now)}\n{wrapped(reload.detail, indent=2)}")

@@ -334,4 +334,8 @@ MIGRATIONS = (
     ALTER TABLE sources ADD COLUMN gap_since REAL;
     ALTER TABLE sources ADD COLUMN backfill_since REAL;
     """,
+    """
+    ALTER TABLE bodies ADD COLUMN quoted TEXT NOT NULL DEFAULT '';
+    ALTER TABLE spend ADD COLUMN triage_calls INTEGER NOT NULL DEFAULT 0;
+    """,
 )

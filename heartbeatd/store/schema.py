@@ -336,6 +336,7 @@ MIGRATIONS = (
     """,
     """
     ALTER TABLE bodies ADD COLUMN quoted TEXT NOT NULL DEFAULT '';
+    ALTER TABLE spend ADD COLUMN triage_calls INTEGER NOT NULL DEFAULT 0;
     """,
     """
     ALTER TABLE items ADD COLUMN list_id TEXT NOT NULL DEFAULT '';

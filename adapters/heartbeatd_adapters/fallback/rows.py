@@ -5,15 +5,19 @@ from dataclasses import dataclass
 
 from heartbeatd.adapter import MIB, Changes, Context, Item, NeedsOperator, scrub
 from heartbeatd_adapters.fallback.content import (
-    MAX_ITEM_TEXT,
+    MAX_SEARCHED,
     Content,
     as_text,
     cut,
+    decoded,
     digest,
+    field_text,
     listed,
     storable,
 )
+from heartbeatd_adapters.fallback.ids import aliases
 from heartbeatd_adapters.fallback.settings import FallbackSettings
+from heartbeatd_adapters.fallback.unreadable import marked
 from heartbeatd_adapters.fallback.wording import fields_line, filled, label
 
 MAX_ROWS = 200_000
@@ -65,7 +69,14 @@ def new_rows(
     keys = [_key(row, field, view) for row in rows]
     if before.field == field:
         fresh = [index for index, key in enumerate(keys) if key not in known]
-        if not (fresh or edited) and (before.sample or not rows):
+        if fresh:
+            also = aliases(content, field)
+            fresh = [
+                index
+                for index in fresh
+                if known.isdisjoint(digest(view, field, id) for id in also(field_text(rows[index], field)))
+            ]
+        if not (fresh or edited or content.earlier) and (before.sample or not rows):
             return Changes([], before)
     else:  # `id` was edited: its old field, while rows have it, tells one last time which are new
         comparable = rows if _any_has(rows, before.field) else []
@@ -113,7 +124,7 @@ def _as_one(rows: list[object], keys: list[str], context: Context) -> list[Item]
         summary="\n".join(fields_line(row) for row in rows[:_SAMPLED] if isinstance(row, dict)),
         requested=True,
     )
-    return [item]
+    return [marked(item)]
 
 
 def rows_of(content: Content, field: str) -> list[object]:
@@ -129,9 +140,11 @@ def rows_of(content: Content, field: str) -> list[object]:
 
 def _row_text(row: object) -> str:
     if not isinstance(row, dict):
-        return as_text(row)
-    others = [f"{name}: {as_text(value)}" for name, value in row.items() if name != "text"]
-    return "\n\n".join(filter(None, [cut(field_text(row, "text")), "\n".join(others)]))
+        return decoded(row)
+    others = [f"{name}: {decoded(value)}" for name, value in row.items() if name != "text"]
+    return "\n\n".join(
+        filter(None, [decoded(row["text"]) if field_text(row, "text") else "", "\n".join(others)])
+    )
 
 
 def _items(rows: list[object], keys: list[str], settings: FallbackSettings, context: Context) -> list[Item]:
@@ -163,17 +176,18 @@ def row_item(key: str, alike: list[object], field: str, title: str | None, conte
         untold = {name: value for name, value in row.items() if name not in left_out and value != called}
         words = (subject * bool(own_title), cut(field_text(row, "text"), _SUMMARY), fields_line(untold))
         summary = " · ".join(filter(None, words))
-    return Item(
+    item = Item(
         id=key,
         subject=own_title or _header(subject) or f"New row in {context.name}",
         title=own_title or (called and f"New in {context.name}: {called}"),
         summary=storable(cut(summary, _SUMMARY)),
-        text=storable(cut("\n\n".join(texts), 2 * MAX_ITEM_TEXT)),
+        text=storable(cut("\n\n".join(texts), MAX_SEARCHED)),
         sender=_header(address),
         sender_name=_header(display_name).strip('"'),
         url=storable(url),
         degraded=degraded,
     )
+    return marked(item)
 
 
 def _key(row: object, field: str, view: str) -> str:
@@ -184,11 +198,6 @@ def _key(row: object, field: str, view: str) -> str:
 
 def _any_has(rows: list[object], field: str) -> bool:
     return any(field_text(row, field) for row in rows)
-
-
-def field_text(row: object, name: str) -> str:
-    value = row.get(name) if isinstance(row, dict) else None
-    return "" if value is None else as_text(value)
 
 
 def _header(text: str) -> str:

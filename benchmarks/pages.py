@@ -111,7 +111,8 @@ def fill(db, config, items, now):
     db.executemany("INSERT INTO bodies (item, text) VALUES (?, ?)", bodies)
     db.execute("UPDATE bodies SET text = text || ' Aquarium.' WHERE item % ? = 7", (items // 10,))
     db.execute(
-        "INSERT INTO feedback SELECT id, 'useful', date(seen_at, 'unixepoch') FROM items WHERE id % 500 = 0"
+        """INSERT INTO feedback (item, label, day)
+           SELECT id, 'useful', date(seen_at, 'unixepoch') FROM items WHERE id % 500 = 0"""
     )
 
 

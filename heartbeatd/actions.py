@@ -29,9 +29,16 @@ class ItemBusy(ActionError):
         super().__init__(f"item {id} is being judged now; `heartbeatd why {id}` shows how far it is")
 
 
-def give_feedback(db: Connection, id: int, label: Label | None) -> None:
-    """Label an item, or take its label back. The label counts on the day that the item came."""
-    feedback.give(db, id, label, local(_item(db, id)["seen_at"], zone_of(db)).date().isoformat())
+def give_feedback(db: Connection, id: int, label: Label | None, now: float) -> None:
+    """Label an item, and deliver it if it was missed. None takes a label back, even of a deleted item."""
+    if label is None and feedback.take_back(db, id):
+        return
+    if not (queued := queue.get(db, id)):
+        raise NoSuchItem(id)
+    if label == "missed" and feedback.label_of(db, id) != label:
+        wake(db, id, now)
+    if label:
+        feedback.give(db, queued, label, now, local(queued.seen_at, zone_of(db)).date().isoformat())
 
 
 def wake(db: Connection, id: int, now: float) -> None:
@@ -106,6 +113,17 @@ def unmute(db: Connection, what: Mute, now: float) -> None:
         raise ActionError(f"there is no mute of {what.pattern}; `heartbeatd mute` lists them")
 
 
+def unmute_like(db: Connection, id: int, now: float) -> list[Mute]:
+    """End every mute that covers an item, and return them."""
+    if not (queued := queue.get(db, id)):
+        raise NoSuchItem(id)
+    if not (covering := mutes.covering(db, queued.seat, queued.item, now)):
+        raise ActionError(f"no mute covers item {id}; `heartbeatd mute` lists them")
+    for what in covering:
+        mutes.remove(db, what, now)
+    return covering
+
+
 def responses(db: Connection, id: int) -> list[str]:
     """Return the actions that `respond` can take on an item."""
     with suppress(ActionError):
@@ -122,7 +140,8 @@ def respond(db: Connection, action: str, ids: Sequence[int], now: float) -> str:
     which = f"#{first}" if len(items) == 1 else counted(len(items), "item")
     if action == "useful":
         for item in items:
-            give_feedback(db, item["id"], "useful")
+            if feedback.label_of(db, item["id"]) != "missed":  # which says more, and keeps its like waking
+                give_feedback(db, item["id"], "useful", now)
         return f"Marked {which} as useful."
     if action == "mute":
         muted = mute_like(db, first, now, now + 30 * DAY)

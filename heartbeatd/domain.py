@@ -17,6 +17,7 @@ Decision = Literal["needed", "dismissed", "handed_over", "plain", "bypassed"]
 ReviewQueue = Literal["personal", "bulk", "gate"]
 """Bulk mail is reviewed in calls of its own. `gate` holds polls that did not trip a threshold."""
 Screening = Literal["pending", "passed", "deferred"]
+Label = Literal["useful", "noise", "missed"]
 NotificationKind = Literal["wake", "fallback", "health", "digest"]
 Passage = tuple[int, str, str]
 """A text's number of words, the checksum of its last word, and the checksum of them all."""
@@ -38,6 +39,8 @@ class Item:
     """Names the occurrence (object and revision) within its source. A repeated id is dropped."""
     subject: str = ""
     """A headline. It is logged, so it holds none of the body."""
+    generic_subject: bool = False
+    """The subject says only where the item came from, as in a chat, so labels compare its text too."""
     text: str = ""
     """Plain text, without quoted history."""
     title: str = ""
@@ -139,7 +142,7 @@ class Verdict:
     """What the rules or triage decided about an item."""
 
     name: VerdictName
-    gate: Literal["rules", "triage"]
+    gate: Literal["rules", "mute", "feedback", "triage"]
     why: str
     vip: bool = False
     said_wake: bool | None = None
@@ -154,6 +157,7 @@ class Verdict:
     screened: bool = False
     in_digest: bool = False
     muted: bool = False
+    always_told: bool = False
     cost_usd: float | None = 0.0
 
 
@@ -243,6 +247,23 @@ class Notification:
     id: int = 0
     ref: str = ""
     """A random code, by which an echo of the message is recognised."""
+
+
+class Lesson(NamedTuple):
+    """A label, with the little of its item that outlives `daemon.keep`."""
+
+    item: int
+    label: Label
+    given_at: float
+    seat: str
+    source: str
+    sender: str
+    list_id: str
+    subject: str
+    verdict: str | None
+    """The item's. It is `ignore` for any muted item."""
+    likeness: str | None
+    """None if the label teaches nothing."""
 
 
 class Hold(NamedTuple):

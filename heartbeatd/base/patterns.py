@@ -52,6 +52,11 @@ class Pattern(NamedTuple):
         return not re.search(r"[^\s*@.:,\-_]", self.text)
 
     @property
+    def is_bare_name(self) -> bool:
+        """Whether it names a sender by neither an address nor a GitHub or Slack id. Only a row has those."""
+        return self.kind == "sender" and not re.search("[@*]|^(github|slack):", self.text)
+
+    @property
     def anchor(self) -> str:
         """Return its key in an index. It is among `anchors(item)` for every item that matches."""
         if self.kind != "subject" and "*" not in self.text:
@@ -73,6 +78,26 @@ def parse(kind: Kind, text: str) -> Pattern:
     if kind == "sender":
         return Pattern(kind, sender_pattern(text))
     return Pattern(kind, list_name(text) if kind == "list" else folded(text))
+
+
+def ignore_entry(text: str) -> str:
+    """Normalise an entry of `rules.ignore`, which is a sender's pattern, `list:ID` or `subject:WORDS`."""
+    prefix, colon, rest = text.partition(":")
+    if not colon or (kind := prefix.strip().lower()) not in ("list", "subject"):
+        return sender_pattern(text)
+    pattern = parse("list" if kind == "list" else "subject", rest)
+    if not pattern.text or (kind == "subject" and pattern.matches_everything):
+        raise ValueError(
+            f'"{text}" names no {kind}; write it like "subject:weekly report" or "list:dev.acme.example"'
+        )
+    return f"{kind}:{pattern.text}"
+
+
+@lru_cache(maxsize=65536)
+def from_entry(entry: str) -> Pattern:
+    """Return the pattern of an entry that `ignore_entry` has normalised."""
+    kind, colon, text = entry.partition(":")
+    return next((Pattern(k, text) for k in KINDS[1:] if colon and k == kind), Pattern("sender", entry))
 
 
 def list_name(header: str) -> str:

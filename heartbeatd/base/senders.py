@@ -8,11 +8,15 @@ def sender_pattern(text: str) -> str:
     named = re.fullmatch(r"[^<>@]*<([^<>]+)>", text)
     pattern = re.sub(r"^(?:mailto:)|(?<=:)\s*@?", "", (named[1] if named else text).strip().casefold())
     if not pattern or re.search(r"[\s,;]", pattern) or ("." in pattern and not re.search("[@:*]", pattern)):
-        raise ValueError(
-            f'"{text}" would match no sender; write one address each, like "boss@acme.example", '
-            '"*@acme.example", "github:octocat" or "slack:U0123"'
-        )
+        raise ValueError(matches_no_sender(text))
     return f"*{pattern}" if pattern.startswith("@") else pattern
+
+
+def matches_no_sender(text: str) -> str:
+    return (
+        f'"{text}" would match no sender; write one address each, like "boss@acme.example", '
+        '"*@acme.example", "github:octocat" or "slack:U0123"'
+    )
 
 
 def is_sender(pattern: str, sender: str) -> bool:

@@ -14,7 +14,7 @@ from heartbeatd.store.database import StateError
 
 _MISUSE, _BAD_CONFIG = 2, 78
 _MODULES = (
-    *("setup", "try_source", "running", "browse", "history", "dashboard", "steer"),
+    *("setup", "try_source", "running", "browse", "history", "dashboard", "steer", "quiet"),
     *("report", "tune", "price", "replay"),
 )
 """The modules that each have an `app` of commands. The help lists them in this order."""

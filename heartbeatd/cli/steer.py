@@ -4,19 +4,18 @@ import signal
 import time
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from heartbeatd import actions
+from heartbeatd.base.senders import sender_pattern
 from heartbeatd.base.text import counted, span
 from heartbeatd.cli.common import (
     LARGEST_NUMBER,
     ConfigOption,
-    ItemId,
     Refused,
     SeatOption,
-    database,
     moment,
     require_known,
     seconds,
@@ -35,23 +34,6 @@ from heartbeatd.store.steering import Snooze
 app = typer.Typer()
 seats = typer.Typer(help="Manage a seat's data.", no_args_is_help=True)
 app.add_typer(seats, name="seat", rich_help_panel="Steer")
-
-
-@app.command(rich_help_panel="Steer")
-def feedback(
-    id: ItemId,
-    label: Annotated[
-        Literal["useful", "noise", "missed", "none"],
-        typer.Argument(case_sensitive=False, help="`none` takes a label back."),
-    ],
-    config: ConfigOption = None,
-) -> None:
-    """Say what an item was worth. `report` counts it, and `tune` learns from it."""
-    with database(config) as db, transaction(db):
-        actions.give_feedback(db, id, None if label == "none" else label)
-    print(f"Item {id} has no label now." if label == "none" else f"Marked item {id} as {label}.")
-    if label == "missed":
-        print(f"`heartbeatd wake {id}` delivers it.")
 
 
 @app.command(rich_help_panel="Steer")
@@ -137,7 +119,7 @@ def erase(
     config: ConfigOption = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
-    """Delete all that is stored of a seat: items, cursors, notifications and costs."""
+    """Delete all that is stored of a seat: items, labels, mutes, cursors, notifications and costs."""
     state = state_dir(config)
     with open_for_command(state) as db:
         if daemon_pid(state) and name in seat_names(db):
@@ -174,8 +156,6 @@ def _not_released(db: Connection, seat: str | None, released: int, now: float) -
 
 
 def _sender(text: str) -> str:
-    from heartbeatd.base.senders import sender_pattern
-
     try:
         return sender_pattern(text.strip())
     except ValueError as error:

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from heartbeatd.adapter import Adapter, Settings
 from heartbeatd.base.fields import Table
+from heartbeatd.base.senders import matches_no_sender
 from heartbeatd.base.text import unknown
 from heartbeatd.config.backends import BackendConfig, Price
 from heartbeatd.config.files import (
@@ -40,6 +41,8 @@ _SEAT_TABLES: dict[str, type[Table]] = {
 _GROUPS = ("seats", "sources", "prices")
 _PERSONAL = {"notify": {"urls"}, "triage": {"about"}, "agent": {"context"}, "audit": {"context"}}
 _FOR_ALL_SEATS = {"agent": "shared_context", "budget": "total_daily_usd"}
+_KINDS_WITH_ADDRESSES = ("calendar", "drive", "feed", "files", "github", "gmail", "imap", "slack")
+"""Their senders are addresses or prefixed ids, if they have any. A row's sender can be any word."""
 _BACKEND_KEYS = {*BackendConfig.model_fields, "simple_model"}
 
 
@@ -96,6 +99,7 @@ class Loader:
         )
         self._require_delivery(config)
         self._require_a_way_in(config)
+        self._require_rules_that_can_match(config)
         self.problems.raise_any()
         return config
 
@@ -224,6 +228,28 @@ class Loader:
                     self._complain(entry, 'pushes need a secret; add secret = { env = "HOOK_SECRET" }')
                 if not config.daemon.listen:
                     self._complain(entry, 'pushes need a port; add listen = "127.0.0.1:8787" to [daemon]')
+
+    def _require_rules_that_can_match(self, config: Config) -> None:
+        """Refuse a bare name as a sender, unless a source under that rule can have such senders."""
+        possible: set[tuple[str, str]] = set()
+        impossible: dict[tuple[str, str], str] = {}
+        for source in config.sources.values():
+            for rule in source.rules.bare_names():
+                if source.keys.kind in _KINDS_WITH_ADDRESSES:
+                    impossible.setdefault(rule, source.name)
+                else:
+                    possible.add(rule)
+        for (key, name), first in impossible.items():
+            if (key, name) not in possible:
+                entry, prefix = self._where_written(config.sources[first], key, name)
+                self._complain(entry, matches_no_sender(name), key=f"{prefix}{key}")
+
+    def _where_written(self, source: Source, key: str, pattern: str) -> tuple[_Written, str]:
+        """Return the table that gives a source this rule, and the path from there to its rules."""
+        seat = self.groups["seats"].get(source.seat)
+        if pattern in getattr(source.keys.rules, key):
+            return self.groups["sources"][source.name], "rules."
+        return (seat, "rules.") if seat and key in seat.keys.get("rules", {}) else (self.tables["rules"], "")
 
     def _validate(self, model: type[TableT], entry: _Written, also: Collection[str] = ()) -> TableT | None:
         context = {"folder": entry.file.path.parent, "secrets": entry.file.secrets}

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from heartbeatd.base.fields import ConfigPath, Duration, OneOrMany, Table, WebUrl, parse_duration
+from heartbeatd.base.patterns import Pattern, from_entry, ignore_entry
 from heartbeatd.base.secrets import Secret
 from heartbeatd.base.senders import sender_pattern
 from heartbeatd.base.units import DAY, HOUR, MINUTE
@@ -72,7 +73,12 @@ class Daemon(Table):
 class Rules(Table):
     vips: Senders = ()
     keywords: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], OneOrMany] = ()
-    ignore: Senders = ()
+    ignore: Annotated[tuple[Annotated[str, AfterValidator(ignore_entry)], ...], OneOrMany] = ()
+
+    def bare_names(self) -> list[tuple[str, str]]:
+        """Return the key and the pattern of each sender that is named without an address."""
+        vips = [("vips", name) for name in self.vips if Pattern("sender", name).is_bare_name]
+        return vips + [("ignore", name) for name in self.ignore if from_entry(name).is_bare_name]
 
 
 class _Gate(BackendConfig):

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import regex
 
+from heartbeatd.base.patterns import from_entry
 from heartbeatd.base.senders import is_sender
 from heartbeatd.base.words import folded, phrase
 from heartbeatd.config.model import Source
@@ -25,19 +26,21 @@ def apply_rules(item: Item, source: Source, *, raised: bool = False, mute: str =
     if vip and not item.unverified:
         return Verdict("rule", "rules", f"from the VIP {item.sender}", vip=True)
     keyword, match_text = _find_keyword(rules.keywords, item)
-    ignored = _names(rules.ignore, item.sender)
+    ignored = _ignored(rules.ignore, item)
     claimed = next((sender for sender in item.claimed_senders if _names(rules.vips, sender)), None)
-    if ignored and not (keyword or vip or claimed or item.severe):
-        return Verdict("ignore", "rules", f"the sender matches {ignored}")
-    if mute and not (keyword or vip or item.severe or keys.urgent):
-        return muted(mute)
-    if keyword and not (ignored or (mute and not keys.urgent)):
+    if mute and (
+        keys.urgent or any(_names(source.rules.vips, s) for s in (item.sender, *item.claimed_senders))
+    ):
+        mute = ""
+    if (ignored or mute) and not (keyword or vip or claimed or item.severe):
+        return Verdict("ignore", "rules", ignored) if ignored else _muted(mute)
+    if keyword and not (ignored or mute):
         return Verdict("rule", "rules", f'keyword "{keyword}"', keyword=True, match_text=match_text)
     if item.severe:
         return Verdict("rule", "rules", "it is severe")
     if claimed:
         return Verdict("rule", "rules", f"it may be from the VIP {claimed}, by a header that can be forged")
-    if item.bounce and not ignored:
+    if item.bounce and not (ignored or mute):
         return Verdict("rule", "rules", "it is a bounce")
     if item.requested and not keys.triage:
         return Verdict("rule", "rules", REQUESTED)
@@ -46,8 +49,14 @@ def apply_rules(item: Item, source: Source, *, raised: bool = False, mute: str =
     return None
 
 
-def muted(mute: str) -> Verdict:
-    return Verdict("ignore", "rules", f"muted: {mute}", in_digest=True, muted=True)
+def _ignored(entries: tuple[str, ...], item: Item) -> str:
+    """Say which entry of `rules.ignore` matches the item, or return ""."""
+    found = next((pattern for pattern in map(from_entry, entries) if pattern.matches(item)), None)
+    return f"the {found.kind} matches {found.text}" if found else ""
+
+
+def _muted(mute: str) -> Verdict:
+    return Verdict("ignore", "mute", f"a mute covers {mute}", in_digest=True, muted=True)
 
 
 def _find_keyword(keywords: tuple[str, ...], item: Item) -> tuple[str, str]:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from heartbeatd.base.text import cut
-from heartbeatd.domain import QueuedItem
+from heartbeatd.domain import Lesson, QueuedItem
 
 
 class _Answer(BaseModel):
@@ -60,6 +60,7 @@ def request(
     text_limit: int,
     sources: Mapping[str, Mapping[str, object]] | None = None,
     last_told: Mapping[int, tuple[float, str]] | None = None,
+    labels: Sequence[Lesson] = (),
 ) -> str:
     """Build the request. Items are in arrival order and carry no verdict, so audit samples blend in."""
 
@@ -96,9 +97,9 @@ def request(
 
     items = [described(queued) for queued in sorted(batch, key=lambda queued: queued.id)]
     body = {"seat": batch[0].seat, "key": key, "now": local(now), "items": items}
-    return json.dumps(
-        body | ({"sources": sources} if sources else {}), ensure_ascii=False, separators=(",", ":")
-    )
+    marked = [{"label": one.label, "from": one.sender, "subject": cut(one.subject, 120)} for one in labels]
+    extras = {name: value for name, value in (("sources", sources), ("labels", marked)) if value}
+    return json.dumps(body | extras, ensure_ascii=False, separators=(",", ":"))
 
 
 def answers(text: str, shape: type[AnswerT]) -> dict[str, AnswerT] | None:

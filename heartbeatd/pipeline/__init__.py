@@ -1,7 +1,7 @@
 """The scheduler, and one module for each stage that an item passes through.
 
     poll      asks a source what changed (`pushes` receives what a source is sent)
-    ingest    drops duplicates and echoes, applies the rules, and queues the rest
+    ingest    drops duplicates and echoes, applies the rules and the owner's `steering`, and queues the rest
     triage    has the built-in triage or a small model judge what no rule decided
     screen    optionally has the reviewer read what woke, before an agent that can act does
     batch     groups the items that woke, and decides when each group is due

@@ -24,6 +24,7 @@ from heartbeatd.pipeline.keep_warm import KeepWarm
 from heartbeatd.pipeline.outcomes import add_step, count, finish
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE, Stage
+from heartbeatd.pipeline.steering import labels_for
 from heartbeatd.store import wakes
 from heartbeatd.store.failures import AGENT
 
@@ -186,6 +187,7 @@ async def prompt_for(
         text_limit=agent.TEXT_LIMIT,
         sources={s.name: brief for s in sources if s and (brief := agent.brief(s, batch))},
         last_told=await runtime.store.read(wakes.last_told, batch),
+        labels=await labels_for(runtime, seat, batch, now),
     )
     return agent_prompt(seat, backend, model or backend.model, request, key, len(batch), context=True)
 

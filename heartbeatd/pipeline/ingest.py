@@ -1,4 +1,4 @@
-"""The ingest stage: drops duplicates and echoes, applies the rules, and queues the rest for triage."""
+"""The ingest stage: drops duplicates and echoes, applies rules, mutes and labels, and queues the rest."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -9,16 +9,17 @@ from urllib.parse import quote
 
 from heartbeatd.adapter import Reading
 from heartbeatd.base.logs import log
+from heartbeatd.base.patterns import list_name
 from heartbeatd.base.secrets import Secret, scrub
 from heartbeatd.base.text import HIDDEN, cut, one_line, printable
 from heartbeatd.config.model import Seat, Source
 from heartbeatd.domain import WAKING, Item, QueuedItem, Verdict
-from heartbeatd.gates import agent, echo
-from heartbeatd.gates.rules import apply_rules
+from heartbeatd.gates import agent, echo, triage
 from heartbeatd.gates.unanswered import asks_the_owner
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import Stage
-from heartbeatd.store import counters, mutes, outbox, queue, returns, reviews, sources, unanswered, wakes
+from heartbeatd.pipeline.steering import first_verdict
+from heartbeatd.store import counters, outbox, queue, returns, reviews, sources, unanswered, wakes
 
 _MAX_SEARCHED = 1_000_000
 _MAX_STORED = 20_000
@@ -52,12 +53,13 @@ async def ingest(
                 item = cleaned(raw, source.secrets)
                 queued = _enqueue(db, source, item, now)
                 is_echo = not ours and _is_echo(db, queued)
-                mute = next(map(str, mutes.covering(db, seat.name, item, now)), "")
-                verdict = ECHO if is_echo else apply_rules(item, source, raised=ours, mute=mute)
-                if verdict:
+                verdict = ECHO if is_echo else first_verdict(db, source, queued, item, raised=ours)
+                if verdict and verdict.name == "sleep":
+                    judged.append((queued, triage.routed(verdict, queued, seat, source, runtime.random)))
+                elif verdict:
                     judged.append((queued, verdict))
                 followed = (
-                    source.keys.unanswered_after and not ours and not (verdict and verdict.name == "ignore")
+                    source.keys.unanswered_after and not ours and (not verdict or verdict.name in WAKING)
                 )
                 if followed and asks_the_owner(item):
                     unanswered.add(db, row, queued.id, min(item.at.timestamp(), now) if item.at else now)
@@ -188,7 +190,7 @@ def cleaned(item: Item, own: Collection[Secret] = ()) -> Item:
         at=at if at and 1970 < at.year < 3000 else None,
         url=quote(url, safe="%/:?#@!$&'*+,;=") if is_link else "",
         thread=line(item.thread, 500),
-        list_id=line(item.list_id, 320),
+        list_id=list_name(line(item.list_id, 320)),
         attachments=tuple(line(name, 200) for name in (item.attachments or ())[:50]),
         degraded=line(item.degraded, 300),
     )

@@ -22,6 +22,7 @@ from heartbeatd.pipeline.health import Health
 from heartbeatd.pipeline.ingest import announce_verdicts, store_verdicts
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE
+from heartbeatd.pipeline.steering import labels_for
 from heartbeatd.store import kv, queue
 from heartbeatd.store.failures import TRIAGE
 
@@ -82,6 +83,8 @@ class TriageStage:
         rise = sum(1 if verdict.name == "fail_open" else -1 for _, verdict in verdicts)
 
         def commit(db: Connection) -> int:
+            unmuted = queue.still_awaiting_triage(db, (queued.id for queued, _ in judged))
+            judged[:] = [(queued, verdict) for queued, verdict in judged if queued.id in unmuted]
             store_verdicts(db, seat, judged, now, runtime.config.day(now))
             before: int = kv.get(db, seat.name, "doubts") or 0
             if (doubts := min(max(before + rise, 0), _MAX_DOUBTS)) != before:
@@ -163,8 +166,14 @@ class _ModelTriage:
     async def _ask(self, seat: Seat, rubric: str, batch: Sequence[QueuedItem]) -> Answer:
         """Call the model, and wait out a short rate limit, which is cheaper than waking the agent."""
         clock, key = self._runtime.clock, uuid.uuid4().hex
+        labels = await labels_for(self._runtime, seat, batch, clock.now())
         request = protocol.request(
-            batch, key=key, now=clock.now(), zone=self._runtime.config.zone, text_limit=triage.TEXT_LIMIT
+            batch,
+            key=key,
+            now=clock.now(),
+            zone=self._runtime.config.zone,
+            text_limit=triage.TEXT_LIMIT,
+            labels=labels,
         )
         prompt, patience = (
             triage_prompt(seat, rubric, request, key, len(batch)),

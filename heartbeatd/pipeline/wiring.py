@@ -28,6 +28,7 @@ from heartbeatd.pipeline.review import ReviewStage
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import Job, Scheduler, Stage
 from heartbeatd.pipeline.screen import ScreenStage
+from heartbeatd.pipeline.steering import apply_new_mutes
 from heartbeatd.pipeline.triage import TriageStage
 from heartbeatd.store import outbox, queue, wakes
 from heartbeatd.store.connection import Store
@@ -90,6 +91,7 @@ class Pipeline:
     async def resume(self) -> None:
         """Schedule all the work that the store holds, as after a restart or a command that changed it."""
         store = self.runtime.store
+        await apply_new_mutes(self.runtime)
         await self.poller.start_backfills()
         for seat in await store.read(queue.seats_with_work):
             for stage in (Stage.TRIAGE, Stage.SCREEN, Stage.BATCH, Stage.REVIEW):

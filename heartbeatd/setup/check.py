@@ -136,6 +136,10 @@ def _read_secrets(part: Part) -> None:
 def _cautions(config: Config, live: bool) -> Iterator[str]:
     if all(source.keys.paused for source in config.sources.values()):
         yield "nothing is watched; add a [sources.NAME] table that is not paused"
+    for key, name in sorted(
+        {rule for source in config.sources.values() for rule in source.rules.bare_names()}
+    ):
+        yield f'"{name}" in rules.{key} matches only a row with that very sender; for mail, write the address'
     if owner := acting_for(config.path):
         for path in unreadable_to(owner, needs.paths_read(config)):
             yield f"the user {owner.name}, whose config this is, cannot read {path}; fix its owner or mode"

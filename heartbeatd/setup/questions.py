@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from heartbeatd.base.errors import Failure
 from heartbeatd.base.fields import WebUrl
 from heartbeatd.base.secrets import Secret
+from heartbeatd.base.senders import matches_no_sender
 from heartbeatd.base.text import unknown
 from heartbeatd.config.tables import Rules
 from heartbeatd.notify.send import open_target
@@ -62,7 +63,10 @@ def _watched(answer: str) -> str:
 
 
 def _vip(answer: str) -> str:
-    return Rules(vips=(answer,)).vips[0]
+    rules = Rules(vips=(answer,))
+    if rules.bare_names():
+        raise ValueError(matches_no_sender(answer))
+    return rules.vips[0]
 
 
 def _notify_url(answer: str) -> str:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
+from heartbeatd.base.likeness import likeness
 from heartbeatd.base.senders import is_sender
 from heartbeatd.store.schema import APPLICATION_ID, MIGRATIONS
 
@@ -141,6 +142,8 @@ def _migrate(db: sqlite3.Connection, version: int) -> None:
     """
     if not (scripts := MIGRATIONS[version:]):
         return
+    db.create_function("casefold", 1, str.casefold)
+    db.create_function("likeness", 4, likeness)
     db.execute("PRAGMA foreign_keys = OFF")  # It has no effect inside a transaction.
     with db:
         db.executescript("\n;".join(["BEGIN IMMEDIATE", *scripts]))

@@ -44,11 +44,11 @@ class Call(NamedTuple):
 
 
 def past(db: Connection) -> list[Past]:
-    """Return stored items in order of arrival."""
+    """Return stored items in order of arrival, except muted ones, which must reach no model."""
     kept = {queued.id: queued for queued in select(db, "1", {})}
     rows = db.execute(
         """SELECT id, said_wake, confidence, coalesce(label, outcome)
-           FROM items LEFT JOIN feedback ON item = id ORDER BY id"""
+           FROM items LEFT JOIN feedback ON item = id WHERE outcome IS NOT 'muted' ORDER BY id"""
     )
     return [Past(kept[id], *rest) for id, *rest in rows if id in kept]
 

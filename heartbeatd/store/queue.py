@@ -15,7 +15,10 @@ PENDING = "state != 'done' AND state"
 
 _FLAGS = ("vip", "urgent", "simple", "always_told", "keyword", "headline")
 _FIELDS = ("priority", "match_text", "review", "screen", "retries")
-_TRAITS = ("to_me", "bulk", "read", "unverified", "requested", "severe", "attachments", "degraded")
+_TRAITS = (
+    *("to_me", "bulk", "read", "unverified", "requested", "severe", "attachments", "degraded"),
+    *("generic_subject", "claimed_senders", "bounce"),
+)
 
 
 class Step(NamedTuple):
@@ -60,7 +63,7 @@ def judge(db: Connection, id: int, verdict: Verdict, now: float, *, held_until: 
     }
     db.execute(
         """UPDATE items SET state = :state, verdict = :name, why = :why, judged_at = :now,
-               vip = :vip, urgent = urgent OR :vip, always_told = always_told OR :vip,
+               vip = :vip, urgent = urgent OR :vip, always_told = always_told OR :vip OR :always_told,
                priority = iif(:state = 'wake', max(priority, :priority), 0),
                said_wake = :said_wake, confidence = :confidence, simple = :simple, keyword = :keyword,
                sample_rate = :sample_rate, review = :review, headline = :headline,
@@ -80,6 +83,11 @@ def add_steps(db: Connection, steps: Iterable[Step]) -> None:
 
 def awaiting_triage(db: Connection, seat: str, limit: int) -> list[QueuedItem]:
     return select(db, f"seat = :seat AND {PENDING} = 'triage'", {"seat": seat}, limit)
+
+
+def still_awaiting_triage(db: Connection, ids: Iterable[int]) -> set[int]:
+    query = "SELECT id FROM items WHERE id IN (SELECT value FROM json_each(?)) AND state = 'triage'"
+    return {id for (id,) in db.execute(query, (json.dumps(list(ids)),))}
 
 
 def get(db: Connection, id: int) -> QueuedItem | None:
@@ -126,7 +134,7 @@ def _queued(row: Row) -> QueuedItem:
         url=row["url"],
         thread=row["thread"],
         list_id=row["list_id"],
-        **traits | {"attachments": tuple(traits["attachments"])},
+        **traits | {name: tuple(traits.get(name, ())) for name in ("attachments", "claimed_senders")},
     )
     columns: dict[str, Any] = {name: row[name] for name in _FIELDS}
     columns |= {name: bool(row[name]) for name in _FLAGS}

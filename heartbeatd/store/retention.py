@@ -1,4 +1,4 @@
-"""Deletes old rows. Pending work, seen ids and daily counts are never pruned."""
+"""Deletes old rows. Pending work, seen ids, labels and daily counts are never pruned."""
 
 import json
 from sqlite3 import Connection
@@ -68,7 +68,8 @@ def erase_seat(db: Connection, seat: str) -> int:
     )
     search.forget(db, [id for (id,) in db.execute("SELECT id FROM items WHERE seat = ?", (seat,))])
     rows = [db.execute(f"DELETE FROM {table} WHERE seat = ?", (seat,)).rowcount for table in _SEAT_TABLES]
-    return own_files.rowcount + sum(rows)
+    labels = db.execute("DELETE FROM feedback WHERE its_seat = ?", (seat,))
+    return own_files.rowcount + labels.rowcount + sum(rows)
 
 
 def scrub_log(db: Connection) -> None:

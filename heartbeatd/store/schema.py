@@ -350,9 +350,11 @@ MIGRATIONS = (
         until REAL,
         made_by TEXT NOT NULL,
         made_at REAL NOT NULL,
+        applied INTEGER NOT NULL DEFAULT 0,  -- to the items that were waiting when it was made
         UNIQUE (seat, kind, pattern, unverified_only)
     );
     CREATE INDEX mutes_anchor ON mutes (seat, anchor);
+    CREATE INDEX mutes_new ON mutes (id) WHERE NOT applied;
 
     -- Each has an FTS5 table, `words_NUMBER`, which `store/search.py` creates and drops.
     CREATE TABLE search_partitions (number INTEGER PRIMARY KEY, indexed_to INTEGER NOT NULL);
@@ -375,5 +377,32 @@ MIGRATIONS = (
         last_id TEXT NOT NULL DEFAULT '',
         refused INTEGER NOT NULL DEFAULT 0
     ) WITHOUT ROWID;
+
+    -- A label now outlives its item. `Lesson` says what the new columns hold, and `serial` orders the labels.
+    ALTER TABLE feedback RENAME TO old_feedback;
+    CREATE TABLE feedback (
+        serial INTEGER PRIMARY KEY,
+        item INTEGER NOT NULL UNIQUE,
+        label TEXT NOT NULL CHECK (label IN ('useful', 'noise', 'missed')),
+        day TEXT NOT NULL,
+        given_at REAL NOT NULL DEFAULT 0,
+        its_seat TEXT NOT NULL DEFAULT '',
+        its_source TEXT NOT NULL DEFAULT '',
+        its_sender TEXT NOT NULL DEFAULT '',
+        its_list TEXT NOT NULL DEFAULT '',
+        its_subject TEXT NOT NULL DEFAULT '',
+        its_verdict TEXT,
+        likeness TEXT
+    );
+    INSERT INTO feedback
+        SELECT id, id, label, day, seen_at, seat, source, casefold(sender), '', subject, verdict,
+               iif(json_extract(traits, '$.unverified') OR verdict IS 'gate_sample', NULL,
+                   likeness(subject, text, json_extract(traits, '$.bulk'),
+                            sender = '' OR sender GLOB 'slack:*'))
+        FROM old_feedback CROSS JOIN items ON id = old_feedback.item JOIN bodies ON bodies.item = id;
+    DROP TABLE old_feedback;
+    CREATE INDEX feedback_of_seat ON feedback (its_seat);
+    CREATE INDEX feedback_of_sender ON feedback (its_seat, its_sender, likeness, label);
+    CREATE INDEX feedback_of_list ON feedback (its_seat, its_list, likeness, label);
     """,
 )

@@ -13,10 +13,11 @@ from heartbeatd.reports import costs
 from heartbeatd.reports.items import Story, list_items, search, story
 from heartbeatd.reports.journal import read_journal
 from heartbeatd.reports.period import Period, last_days, today
+from heartbeatd.reports.quieting import effect_of_label, list_mutes
 from heartbeatd.reports.status import UNWELL, Snoozed, SourceStatus, Status, assess, snoozes
 from heartbeatd.reports.suggestions import still_open, suggest
 from heartbeatd.store.browse import ItemFilter
-from heartbeatd.web.actions import SNOOZE_FOR, no_such_item
+from heartbeatd.web.actions import SNOOZE_FOR, mute_card, no_such_item
 from heartbeatd.web.chart import spend_chart
 from heartbeatd.web.rendering import VERDICTS, page
 from heartbeatd.web.request import Refusal, RequestContext
@@ -55,6 +56,7 @@ def overview(db: Connection, context: RequestContext) -> web.Response:
         periods=periods,
         days=period.days,
         chart=spend_chart(report),
+        mutes=list_mutes(db, seat, context.now, PAGE),
         suggestions=list(islice(suggestions, _FEW)),
     )
 
@@ -87,6 +89,8 @@ def item(db: Connection, context: RequestContext, id: str) -> web.Response:
         item=found,
         snoozes=[snooze for snooze in snoozes(db, context.now, found.seat) if _covers(snooze, found)],
         snooze_for=SNOOZE_FOR,
+        label_effect=effect_of_label(db, found.id),
+        **mute_card(db, found.id, context.now),
         done=context.request.query.get("done"),
     )
 

@@ -44,6 +44,8 @@ _ROUTES = (
     _Route("GET", _ITEM_LINK, item_link.show, "anyone"),
     _Route("POST", _ITEM_LINK, item_link.show, "anyone"),
     _Route("POST", "unsnooze", actions.unsnooze),
+    _Route("POST", f"{_ITEM}/mute", actions.mute),
+    _Route("POST", "unmute", actions.unmute),
     _Route("POST", "logout", sign_in.sign_out),
     _Route("GET", "login", sign_in.sign_in, "newcomer"),
     _Route("POST", "login", sign_in.sign_in, "newcomer"),

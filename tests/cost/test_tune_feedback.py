@@ -9,8 +9,8 @@ SENDER = "vendor@shop.example"
 
 async def mark(rig, *labels, **fields):
     """One new item for each label. With the built-in triage, bulk sleeps."""
-    for label in labels:
-        rig.publish(**{"sender": SENDER} | fields)
+    for label, subject in zip(labels, ("ash", "birch", "cedar", "elm"), strict=False):
+        rig.publish(**{"sender": SENDER, "subject": subject} | fields)
         await rig.run("3m")
         assert rig.cli("feedback", rig.logged("verdict")[-1]["item"], label).status == 0
 

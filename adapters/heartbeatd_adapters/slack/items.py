@@ -72,6 +72,7 @@ class ItemWriter:
             id=f"{news.channel}:{sent}",
             subject=news.title if parent == sent else f"{news.title} (thread)",
             text=text,
+            generic_subject=True,
             sender=sender and f"slack:{sender}",
             sender_name=_first(message, "username")
             or self._names.get(sender)

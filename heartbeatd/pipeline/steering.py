@@ -1,0 +1,62 @@
+"""Applies the owner's mutes and labels: to new items, to those that already wait, and in prompts."""
+
+from collections.abc import Sequence
+from functools import partial
+from sqlite3 import Connection
+
+from heartbeatd.config.model import Seat, Source
+from heartbeatd.domain import WAKING, Item, Lesson, QueuedItem, Verdict
+from heartbeatd.gates import labels
+from heartbeatd.gates.rules import apply_rules
+from heartbeatd.pipeline.runtime import Runtime
+from heartbeatd.store import feedback, mutes
+
+
+def first_verdict(
+    db: Connection, source: Source, queued: QueuedItem, item: Item, *, raised: bool = False
+) -> Verdict | None:
+    """Return what the rules, mutes and labels make of a new item. `item` is it with its whole text."""
+    lesson = labels.deciding(feedback.on_its_like(db, queued))
+    # `missed` is the narrower wish, so it passes the mutes that came before it.
+    since = lesson.given_at if lesson and lesson.label == "missed" else 0
+    covering = mutes.covering(db, queued.seat, item, queued.seen_at)
+    mute = next((str(mute) for mute in covering if mute.made_at > since), "")
+    verdict = apply_rules(item, source, raised=raised, mute=mute)
+    return verdict or (labels.apply_label(lesson, queued) if lesson else None)
+
+
+async def apply_new_mutes(runtime: Runtime) -> None:
+    """Mute the waiting items that a new mute covers. This is the daemon's job, since it knows the VIPs."""
+
+    def commit(db: Connection) -> None:
+        now = runtime.clock.now()
+        for mute in mutes.take_new(db, now):
+            seat = runtime.seats.get(mute.seat)
+            for queued in mutes.waiting_under(db, mute):
+                source = seat and runtime.source_of(seat, queued.source)
+                verdict = source and apply_rules(queued.item, source, mute=str(mute))
+                if verdict and verdict.muted and not queued.keyword:
+                    mutes.withdraw(db, queued, verdict.why, now, runtime.config.day(now))
+
+    if await runtime.store.read(mutes.any_new):
+        await runtime.store.write(commit)
+
+
+async def labels_for(runtime: Runtime, seat: Seat, batch: Sequence[QueuedItem], now: float) -> list[Lesson]:
+    """Return the labels to show a model with this batch. None is of an item that is kept from models."""
+
+    def may_show(db: Connection, lesson: Lesson) -> bool:
+        source = runtime.source_of(seat, lesson.source)
+        if not (source and source.keys.agent) or lesson.verdict == "ignore" or lesson.given_at > now:
+            return False
+        if seat.keeps_sleeps_private and lesson.verdict not in WAKING and lesson.label != "missed":
+            return False
+        item = Item(id="", sender=lesson.sender, list_id=lesson.list_id, subject=lesson.subject)
+        mute = next(map(str, mutes.covering(db, seat.name, item, now)), "")
+        verdict = apply_rules(item, source, mute=mute)
+        return not (verdict and verdict.name == "ignore")
+
+    def read(db: Connection) -> list[Lesson]:
+        return labels.most_relevant(feedback.near(db, batch), batch, partial(may_show, db))
+
+    return await runtime.store.read(read)

@@ -64,7 +64,7 @@ async def test_noise_quiets_its_like_until_it_is_taken_back(rig):
     ],
 )
 async def test_what_noise_applies_to(rig, first, then, expected):
-    rig.write_config(sources={"pager": {"kind": "scripted", "urgent": True}})
+    rig.write_config(sources={"pager": {"kind": "scripted", "feed": "pager", "urgent": True}})
     await rig.start(rules={"keywords": "outage"}, **OPS)
     await marked(rig, "noise", **first)
     assert await verdict(rig, **then) == expected
@@ -149,7 +149,7 @@ async def test_models_see_the_few_most_relevant_labels_in_the_user_turn(rig):
 
 async def test_models_see_no_label_of_an_item_that_is_kept_from_them(rig):
     rig.models()
-    rig.write_config(sources={"private": {"kind": "scripted", "agent": False}})
+    rig.write_config(sources={"private": {"kind": "scripted", "feed": "private", "agent": False}})
     await rig.start(rules={"ignore": "subject:ignored"}, **OPS)
     await steer(rig, "mute", "--subject", "muted")
     for fields in ({"feed": "private"}, {"feed": "chat"}, {"unverified": True}):

@@ -117,7 +117,9 @@ async def test_a_buttons_mute_never_shortens_one_in_force(rig):
     ],
 )
 async def test_what_passes_a_mute(rig, fields, verdict):
-    await rig.start(rules={"keywords": "outage"}, sources={"pager": {"kind": "scripted", "urgent": True}})
+    await rig.start(
+        rules={"keywords": "outage"}, sources={"pager": {"kind": "scripted", "feed": "pager", "urgent": True}}
+    )
     await steer(rig, "mute", "--sender", "*@acme.example")
     await outcome(rig, **fields)
     assert rig.verdicts() == [verdict]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from sqlite3 import Connection, Row
 
-from heartbeatd.base.patterns import Pattern, list_name
+from heartbeatd.base.patterns import Pattern
+from heartbeatd.base.senders import list_name
 from heartbeatd.base.text import counted
 from heartbeatd.base.units import DAY
 from heartbeatd.reports.period import local, zone_of

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 import regex
 
-from heartbeatd.base.senders import is_sender, sender_pattern
+from heartbeatd.base.senders import is_sender, list_name, sender_pattern
 from heartbeatd.base.text import one_line
 from heartbeatd.base.words import SPACED_LETTER, folded, phrase
 
@@ -98,12 +98,6 @@ def from_entry(entry: str) -> Pattern:
     """Return the pattern of an entry that `ignore_entry` has normalised."""
     kind, colon, text = entry.partition(":")
     return next((Pattern(k, text) for k in KINDS[1:] if colon and k == kind), Pattern("sender", entry))
-
-
-def list_name(header: str) -> str:
-    """Return the id in a List-Id header. A list's address gives the id that list servers make from it."""
-    angled = re.search(r"<([^<>]*)>[^<>]*$", header)
-    return " ".join((angled[1] if angled else header).casefold().replace("@", ".").split())
 
 
 @lru_cache(maxsize=4096)

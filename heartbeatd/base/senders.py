@@ -30,3 +30,9 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     # Match each middle part at its first position only, or a long sender could backtrack for hours.
     middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
     return re.compile(f"{first}{middle}.*{rest[-1]}" if rest else first)
+
+
+def list_name(header: str) -> str:
+    """Return the id in a List-Id header. A list's address gives the id that list servers make from it."""
+    angled = re.search(r"<([^<>]*)>[^<>]*$", header)
+    return " ".join((angled[1] if angled else header).casefold().replace("@", ".").split())

@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 
 from heartbeatd.base.decoding import decode_text
 from heartbeatd.base.errors import unexpected
-from heartbeatd.base.patterns import list_name
+from heartbeatd.base.senders import list_name
 from heartbeatd.domain import Item
 from heartbeatd.mail.authentication import failed_authentication
 from heartbeatd.mail.body import UNREADABLE, Body

@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 from heartbeatd.adapter import Reading
 from heartbeatd.base.logs import log
-from heartbeatd.base.patterns import list_name
 from heartbeatd.base.secrets import Secret, scrub
+from heartbeatd.base.senders import list_name
 from heartbeatd.base.text import HIDDEN, cut, one_line, printable
 from heartbeatd.config.model import Seat, Source
 from heartbeatd.domain import WAKING, Item, QueuedItem, Verdict

@@ -26,6 +26,7 @@ __all__ = [
     "MIB",
     "MINUTE",
     "Adapter",
+    "Appointment",
     "Changes",
     "ComparedText",
     "ConfigPath",
@@ -149,6 +150,21 @@ class ComparedText:
     """Returns a summary of how two lists of lines differ, and the lines marked with - and +."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Appointment:
+    """One entry of a calendar's agenda. Its text was written by whoever sent the invitation."""
+
+    title: str
+    start: datetime
+    end: datetime
+    all_day: bool = False
+    """If true, `start` and `end` are midnights, and the day that `end` begins is not part of it."""
+    place: str = ""
+    link: str = ""
+    organizer: str = ""
+    """The address that rules match, as they match an item's `sender`."""
+
+
 class SignIn(Protocol):
     """An OAuth sign-in in progress. The owner opens `url`, and pastes back where it led."""
 
@@ -198,6 +214,17 @@ class Adapter(ABC, Generic[SettingsT, CursorT]):
     def compared_text(cursor: CursorT) -> ComparedText | None:
         """Return the content kept in `cursor`, if the source compares its content as a whole."""
         return None
+
+    @staticmethod
+    def agenda(cursor: CursorT, start: datetime, end: datetime) -> Sequence[Appointment] | None:
+        """Return the appointments that overlap a period, in order, or None if the cursor does not cover it.
+
+        Call it on the class, with the stored cursor read as `cursor_type`. It does no I/O and loads no SDK.
+        Give `start` and `end` in the owner's zone, which places all-day events and is the zone of the result.
+        A calendar's cursor covers the day of its last good poll and the next, so None means "not known",
+        and an empty list means "free". A source that is no calendar gives an empty list.
+        """
+        return ()
 
     @staticmethod
     def start_sign_in(client: str) -> SignIn:

@@ -74,6 +74,9 @@ class Driver:
                 self.items.append(item)
         return changes.more and not changes.problem
 
+    def agenda(self, start, end):
+        return self._type.agenda(self._cursors.validate_json(self.stored_cursor), start, end)
+
     async def restart(self, table=None):
         """Keep only the cursor and the seen ids, as a restart or a reload does."""
         adapter, self._adapter = self._adapter, None

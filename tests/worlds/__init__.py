@@ -7,6 +7,7 @@
 - `publish(marker)`: make one thing happen, from a person, with `marker` in its text and not in its subject
 - `revoke()` and `restore()`: break the source in a way that only its owner can fix, and fix it
 - `keep_newest(count)`, if the source lists all that it holds at each poll: let the older things go
+- `calendar_table` and `schedule(title, start, place, declined, daily)`, if it has a calendar
 """
 
 from importlib import import_module

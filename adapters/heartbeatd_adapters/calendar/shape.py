@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+from heartbeatd_adapters.events.event import DAMAGE
 from heartbeatd_adapters.google.api import Json
 
-_DAMAGED = "heartbeatd.damaged"
+_DAMAGED = {DAMAGE: "Google sent part of it in an unknown form"}
 
 
 def _is_text(value: object) -> bool:
@@ -39,8 +40,4 @@ def events_of(page: Json) -> list[Json]:
 def without_malformed(event: Json) -> Json:
     """Drop an event's malformed fields, and mark the event if it had any."""
     sound = {key: value for key, value in event.items() if key not in _SHAPES or _SHAPES[key](value)}
-    return event if len(sound) == len(event) else sound | {_DAMAGED: True}
-
-
-def damage(event: Json) -> str:
-    return "Google sent part of it in an unknown form" if _DAMAGED in event else ""
+    return event if len(sound) == len(event) else sound | _DAMAGED

@@ -1,21 +1,34 @@
 """Polls each calendar separately, so that one failure does not block the others."""
 
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Annotated
 
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import Field, StringConstraints
 
-from heartbeatd.adapter import Adapter, Changes, Context, Duration, Failure, Item, OneOrMany, RetryAt
-from heartbeatd_adapters.calendar.changes import Owner, compare
-from heartbeatd_adapters.calendar.items import to_items
-from heartbeatd_adapters.calendar.reminders import Upcoming
+from heartbeatd.adapter import (
+    Adapter,
+    Appointment,
+    Changes,
+    Context,
+    Failure,
+    Item,
+    OneOrMany,
+    RetryAt,
+)
+from heartbeatd_adapters.calendar.meetings import list_meetings
 from heartbeatd_adapters.calendar.sync import Place, Sync
-from heartbeatd_adapters.google.api import Api, instant
+from heartbeatd_adapters.events.agenda import Agenda, agenda_period, appointments
+from heartbeatd_adapters.events.changes import Owner, compare
+from heartbeatd_adapters.events.items import to_items
+from heartbeatd_adapters.events.reminders import RemindBefore, Upcoming, needed_until
+from heartbeatd_adapters.google.api import Api
 from heartbeatd_adapters.google.settings import CALENDAR, GoogleSettings
+from heartbeatd_adapters.times import instant
 
 Cursor = dict[str, Place]
 
+_HOME = "https://calendar.google.com/"
 _NEW_ACCOUNT = (
     "the primary calendar now bears another address and is taken for another account's, "
     "so its existing events are left out; look it over for invitations"
@@ -26,14 +39,7 @@ class CalendarSettings(GoogleSettings):
     calendars: Annotated[tuple[Annotated[str, StringConstraints(min_length=1)], ...], OneOrMany] = Field(
         ("primary",), min_length=1, description='Calendar ids; "primary" is the account\'s own.'
     )
-    remind_before: Duration | None = Field(None, description="Raise each meeting this long before it starts.")
-
-    @field_validator("remind_before")
-    @classmethod
-    def _within_reason(cls, ahead: timedelta | None) -> timedelta | None:
-        if ahead is not None and not timedelta(minutes=1) <= ahead <= timedelta(weeks=1):
-            raise ValueError('expected from "1m" to "7d", such as "10m"')
-        return ahead
+    remind_before: RemindBefore = None
 
 
 class Calendar(Adapter[CalendarSettings, Cursor]):
@@ -76,7 +82,9 @@ class Calendar(Adapter[CalendarSettings, Cursor]):
                 self._upcoming.pop(id, None)
             if current:
                 try:
-                    places[id], reminders = await self._remind(id, places, now, baseline=before.token is None)
+                    places[id], reminders = await self._look_ahead(
+                        id, places, now, baseline=before.token is None
+                    )
                     items += reminders
                 except Failure as failure:
                     problem = failure
@@ -88,23 +96,26 @@ class Calendar(Adapter[CalendarSettings, Cursor]):
         latest = cursor if cursor and places == cursor else places
         return Changes(items, latest, more, None if more else problem, notice=notice, lost_place=bool(notice))
 
-    async def _remind(
+    @staticmethod
+    def agenda(cursor: Cursor, start: datetime, end: datetime) -> list[Appointment] | None:
+        return appointments((place.agenda for place in cursor.values()), start, end)
+
+    async def _look_ahead(
         self, calendar: str, places: Cursor, now: datetime, *, baseline: bool
     ) -> tuple[Place, list[Item]]:
         place, upcoming = places[calendar], self._upcoming.get(calendar)
-        if not (ahead := self.settings.remind_before):
-            return place, []
         if not (upcoming and upcoming.covers(now)):
-            upcoming = await Upcoming.read(self._api, calendar, self._owner(calendar, places), now, ahead)
-            self._upcoming[calendar] = upcoming
-        due = upcoming.due(now)
-        if new := [reminder for reminder in due if reminder.item.id not in place.reminded]:
-            place = replace(place, reminded=frozenset(reminder.item.id for reminder in due))
-        return place, [reminder.worded(now) for reminder in new if not baseline or reminder.start >= now]
+            owner, ahead = self._owner(calendar, places), self.settings.remind_before
+            start, end = agenda_period(now)
+            meetings = await list_meetings(self._api, calendar, start, needed_until(now, ahead))
+            upcoming = self._upcoming[calendar] = Upcoming.of(meetings, owner, now, ahead)
+            place = replace(place, agenda=Agenda.of(meetings, owner, start, end))
+        reminded, items = upcoming.remind(place.reminded, now, baseline=baseline)
+        return place if reminded is place.reminded else replace(place, reminded=reminded), items
 
     def _owner(self, calendar: str, places: Cursor) -> Owner:
         address = self.settings.user or (places["primary"].account if "primary" in places else "")
-        return Owner(address, at_home=calendar.lower() in ("primary", address))
+        return Owner(address, at_home=calendar.lower() in ("primary", address), link=_HOME)
 
 
 def _news(sync: Sync, before: Place, owner: Owner, now: datetime) -> tuple[Place, list[Item]]:

@@ -8,9 +8,10 @@ from typing import Self
 import structlog
 
 from heartbeatd.adapter import Context, NeedsOperator
-from heartbeatd_adapters.calendar.changes import KEPT_AFTER_END, series_id
 from heartbeatd_adapters.calendar.shape import events_of, without_malformed
-from heartbeatd_adapters.calendar.snapshot import Known
+from heartbeatd_adapters.events.agenda import Agenda
+from heartbeatd_adapters.events.changes import KEPT_AFTER_END, series_id
+from heartbeatd_adapters.events.snapshot import Known
 from heartbeatd_adapters.google.api import Api, Json
 from heartbeatd_adapters.google.errors import Rejected
 
@@ -44,6 +45,7 @@ class Place:
     """The snapshot by event id, since Google does not say what an edit changed."""
     reminded: frozenset[str] = frozenset()
     """The ids of the reminders that were sent and are still due, so that none is sent twice."""
+    agenda: Agenda | None = None
 
     @classmethod
     def baseline(cls, now: datetime, backfill_since: datetime | None) -> Self:

@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 from heartbeatd.adapter import Item
 from heartbeatd_adapters.drive.items import FOLDER, item_id, name_of, to_item
-from heartbeatd_adapters.google.api import Json, instant
+from heartbeatd_adapters.google.api import Json
+from heartbeatd_adapters.times import instant
 
 _LONGEST_RUN = timedelta(hours=4)
 _MAX_HELD = 100

@@ -9,9 +9,10 @@ from pydantic import Field
 from heartbeatd.adapter import Adapter, Changes, Context, Duration, SignIn
 from heartbeatd_adapters.drive.items import FILE_FIELDS
 from heartbeatd_adapters.drive.news import Editing, News
-from heartbeatd_adapters.google.api import Api, Json, instant, start_sign_in
+from heartbeatd_adapters.google.api import Api, Json, start_sign_in
 from heartbeatd_adapters.google.errors import Rejected
 from heartbeatd_adapters.google.settings import DRIVE, GoogleSettings
+from heartbeatd_adapters.times import instant
 
 _PAGE = 500
 _ALL_DRIVES = {"supportsAllDrives": True, "includeItemsFromAllDrives": True}

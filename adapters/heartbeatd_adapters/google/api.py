@@ -1,7 +1,7 @@
 """Calls a Google API from an adapter, with retries."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from heartbeatd.adapter import NeedsOperator, Retrier, SignIn, in_thread
@@ -50,12 +50,3 @@ class Api:
 
             self._session = Session(*self._opening)
         return self._session
-
-
-def instant(written: str) -> datetime | None:
-    """Parse a time as Google writes it, or return None. A bare date starts at midnight UTC."""
-    try:
-        time = datetime.fromisoformat(written)
-    except ValueError:
-        return None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from heartbeatd_adapters.calendar.shape import damage
-from heartbeatd_adapters.calendar.snapshot import BLANK, Known, remember, written_time
-from heartbeatd_adapters.google.api import Json
+from heartbeatd_adapters.events.event import Event, Person, damage, written_time
+from heartbeatd_adapters.events.snapshot import BLANK, Known, remember
 
 KEPT_AFTER_END = timedelta(days=1)
-NOT_MEETINGS = ("birthday", "workingLocation")
+_NOT_MEETINGS = ("birthday", "workingLocation")
 
 Kind = Literal["New", "Moved", "Changed", "Cancelled"]
 
@@ -18,7 +17,7 @@ Kind = Literal["New", "Moved", "Changed", "Cancelled"]
 @dataclass(frozen=True)
 class Change:
     kind: Kind
-    event: Json
+    event: Event
     before: Known | None
     after: Known
 
@@ -27,22 +26,32 @@ class Change:
 class Owner:
     address: str
     at_home: bool
-    """Whether this is the owner's own calendar. Only there does Google's `self` flag mean the owner."""
+    """Whether this is the owner's own calendar. Only there does the `self` flag mean the owner."""
+    link: str = ""
+    """Where the owner opens the calendar, for an event that has no link."""
 
-    def is_(self, person: Json) -> bool:
+    def is_(self, person: Person) -> bool:
         return bool(self.at_home and person.get("self")) or person.get("email", "?").lower() == self.address
 
-    def as_guest(self, event: Json) -> Json:
+    def as_guest(self, event: Event) -> Person:
         """Return the owner's entry in the guest list, or an empty one."""
         return next((guest for guest in event.get("attendees", ()) if self.is_(guest)), {})
 
-    def made(self, event: Json) -> bool:
-        """Return whether the owner created the event on this calendar. Google does not name editors."""
+    def attends(self, event: Event) -> bool:
+        """Return whether an event is a meeting that takes place, and that the owner has not declined."""
+        return not (
+            event.get("status") == "cancelled"
+            or event.get("eventType") in _NOT_MEETINGS
+            or self.as_guest(event).get("responseStatus") == "declined"
+        )
+
+    def made(self, event: Event) -> bool:
+        """Return whether the owner created the event on this calendar. No service names editors."""
         return bool(event.get("organizer", {}).get("self")) and self.is_(event.get("creator", {}))
 
 
 def compare(
-    snapshot: Mapping[str, Known], events: Iterable[Json], owner: Owner, now: datetime
+    snapshot: Mapping[str, Known], events: Iterable[Event], owner: Owner, now: datetime
 ) -> tuple[dict[str, Known], list[Change]]:
     known, changes = dict(snapshot), []
     series_first = sorted(events, key=lambda event: "recurringEventId" in event)
@@ -50,7 +59,7 @@ def compare(
         before = known.pop(event["id"], None) or _as_in_series(event, known)
         if event.get("status") == "cancelled":
             after = _cancel(event, before, known)
-        elif event.get("eventType") in NOT_MEETINGS or (owner.made(event) and not has_guests(event)):
+        elif event.get("eventType") in _NOT_MEETINGS or (owner.made(event) and not has_guests(event)):
             continue
         else:
             own = owner.made(event) and not event.get("guestsCanModify")
@@ -67,13 +76,13 @@ def series_id(event_id: str) -> str:
     return event_id.rpartition("_")[0]
 
 
-def _as_in_series(event: Json, known: Mapping[str, Known]) -> Known | None:
+def _as_in_series(event: Event, known: Mapping[str, Known]) -> Known | None:
     """Return the occurrence as its series implies it. A reply alone makes Google list it separately."""
     series = known.get(event.get("recurringEventId", ""))
     return series.occurrence(written_time(event, "originalStartTime")) if series else None
 
 
-def _cancel(event: Json, before: Known | None, known: dict[str, Known]) -> Known:
+def _cancel(event: Event, before: Known | None, known: dict[str, Known]) -> Known:
     after = (before or BLANK.occurrence(written_time(event, "originalStartTime")))._replace(cancelled=True)
     if "recurringEventId" in event:
         known[event["id"]] = after  # Google lists it again with every change to its series
@@ -93,7 +102,7 @@ def _kind(before: Known | None, after: Known) -> Kind | None:
     return "Changed" if (before.details, before.rule) != (after.details, after.rule) else None
 
 
-def has_guests(event: Json) -> bool:
+def has_guests(event: Event) -> bool:
     others = (guest for guest in event.get("attendees", ()) if not guest.get("self"))
     unlisted = event.get("attendeesOmitted") or (damage(event) and "attendees" not in event)
     return bool(unlisted) or any(not guest.get("resource") for guest in others)

@@ -3,15 +3,15 @@
 import hashlib
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from heartbeatd.adapter import DAY, MINUTE, Item, html_to_text
-from heartbeatd_adapters.calendar.changes import Change, Owner
-from heartbeatd_adapters.calendar.shape import damage
-from heartbeatd_adapters.calendar.snapshot import Known, organizer
-from heartbeatd_adapters.google.api import Json, instant
+from heartbeatd_adapters.events.changes import Change, Owner
+from heartbeatd_adapters.events.event import Event, damage
+from heartbeatd_adapters.events.snapshot import Known, organizer
+from heartbeatd_adapters.times import instant
 
 _MAX_LISTED = 20
-_HOME = "https://calendar.google.com/"
 _REPLIES = {"needsAction": "none yet", "accepted": "yes", "tentative": "maybe", "declined": "no"}
 
 
@@ -23,7 +23,7 @@ def to_items(changes: Iterable[Change], owner: Owner, revision: str) -> list[Ite
     return [_item(thread, group, owner, revision) for thread, group in threads.items()]
 
 
-def to_reminder(event: Json, meeting: Known, owner: Owner) -> Item:
+def to_reminder(event: Event, meeting: Known, owner: Owner) -> Item:
     """Build a reminder. It has no thread, because a thread's cooldown could delay it past the start."""
     start = instant(meeting.start)
     facts = {"When": _when(meeting), "Join": event.get("hangoutLink")}
@@ -33,14 +33,14 @@ def to_reminder(event: Json, meeting: Known, owner: Owner) -> Item:
         text=_text(event, _facts(facts, event, meeting, owner)),
         sender="" if meeting.own else meeting.organizer,
         sender_name=organizer(event).get("displayName", ""),
-        url=event.get("htmlLink", _HOME),
+        url=event.get("htmlLink", owner.link),
         to_me=True if owner.as_guest(event) else None,
         requested=True,
         degraded=damage(event),
     )
 
 
-def _thread(event: Json) -> str:
+def _thread(event: Event) -> str:
     """Return the id of the original series. An edit to "this and following" creates SERIES_RTIME."""
     return str(event.get("recurringEventId") or event["id"]).partition("_R")[0]
 
@@ -67,7 +67,7 @@ def _item(thread: str, changes: list[Change], owner: Owner, revision: str) -> It
         sender="" if own else after.organizer,  # a VIP pattern for the company would match the owner
         sender_name=organizer(event).get("displayName", ""),
         at=instant(event.get("updated", "")),
-        url=event.get("htmlLink", _HOME),
+        url=event.get("htmlLink", owner.link),
         thread=thread,
         to_me=True if owner.as_guest(event) else None,
         bulk=own,
@@ -75,13 +75,13 @@ def _item(thread: str, changes: list[Change], owner: Owner, revision: str) -> It
     )
 
 
-def _facts(first: Json, event: Json, known: Known, owner: Owner) -> list[str]:
+def _facts(first: dict[str, Any], event: Event, known: Known, owner: Owner) -> list[str]:
     reply = not known.own and _REPLIES.get(owner.as_guest(event).get("responseStatus", ""))
     facts = first | {"Where": event.get("location"), "Your reply": reply}
     return [f"{name}: {value}" for name, value in facts.items() if value]
 
 
-def _text(event: Json, lines: list[str]) -> str:
+def _text(event: Event, lines: list[str]) -> str:
     return "\n".join([*lines, "", _plain(event.get("description", ""))]).strip()
 
 

@@ -6,7 +6,8 @@ import zlib
 from typing import NamedTuple
 
 from heartbeatd.adapter import DAY, HOUR
-from heartbeatd_adapters.google.api import Json, instant
+from heartbeatd_adapters.events.event import LAST_END, Event, Person, written_time
+from heartbeatd_adapters.times import instant
 
 _LONGEST_TITLE = 120
 _ZONE_SLACK = 12 * HOUR  # a date ends this much later in the last time zone than in UTC
@@ -40,7 +41,7 @@ class Known(NamedTuple):
 BLANK = Known("", "", 0, _FOREVER, 0, 0, "", own=False)
 
 
-def remember(event: Json, *, own: bool) -> Known:
+def remember(event: Event, *, own: bool) -> Known:
     start = written_time(event, "start")
     begins, ends = instant(start), instant(written_time(event, "end"))
     seconds = int((ends - begins).total_seconds()) if begins and ends else 0
@@ -50,7 +51,8 @@ def remember(event: Json, *, own: bool) -> Known:
         title=event.get("summary", "")[:_LONGEST_TITLE],
         start=start,
         seconds=seconds,
-        over=_series_over(event["recurrence"], seconds) if rule else _over(start, seconds),
+        over=event.get(LAST_END)
+        or (_series_over(event["recurrence"], seconds) if rule else _over(start, seconds)),
         details=_checksum([event.get(key, "") for key in ("summary", "location", "description", "status")]),
         rule=_checksum(rule) if rule else 0,
         organizer=organizer(event).get("email", "").lower(),
@@ -58,15 +60,10 @@ def remember(event: Json, *, own: bool) -> Known:
     )
 
 
-def organizer(event: Json) -> Json:
+def organizer(event: Event) -> Person:
     """Return the person who organizes an event. If Google names the calendar itself, use the creator."""
-    named: Json = event.get("organizer", {})
+    named: Person = event.get("organizer", {})
     return event.get("creator", named) if named.get("self") else named
-
-
-def written_time(event: Json, key: str) -> str:
-    time = event.get(key, {})
-    return str(time.get("dateTime") or time.get("date") or "")
 
 
 def _over(start: str, seconds: int) -> int:

@@ -1,0 +1,1 @@
+"""Changes, reminders and the agenda, for every source that reads a calendar."""

@@ -106,6 +106,10 @@ class Reading:
     detail: str = ""
     sample: Callable[[], Item] | None = None
     """Returns what a poll saw when it did not trip. It is called if the poll is picked for audit."""
+    condition: str = ""
+    """What the rows were tested for."""
+    reason: str = ""
+    """Why the rows that match did or did not fire. Keep it the same while nothing changes."""
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,10 @@ import atexit
 import gc
 import sys
 from importlib import import_module
+from typing import Any
 
 import typer
+from typer.core import TyperGroup, TyperOption
 
 from heartbeatd.actions import ActionError
 from heartbeatd.cli.common import Refused
@@ -13,6 +15,7 @@ from heartbeatd.config.files import ConfigError
 from heartbeatd.store.database import StateError
 
 _MISUSE, _BAD_CONFIG = 2, 78
+_HELP = ["-h", "--help"]
 _MODULES = (
     *("setup", "try_source", "running", "browse", "history", "dashboard", "steer", "quiet"),
     *("report", "tune", "price", "replay"),
@@ -49,11 +52,21 @@ def _app(command: str) -> typer.Typer:
         callback=_options,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
+        context_settings={"help_option_names": _HELP},
     )
     for name in [_QUICK[command]] if command in _QUICK else _MODULES:
         app.add_typer(import_module(f"{__name__}.{name}").app)
     return app
+
+
+def _with_plain_flags(command: Any) -> Any:
+    """Keep the help from showing `<bool>` after a flag, which takes no value."""
+    for parameter in command.get_params(typer.Context(command, help_option_names=_HELP)):
+        if isinstance(parameter, TyperOption) and parameter.is_flag:
+            parameter.metavar = ""
+    for inner in command.commands.values() if isinstance(command, TyperGroup) else ():
+        _with_plain_flags(inner)
+    return command
 
 
 def main() -> None:
@@ -62,7 +75,7 @@ def main() -> None:
         gc.disable()
         atexit.register(gc.freeze)
     try:
-        _app(command)(prog_name="heartbeatd")
+        _with_plain_flags(typer.main.get_command(_app(command)))(prog_name="heartbeatd")
     except (ActionError, ConfigError, StateError, Refused) as error:
         print(error, file=sys.stderr)
         sys.exit(_BAD_CONFIG if isinstance(error, ConfigError) else 1)

@@ -1,18 +1,19 @@
 """Commands that show what the daemon is doing and has done."""
 
+import re
 import time
+from collections.abc import Sequence
 from datetime import datetime, tzinfo
-from typing import Annotated
+from typing import Annotated, Any, get_args
 
 import typer
 
 from heartbeatd.actions import NoSuchItem
-from heartbeatd.base.text import counted, cut, dollars, relative, span
+from heartbeatd.base.text import counted, dollars, relative, span
 from heartbeatd.cli.common import (
-    LARGEST_NUMBER,
     ConfigOption,
-    ItemId,
     JsonOption,
+    Refused,
     SeatOption,
     SourceOption,
     WhenOption,
@@ -20,19 +21,25 @@ from heartbeatd.cli.common import (
     moment,
     require_known,
     state_dir,
+    whole_number,
 )
 from heartbeatd.cli.output import print_json, print_table, wrapped
 from heartbeatd.domain import VerdictName
-from heartbeatd.reports.items import Listed, list_items, story
+from heartbeatd.reports.items import Listed, Story, list_items, story
 from heartbeatd.reports.journal import read_journal
+from heartbeatd.reports.notices import notices, spent_today, summary
 from heartbeatd.reports.period import zone_of
 from heartbeatd.reports.status import SourceStatus, Status, assess
-from heartbeatd.store.browse import ItemFilter, active_sources
+from heartbeatd.store.browse import Became, ItemFilter, active_sources, items_of_message
 from heartbeatd.store.database import daemon_pid, open_for_command
 
 app = typer.Typer()
 _MAX_TEXT = 1500
-Limit = Annotated[int, typer.Option("--limit", "-n", min=0, max=LARGEST_NUMBER, help="0 shows all.")]
+Limit = Annotated[int, typer.Option("--limit", "-n", parser=whole_number, help="0 shows all.")]
+
+
+def _one_of(what: str, choices: object) -> Any:
+    return typer.Option(metavar="WORD", case_sensitive=False, help=f"{what}: {', '.join(get_args(choices))}.")
 
 
 @app.command(rich_help_panel="Look")
@@ -53,7 +60,8 @@ def items(
     config: ConfigOption = None,
     source: SourceOption = None,
     seat: SeatOption = None,
-    verdict: Annotated[VerdictName | None, typer.Option(case_sensitive=False, show_default=False)] = None,
+    outcome: Annotated[Became | None, _one_of("What became of it", Became)] = None,
+    verdict: Annotated[VerdictName | None, _one_of("What the rules or triage said", VerdictName)] = None,
     text: Annotated[
         str | None, typer.Option(help="In the sender, subject or text.", show_default=False)
     ] = None,
@@ -62,43 +70,42 @@ def items(
     limit: Limit = 50,
     json: JsonOption = False,
 ) -> None:
-    """List items, newest first, with what slept."""
+    """List items, newest first, with what became of each."""
     with database(config) as db:
         start, end = _instant(since, "--since", zone_of(db)), _instant(until, "--until", zone_of(db))
-        wanted = ItemFilter(source=source, seat=seat, verdict=verdict, text=text, since=start, until=end)
+        wanted = ItemFilter(
+            source=source, seat=seat, verdict=verdict, became=outcome, text=text, since=start, until=end
+        )
         found = list_items(db, wanted, limit or -1)
     if json:
         print_json(found)
     elif not found:
         print("No items match." if wanted != ItemFilter() else "No items yet.")
     else:
-        print_table((">id", "seen", "source", "verdict", "from", "subject"), map(_item_row, found))
+        _print_items(found)
 
 
 @app.command(rich_help_panel="Look")
-def why(id: ItemId, config: ConfigOption = None, json: JsonOption = False) -> None:
+def why(
+    id: Annotated[str, typer.Argument(metavar="ID", help="An item's number, or a message's hb… code.")],
+    config: ConfigOption = None,
+    json: JsonOption = False,
+) -> None:
     """Show each gate's decision on an item, with its reason and cost."""
+    is_code = re.fullmatch("(?i)hb[0-9a-f]{10}", id)
     with database(config) as db:
-        found = story(db, id, time.time())
+        ids = items_of_message(db, id.lower()) if is_code else [whole_number(id)]
+        found = list(filter(None, (story(db, each, time.time()) for each in ids)))
     if not found:
-        raise NoSuchItem(id)
+        raise Refused(f"no item that is kept was in message {id}") if is_code else NoSuchItem(ids[0])
     if json:
-        return print_json(found)
-    name, address = found.sender_name, found.sender
-    sender = f"{name} <{address}>" if name and address else name or address
-    origin = f"{sender}, by source" if sender else "source"
-    print(wrapped(f"#{found.id} {found.subject}"))
-    print(wrapped(f"From {origin} {found.source}, for seat {found.seat}"))
-    print(f"{found.url}\n" if found.url else "")
-    if found.text:
-        print(wrapped(cut(found.text, _MAX_TEXT), indent=2), end="\n\n")
-    if found.quoted:
-        print("Quoted history, which no rule or model read:")
-        print(wrapped(cut(found.quoted, _MAX_TEXT), indent=2), end="\n\n")
-    steps = found.steps
-    rows = [(f"{s.at:%b %d %H:%M:%S}", s.gate, s.decision, dollars(s.cost_usd)) for s in steps]
-    notes = {number: step.reason for number, step in enumerate(steps)}
-    return print_table(("when", "gate", "decision", ">cost"), rows, notes)
+        for each in found:
+            print_json(each)
+    elif len(found) > 1:
+        print(f"That message held {len(found):,} items. `heartbeatd why ID` explains one.\n")
+        _print_items(found)
+    else:
+        _print_story(found[0])
 
 
 @app.command(rich_help_panel="Look")
@@ -117,14 +124,43 @@ def journal(source: str, config: ConfigOption = None, limit: Limit = 50, json: J
             (f"{r.first_at:%b %d %H:%M}", f"{r.last_at:%b %d %H:%M}", f"{r.polls:,}", r.decision, r.figures)
             for r in runs
         ]
-        print_table(
-            ("from", "to", ">polls", "decision", "numbers"), rows, dict(enumerate(r.detail for r in runs))
-        )
+        notes = ("\n".join(run.lines + [f"Item: {run.item}"] * bool(run.item)) for run in runs)
+        print_table(("from", "to", ">polls", "decision", "numbers"), rows, dict(enumerate(notes)))
+
+
+def _print_story(found: Story) -> None:
+    name, address = found.sender_name, found.sender
+    sender = f"{name} <{address}>" if name and address else name or address
+    origin = f"{sender}, by source" if sender else "source"
+    print(wrapped(f"#{found.id} {found.subject}"))
+    print(wrapped(f"From {origin} {found.source}, for seat {found.seat}"))
+    for name, fact in (*found.facts, ("Outcome", found.became.replace("_", " "))):
+        print(wrapped(f"{name}: {fact}"))
+    print(f"{found.url}\n" if found.url else "")
+    if found.text:
+        print(_start_of(found.text), end="\n\n")
+    if found.quoted:
+        print("Quoted history, which no rule or model read:")
+        print(_start_of(found.quoted), end="\n\n")
+    steps = found.steps
+    rows = [(f"{s.at:%b %d %H:%M:%S}", s.gate, s.decision, dollars(s.cost_usd)) for s in steps]
+    notes = {number: step.reason for number, step in enumerate(steps)}
+    print_table(("when", "gate", "decision", ">cost"), rows, notes)
+
+
+def _start_of(text: str) -> str:
+    rest = len(text) - _MAX_TEXT
+    more = f"…\n[{counted(rest, 'more character')}, which --json has]" if rest > 0 else ""
+    return wrapped(text[:_MAX_TEXT] + more, indent=2)
+
+
+def _print_items(found: Sequence[Listed]) -> None:
+    print_table((">id", "seen", "source", "outcome", "verdict", "from", "subject"), map(_item_row, found))
 
 
 def _item_row(item: Listed) -> tuple[str, ...]:
     seen, sender = f"{item.seen_at:%b %d %H:%M}", item.sender_name or item.sender
-    return str(item.id), seen, item.source, item.verdict or "waiting", sender, item.subject
+    return str(item.id), seen, item.source, item.became, item.verdict or "waiting", sender, item.subject
 
 
 def _instant(text: str | None, option: str, zone: tzinfo | None) -> float | None:
@@ -135,10 +171,7 @@ def _instant(text: str | None, option: str, zone: tzinfo | None) -> float | None
 
 
 def _print_status(found: Status, now: float) -> None:
-    verdict = (
-        "healthy" if found.healthy else "running, but needs attention" if found.running else "not running"
-    )
-    print(f"heartbeatd is {verdict}.\n")
+    print(f"heartbeatd is {summary(found)[1]}.\n")
     sources = sorted(found.sources, key=lambda source: source.health == "ok")
     if sources:
         headings = ["source", "seat", "kind", "health", "last success", "next poll"]
@@ -148,15 +181,11 @@ def _print_status(found: Status, now: float) -> None:
                 del row[1]
         print_table(headings, rows, {number: _detail(source, now) for number, source in enumerate(sources)})
         print()
-    for problem in found.problems:
-        whose = "" if problem.seat == "default" else f" of seat {problem.seat}"
-        lasted = span(now - problem.since.timestamp())
-        print(wrapped(f"Failing for {lasted}: {problem.subject}{whose}: {problem.detail}"))
+    for notice in notices(found):
+        if not notice.source:  # those are in the table
+            print(wrapped(f"{notice.title}, {notice.when(now)}:"), wrapped(notice.detail, indent=2), sep="\n")
     for snooze in found.snoozes:
-        what = snooze.sender or (
-            f"a thread of {snooze.source}" if snooze.thread else f"source {snooze.source}"
-        )
-        print(wrapped(f"Snoozed: {what}, which resumes {relative(snooze.until, now)}"))
+        print(wrapped(f"Snoozed: {snooze.describe()}"))
     print("Queue: " + ", ".join(f"{waiting:,} for {stage}" for stage, waiting in found.queue.items()))
     for held in found.held:
         print(wrapped(held.describe(now), indent=2))
@@ -166,14 +195,12 @@ def _print_status(found: Status, now: float) -> None:
                 **found.screen
             )
         )
-    spent = dollars(found.spend_today_usd)
-    if found.unpriced_calls_today:
-        unpriced = counted(found.unpriced_calls_today, "unpriced call")
-        spent = f"{spent} and {unpriced}" if found.spend_today_usd else unpriced
-    print(f"Spent today: {spent}")
+    print(f"Spent today: {spent_today(found)}")
     if reload := found.last_reload:
         outcome = "accepted" if reload.accepted else "refused"
-        print(f"Last reload: {outcome} {relative(reload.at, now)}\n{wrapped(reload.detail, indent=2)}")
+        print(f"Last reload: {outcome} {relative(reload.at, now)}")
+        if reload.accepted:
+            print(wrapped(reload.detail, indent=2))
 
 
 def _times(source: SourceStatus, now: float) -> tuple[str, str]:

@@ -18,8 +18,18 @@ from heartbeatd.config.files import ConfigError, find_config, find_state_dir
 from heartbeatd.store.database import DATABASE, daemon_pid, open_for_command
 
 SET_UP = "Set up"
-LARGEST_NUMBER = 2**62
+_LARGEST_NUMBER = 2**62
 """The limit for numeric arguments. A much larger one would overflow SQLite's integers."""
+
+
+def whole_number(text: str | int) -> int:
+    """Parse a count or an id. Typer's own `max` would print the whole range in the help."""
+    if not re.fullmatch(r"#?[0-9]{1,19}", str(text)) or int(str(text).lstrip("#")) > _LARGEST_NUMBER:
+        raise typer.BadParameter(f"{str(text)!r} is not a whole number of a usable size")
+    return int(str(text).lstrip("#"))
+
+
+whole_number.__name__ = "int"  # the help shows a parser's name as the type
 ConfigOption = Annotated[
     Path | None,
     typer.Option(
@@ -37,7 +47,7 @@ DaysOption = Annotated[
     typer.Option(min=1, max=36500, metavar="N", help="The last N days: 30, or 7 for over 100 seats."),
 ]
 ItemId = Annotated[
-    int, typer.Argument(metavar="ID", min=1, max=LARGEST_NUMBER, help="As the log and `items` show it.")
+    int, typer.Argument(metavar="ID", parser=whole_number, help="As the log and `items` show it.")
 ]
 
 

@@ -13,10 +13,10 @@ from rich.cells import cell_len, set_cell_size
 from heartbeatd.base.text import printable
 
 _COLOURS = {
-    **dict.fromkeys(("ok", "rule", "triage", "needed", "delivered"), "green"),
-    **dict.fromkeys(("paused", "starting", "fail_open", "waiting", "bypassed"), "yellow"),
+    **dict.fromkeys(("ok", "rule", "triage", "needed", "delivered", "told"), "green"),
+    **dict.fromkeys(("paused", "starting", "fail_open", "waiting", "bypassed", "held"), "yellow"),
     **dict.fromkeys(("failing", "overdue", "silent"), "red"),
-    **dict.fromkeys(("sleep", "audit", "ignore", "dismissed"), "bright_black"),
+    **dict.fromkeys(("sleep", "audit", "ignore", "dismissed", "slept", "muted", "ignored"), "bright_black"),
 }
 
 

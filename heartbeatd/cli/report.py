@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from heartbeatd.base.text import counted, dollars
+from heartbeatd.base.text import counted
 from heartbeatd.cli.common import (
     ConfigOption,
     DaysOption,
@@ -19,7 +19,7 @@ from heartbeatd.cli.common import (
     require_known,
 )
 from heartbeatd.cli.output import print_json, print_table, wrapped
-from heartbeatd.reports import costs, terms
+from heartbeatd.reports import costs, figures, terms
 from heartbeatd.reports.costs import Line, Report
 from heartbeatd.reports.period import Period, last_days, today, zone_of
 from heartbeatd.reports.rates import percent
@@ -78,41 +78,21 @@ def report(
 
 def _summary(found: Report) -> list[str]:
     counts = found.counts
-    roles = ", ".join(f"{role} {dollars(usd)}" for role, usd in found.cost_by_role_usd.items() if usd)
-    spent = [f"{dollars(found.cost_usd)}{roles and f' ({roles})'}"] if found.cost_usd is not None else []
-    if found.unpriced_calls:
-        spent.append(f"{counted(found.unpriced_calls, 'unpriced call')}, whose cost is unknown")
-    each, gate_audits = found.cost_per_useful_wake_usd, counted(found.gate_audited, "audit")
-    marked = ", ".join(f"{count:,} {label}" for label, count in found.feedback.items() if count)
+    gate_audits = counted(found.gate_audited, "audit")
     return [
         f"{counted(found.items, 'item')}: {counts['ignore']:,} ignored, {counts['sleep']:,} slept "
         f"({found.audited:,} reviewed), {found.woke:,} woke ({counts['rule']:,} by rule, "
         f"{counts['triage']:,} by triage, {counts['fail_open']:,} failed open). "
         f"{counted(counts['empty'], 'poll')} found nothing.",
-        f"Wakes: {found.wakes:,}, of which {found.useful_wakes:,} useful. "
         f"You were told of {counted(found.notified, 'item')}.",
         f"Tokens: {found.input_tokens:,} in, {found.output_tokens:,} out.",
-        f"Cost: {', and '.join(spent)}.",
-        f"Cost per useful wake: {dollars(each) if found.useful_wakes or each else 'no useful wake yet'}.",
-        f"Ungated: {_ungated(found)}.",
+        *(f"{name}: {value} ({caveat})." for name, value, caveat in figures.headline(found)),
+        figures.ungated_means(found),
         found.share_of_sleeps,
         *([f"Threshold gates: {found.gate_misses:,} missed in {gate_audits}."] if found.gate_audited else []),
-        *(_too_high(line) for line in found.sources if line.threshold_too_high),
-        *([f"You marked {marked}. That is in none of the figures above."] if marked else []),
+        *figures.thresholds_too_high(found),
+        figures.BLIND_SPOT,
     ]
-
-
-def _too_high(source: Line) -> str:
-    wanted = f"{source.gate_misses:,} of {counted(source.gate_audited, 'untripped poll')}"
-    return f"{source.name}: the reviewer wanted {wanted}, so its threshold looks too high."
-
-
-def _ungated(found: Report) -> str:
-    if found.ungated_usd is None:
-        return "unknown, as no item was for an agent with a price"
-    left_out = found.items - found.ungated_items
-    rest = f". That leaves out {counted(left_out, 'item')} of seats with no priced agent" if left_out else ""
-    return f"{dollars(found.ungated_usd)}, if {found.ungated_assumption}{rest}"
 
 
 def _print_outcomes(what: str, lines: Sequence[Line]) -> None:
@@ -123,11 +103,9 @@ def _print_outcomes(what: str, lines: Sequence[Line]) -> None:
             (
                 _name(line),
                 *(f"{count:,}" for count in (line.items, line.woke, line.wakes, line.useful_wakes)),
-                dollars(line.cost_usd) + ("+" if line.cost_usd and line.unpriced_calls else ""),
-                *(
-                    "-" if usd is None else dollars(usd)
-                    for usd in (line.cost_per_useful_wake_usd, line.ungated_usd)
-                ),
+                figures.cost(line),
+                figures.per_useful_wake(line),
+                figures.ungated(line),
                 f"{line.needed.late:,}/{line.needed.items:,}" if line.needed.items else "-",
             )
             for line in lines

@@ -12,7 +12,6 @@ from heartbeatd import actions
 from heartbeatd.base.senders import sender_pattern
 from heartbeatd.base.text import counted, span
 from heartbeatd.cli.common import (
-    LARGEST_NUMBER,
     ConfigOption,
     Refused,
     SeatOption,
@@ -21,6 +20,7 @@ from heartbeatd.cli.common import (
     seconds,
     signal_daemon,
     state_dir,
+    whole_number,
 )
 from heartbeatd.cli.output import wrapped
 from heartbeatd.reports.held import all_held, held_by
@@ -39,7 +39,7 @@ app.add_typer(seats, name="seat", rich_help_panel="Steer")
 @app.command(rich_help_panel="Steer")
 def wake(
     ids: Annotated[
-        list[int] | None, typer.Argument(metavar="ID", min=1, max=LARGEST_NUMBER, show_default=False)
+        list[int] | None, typer.Argument(metavar="ID", parser=whole_number, show_default=False)
     ] = None,
     config: ConfigOption = None,
     seat: SeatOption = None,
@@ -64,7 +64,7 @@ def wake(
 def snooze(
     id: Annotated[
         int | None,
-        typer.Argument(metavar="ID", min=1, max=LARGEST_NUMBER, help="An item, to snooze its thread."),
+        typer.Argument(metavar="ID", parser=whole_number, help="An item, to snooze its thread."),
     ] = None,
     config: ConfigOption = None,
     sender: Annotated[
@@ -80,7 +80,7 @@ def snooze(
     state, length = state_dir(config), seconds(duration, "--for")
     with open_for_command(state) as db, transaction(db):
         until = time.time() + length
-        if id:
+        if id is not None:
             name = f"the thread of item {id}"
             actions.snooze_like(db, id, "thread", until)
         elif source:

@@ -18,6 +18,7 @@ from heartbeatd.config.tables import Agent, Audit, Budget, Daemon, Notify, Route
 T = TypeVar("T")
 DEFAULT_SEAT = "default"
 _PRIVATE_RATE = 0.05
+_ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +101,14 @@ class Config:
         """Every secret that the config declares."""
         members = (*self.seats.values(), *self.sources.values())
         return set(within([self.daemon, *map(vars, members)], Secret))
+
+    @property
+    def dashboard_url(self) -> str | None:
+        """Where a browser finds the dashboard, if it is on."""
+        if not (listen := self.daemon.listen):
+            return None
+        host = _ANY_ADDRESS.get(listen.host, listen.host)
+        return self.daemon.public_url or f"http://{f'[{host}]' if ':' in host else host}:{listen.port}"
 
     def day(self, now: float) -> str:
         """Return the date in the configured zone, by which budgets and counters are kept."""

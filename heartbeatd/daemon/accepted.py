@@ -15,6 +15,7 @@ def remember(db: Connection, config: Config, changes: list[str], now: float) -> 
     """Store the config and return its version."""
     kv.put(db, kv.DAEMON, "timezone", config.daemon.timezone)
     kv.put(db, kv.DAEMON, "seats", list(config.seats))
+    kv.put(db, kv.DAEMON, "dashboard", config.dashboard_url)
     kv.put(db, kv.DAEMON, "reload", None)
     for seat, its_terms in _terms(config):
         terms.save(db, seat, its_terms)

@@ -152,6 +152,7 @@ class ModelClient:
         def reserve(db: Connection) -> int:
             spent = ledger.spend(db, hold.day, seat.name, all_seats=seat.budget.total_daily_usd < math.inf)
             budget.check(seat.budget, spent, hold, role=role, paid=paid)
+            ledger.lift_cap(db, seat.name, role)
             return ledger.open_call(db, hold, now, role, prompt.model, len(batch))
 
         try:
@@ -160,6 +161,9 @@ class ModelClient:
             if self._capped_on.get((seat.name, role == "audit")) != hold.day:
                 self._capped_on[seat.name, role == "audit"] = hold.day
                 log.warning("budget_reached", seat=seat.name, gate=role, why=str(cap))
+            if role in ("triage", "agent"):
+                refusal = ledger.Cap(role, hold.day, now, str(cap), repr(seat.budget))
+                await self._store.write_unsynced(ledger.record_cap, seat.name, refusal)
             raise
         return _Call(id, role, hold, Counter([queued.source for queued in batch] or [""]))
 

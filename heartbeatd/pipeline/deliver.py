@@ -20,7 +20,7 @@ from heartbeatd.notify.render import Post, extras_of, render, short_forms, title
 from heartbeatd.notify.send import Rejected, Send, Target, Unconfirmed, describe
 from heartbeatd.notify.services import Extras
 from heartbeatd.pipeline.buttons import Buttons
-from heartbeatd.pipeline.health import Health
+from heartbeatd.pipeline.health import Health, subject_for
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE
 from heartbeatd.store import holds, outbox
@@ -213,8 +213,3 @@ class DeliverStage:
             title=scrub(title_of(notes)),
             **({} if url else {"text": body}),
         )
-
-
-def subject_for(route: str, position: int) -> Subject:
-    """Name a destination by its position, because its URL is a secret."""
-    return Subject("notify", f"url {position + 1}" + (f" of {route}" if route else ""))

@@ -1,6 +1,8 @@
 """Tracks what is failing, and tells the owner once, then daily, and on recovery."""
 
+import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from sqlite3 import Connection
@@ -9,10 +11,11 @@ from typing import Literal
 from heartbeatd.base.errors import Failure, NeedsOperator, RetryAt
 from heartbeatd.base.logs import log
 from heartbeatd.base.sandbox import explain
-from heartbeatd.base.secrets import scrub
+from heartbeatd.base.secrets import Secret, scrub
 from heartbeatd.base.text import one_line, span
 from heartbeatd.base.units import DAY, HOUR, MINUTE
-from heartbeatd.config.model import Source
+from heartbeatd.config.backends import BackendConfig
+from heartbeatd.config.model import Seat, Source, within
 from heartbeatd.domain import Notification, Priority
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.store import failures, outbox
@@ -31,6 +34,16 @@ def about(source: Source, part: Literal["source", "expect_every"] = "source") ->
     return source.seat, Subject(part, source.name)
 
 
+def subject_for(route: str, position: int) -> Subject:
+    """Name a destination by its position, because its URL is a secret."""
+    return Subject("notify", f"url {position + 1}" + (f" of {route}" if route else ""))
+
+
+def _backend(seat: Seat, part: str) -> BackendConfig | None:
+    backend = {"triage": seat.triage, "agent": seat.agent, "audit": seat.auditor}.get(part)
+    return backend if backend and backend.traits.is_called else None
+
+
 class Health:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -42,6 +55,23 @@ class Health:
     def failure(self, seat: str, subject: Subject) -> FailureState | None:
         state = self._states.get((seat, subject))
         return state if state and state.failures else None
+
+    def basis(self, name: str, subject: Subject) -> str | None:
+        """Hash the settings and secrets of a model or a URL, or return None if it has left the config."""
+        runtime, settings = self._runtime, list[object]()
+        if not (seat := runtime.seats.get(name)):
+            return None
+        if backend := _backend(seat, subject.part):
+            settings = [backend.connection, backend.model, backend.timeout, *within(backend, Secret)]
+        elif subject.part == "notify":
+            routes = {route: runtime.route(seat, route).urls for route in runtime.routes(seat)}
+            settings = [
+                url for r in routes for n, url in enumerate(routes[r]) if subject_for(r, n) == subject
+            ]
+        for secret in [setting for setting in settings if isinstance(setting, Secret)]:
+            with suppress(Failure):
+                settings.append(secret.reveal())
+        return hashlib.sha256(ascii(settings).encode()).hexdigest()[:16] if settings else None
 
     async def failing(
         self,
@@ -61,6 +91,7 @@ class Health:
             before = replace(before, message="", since=now, told_at=None)
         since = min(before.since, now)  # the clock may have been set back
         state = replace(before, message=message, since=since, failures=before.failures + 1)
+        state = replace(state, basis=self.basis(seat, subject) or "")
         news = message != before.message or self._runtime.once
         _log(log.warning if news else log.debug, state, "failing", why=message)
         if tell and (

@@ -15,13 +15,15 @@ from heartbeatd.store.steering import WOKEN_BY_HAND
 
 def finish(db: Connection, outcomes: Sequence[Outcome], now: float, day: str) -> list[str]:
     """Mark these items done, put those that are told in the outbox, and return the routes to deliver to."""
+    # An item that the owner wakes again was counted when it first reached them.
+    first = [o for o in outcomes if o.queued.why != WOKEN_BY_HAND or not wakes.has_reached(db, o.queued.id)]
     posted = {note.route: outbox.post(db, note) for note in build_notifications(outcomes, now)}
     for outcome in outcomes:
         wakes.finish(db, outcome, posted[outcome.queued.route] if outcome.told else None, now)
     said = [(o.queued, cut(o.reason, 500)) for o in outcomes if o.decision == "needed"]
     wakes.remember_told(db, said, now)
-    reached = [o.queued for o in outcomes if o.told or o.decision == "handed_over"]
-    count(db, day, "notified", ((o.queued, 1) for o in outcomes if o.told))
+    reached = [o.queued for o in first if o.told or o.decision == "handed_over"]
+    count(db, day, "notified", ((o.queued, 1) for o in first if o.told))
     # An item that the owner had to fetch did not come at once.
     late = {q.id: q for q in reached if q.caught_late or q.why == WOKEN_BY_HAND}
     count(db, day, "at_once", ((queued, 1) for queued in reached if queued.id not in late))

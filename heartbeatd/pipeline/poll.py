@@ -217,7 +217,11 @@ class PollStage:
         if new or not (changes.more or takes_pushes(source)):
             self._buffer.count_poll(source, now, empty=not new)
         if reading := changes.reading:
-            self._buffer.add_to_journal(source, reading.decision, reading.numbers, reading.detail)
+            fired = (
+                await runtime.store.read(journal.item_id, source.name, changes.items[0].id) if new else None
+            )
+            texts = reading.detail, reading.condition, reading.reason
+            self._buffer.add_to_journal(source, reading.decision, reading.numbers, *texts, item=fired)
             await sample_gate(runtime, source, reading)
         return new
 

@@ -39,10 +39,34 @@ class PollBuffer:
         counts[source.seat, source.name, "empty"] += empty
 
     def add_to_journal(
-        self, source: Source, decision: str, numbers: Mapping[str, float], detail: str
+        self,
+        source: Source,
+        decision: str,
+        numbers: Mapping[str, float],
+        *texts: str,
+        item: int | None = None,
     ) -> None:
-        now, shown = self._runtime.clock.now(), printable(cut(scrub(detail, source.secrets), 2000))
-        self._journal.append(Entry(source.seat, source.name, now, now, 1, decision, dict(numbers), shown))
+        """Buffer a journal entry. `texts` are its detail and, from a gate, its condition and reason."""
+        now, shown = (
+            self._runtime.clock.now(),
+            [printable(cut(scrub(t, source.secrets), 2000)) for t in texts],
+        )
+        detail, condition, reason = (*shown, "", "")[:3]
+        self._journal.append(
+            Entry(
+                source.seat,
+                source.name,
+                now,
+                now,
+                1,
+                decision,
+                dict(numbers),
+                detail,
+                condition,
+                reason,
+                item,
+            )
+        )
         self._flush_soon()
 
     def _flush_soon(self, *, urgent: bool = False) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from random import Random
+from sqlite3 import Connection
 
 from heartbeatd.base.clock import Clock
 from heartbeatd.base.errors import Transient, unexpected
@@ -17,7 +18,7 @@ from heartbeatd.pipeline import periodic
 from heartbeatd.pipeline.agent import AgentStage
 from heartbeatd.pipeline.batch import BatchStage
 from heartbeatd.pipeline.buttons import Buttons
-from heartbeatd.pipeline.deliver import DeliverStage, subject_for
+from heartbeatd.pipeline.deliver import DeliverStage
 from heartbeatd.pipeline.digest import send_digest
 from heartbeatd.pipeline.health import Health
 from heartbeatd.pipeline.keep_warm import KeepWarm
@@ -30,7 +31,7 @@ from heartbeatd.pipeline.scheduler import Job, Scheduler, Stage
 from heartbeatd.pipeline.screen import ScreenStage
 from heartbeatd.pipeline.steering import apply_new_mutes
 from heartbeatd.pipeline.triage import TriageStage
-from heartbeatd.store import outbox, queue, wakes
+from heartbeatd.store import ledger, outbox, queue, wakes
 from heartbeatd.store.connection import Store
 from heartbeatd.store.database import StateError
 from heartbeatd.store.failures import AGENT, DAEMON, FailureState
@@ -126,6 +127,7 @@ class Pipeline:
         self.scheduler.schedule(Stage.INDEX)
 
         await self.health.forget(partial(self._is_obsolete, before))
+        await self.runtime.store.write_unsynced(_lift_changed_caps, config)
         await adopt_orphans(self.runtime, self.health)
         await self._backends.close_all()
         if not self.runtime.once:
@@ -133,7 +135,7 @@ class Pipeline:
         await self.resume()
 
     def _is_obsolete(self, before: Config | None, state: FailureState) -> bool:
-        """Say whether what was failing has left the config, is paused, or may have been fixed unseen."""
+        """Say whether what was failing has left the config, is paused, or has other settings now."""
         runtime = self.runtime
         part, name = state.subject
         if not (seat := runtime.config.seats.get(state.seat)):
@@ -141,15 +143,11 @@ class Pipeline:
         if part in ("source", "expect_every"):
             source = runtime.config.sources.get(name)
             return not source or source.seat != seat.name or bool(source.keys.paused)
-        if part == "notify":
-            routes = {route: runtime.route(seat, route).urls for route in runtime.routes(seat)}
-            return state.subject not in {subject_for(r, n) for r in routes for n in range(len(routes[r]))}
         if part == "daemon":
             return before is None
-        # A model is not probed, so a fixed key would go unseen until the next item.
-        maybe_fixed = state.told_at is not None and not runtime.once
-        backend = {"triage": seat.triage, "agent": seat.agent, "audit": seat.auditor}.get(part)
-        return maybe_fixed or backend is None or not backend.traits.is_called
+        # Models and URLs are not probed, so a fix would go unseen until the next item.
+        basis = self.health.basis(seat.name, state.subject)
+        return basis is None or (state.basis not in ("", basis) and not runtime.once)
 
     async def _run_job(self, job: Job) -> float | None:
         """Run a job. A bug in it is reported and retried, and does not stop the other jobs."""
@@ -169,3 +167,9 @@ class Pipeline:
             if not self._crashed_jobs:
                 await self.health.recovered(DEFAULT_SEAT, DAEMON)
         return due
+
+
+def _lift_changed_caps(db: Connection, config: Config) -> None:
+    for name, cap in ledger.caps(db):
+        if name not in config.seats or cap.budget != repr(config.seats[name].budget):
+            ledger.lift_cap(db, name, cap.role)

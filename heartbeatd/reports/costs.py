@@ -39,7 +39,7 @@ TALLIED = (
     *(f"marked_{label}" for label in LABELS),
     "unpriced_calls",
 )
-_DERIVED = ("ungated_usd", "ungated_items", "weight", "weight_squared", "weight_missed")
+_DERIVED = ("ungated_usd", "ungated_items", "compared_usd", "weight", "weight_squared", "weight_missed")
 
 Amounts = dict[str, float]
 
@@ -75,6 +75,8 @@ class Figures:
     ungated_usd: float | None
     ungated_items: int
     """The number of items that `ungated_usd` covers, which are those of seats with a priced agent."""
+    compared_usd: float
+    """The part of `cost_usd` that those seats spent."""
     audited: int
     misses: int
     miss_rate: MissRate | None
@@ -134,6 +136,8 @@ def report(
     """Build the cost report. `most` limits the seats and sources listed, which is much faster."""
     scope = Scope(str(period.since), str(period.until), None if seat is None else [seat])
     with totals.snapshot(db):
+        if source is not None and seat is None:
+            scope = scope._replace(seats=totals.seats_of(db, source))
         loads = totals.loads(db, scope, by_source=False)
         rates = _SeatRates(loads, terms.of_all_seats(db))
         if source is not None:
@@ -172,8 +176,9 @@ class _SeatRates:
         self._slept, self._audited = defaultdict[str, float](float), defaultdict[str, float](float)
         self._prices: dict[tuple[str, str], tuple[float, float]] = {}
         agents = {seat: its.agent.tariff for seat, its in all_terms.items() if its.agent}
+        self._priced = agents.keys()
         answers = {seat: tariff.cold(0, Assumptions.output_tokens) for seat, tariff in agents.items()}
-        for day, seat, _, items, _, slept, audited, _ in seat_days:
+        for day, seat, _, items, _, slept, audited, *_ in seat_days:
             self._slept[seat] += slept
             self._audited[seat] += audited
             if items and (tariff := agents.get(seat)):
@@ -183,6 +188,8 @@ class _SeatRates:
                 self._prices[day, seat] = per_item, tariff.input / MILLION
 
     def add(self, load: Load, amounts: Amounts) -> None:
+        if load.seat in self._priced:
+            amounts["compared_usd"] += load.cost_usd
         if prices := self._prices.get((load.day, load.seat)):
             per_item, per_token = prices
             amounts["ungated_usd"] += load.items * per_item + load.item_tokens * per_token
@@ -223,6 +230,7 @@ def _figures(total: Amounts) -> dict[str, Any]:
         "unpriced_calls": unpriced,
         "cost_per_useful_wake_usd": round(cost / useful, 6) if round(useful) and not unpriced else None,
         "ungated_usd": round(total["ungated_usd"], 6) if total["ungated_items"] else None,
+        "compared_usd": round(total["compared_usd"], 6),
         "miss_rate": _miss_rate(total) if total["audited"] >= MIN_AUDITS else None,
         "threshold_too_high": round(total["gate_misses"]) > 0,
         "feedback": {label: round(total[f"marked_{label}"]) for label in LABELS},

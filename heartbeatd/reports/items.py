@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from sqlite3 import Connection, Row
 
-from heartbeatd.base.text import counted
 from heartbeatd.reports.held import held_by
 from heartbeatd.reports.period import local, zone_of
 from heartbeatd.store import browse, feedback, holds
-from heartbeatd.store.browse import ItemFilter
+from heartbeatd.store.browse import Became, ItemFilter
 from heartbeatd.store.feedback import Label
 from heartbeatd.store.queue import Step
 
@@ -42,6 +41,8 @@ class Listed:
     confidence: float | None
     state: str
     outcome: str | None
+    """The last word of the agent or the reviewer."""
+    became: Became
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,10 @@ class Decision:
 
 @dataclass(frozen=True)
 class Story(Listed):
+    at: datetime | None
+    """The item's own date, where its source gives one."""
+    attachments: list[str]
+    degraded: str
     text: str
     quoted: str
     steps: list[Decision]
@@ -64,6 +69,16 @@ class Story(Listed):
     feedback: Label | None
     held_for: str | None
     held_until: datetime | None
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        """Name what is known of the item beside its text."""
+        facts = {
+            "Dated": f"{self.at:%b %d, %Y, %H:%M}" if self.at else "",
+            "Attachments": ", ".join(self.attachments),
+            "Not read": self.degraded,
+        }
+        return [(name, fact) for name, fact in facts.items() if fact]
 
 
 @dataclass(frozen=True)
@@ -95,7 +110,7 @@ def search(db: Connection, wanted: ItemFilter, limit: int, patience: float) -> F
 def story(db: Connection, id: int, now: float) -> Story | None:
     if not (row := browse.item(db, id)):
         return None
-    zone, steps = zone_of(db), browse.steps(db, id)
+    zone, steps, traits = zone_of(db), browse.steps(db, id), json.loads(row["traits"])
     if not steps or steps[0].gate != "rules":
         steps.insert(0, Step(id, row["seen_at"], "rules", "pass", "no rule decides it"))
     hold = holds.of_item(db, row, now)
@@ -104,20 +119,22 @@ def story(db: Connection, id: int, now: float) -> Story | None:
     if waiting := _WAITING.get(row["screen" if at_screen else "state"]):
         gate, waits_for = waiting
         steps.append(Step(id, now, gate, "waiting", held or waits_for))
-    elif row["note"] and (note := browse.note_progress(db, row["note"])):
-        created_at, done_at, receipts = note
-        reason = f"taken by {counted(receipts, 'destination')}"
-        if not done_at:
-            reason = f"{reason} so far; " * bool(receipts) + (held or "next to be sent")
-        steps.append(Step(id, done_at or created_at, "outbox", "delivered" if done_at else "waiting", reason))
+    elif sent := browse.delivery(db, id):
+        if sent.decision == "waiting":
+            so_far = sent.reason and f"{sent.reason} so far; "
+            sent = sent._replace(reason=so_far + (held or "next to be sent"))
+        steps.append(sent)
     decisions = [Decision(local(step.at, zone), *step[2:]) for step in steps]
     return Story(
         **vars(_listed(row, zone)),
+        at=None if row["at"] is None else local(row["at"], zone),
+        attachments=traits["attachments"],
+        degraded=traits["degraded"],
         text=row["text"],
         quoted=row["quoted"],
         steps=decisions,
         cost_usd=sum(step.cost_usd or 0 for step in steps),
-        unverified=json.loads(row["traits"])["unverified"],
+        unverified=traits["unverified"],
         feedback=feedback.label_of(db, id),
         held_for=hold.why if hold else None,
         held_until=local(hold.until, zone) if hold else None,

@@ -1,6 +1,6 @@
 """A source's gate journal."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import datetime
 from sqlite3 import Connection
 
@@ -16,15 +16,24 @@ class Run:
     decision: str
     numbers: dict[str, float]
     detail: str
+    condition: str
+    reason: str
+    item: int | None
 
     @property
     def figures(self) -> str:
         return ", ".join(f"{name} {value:,}" for name, value in self.numbers.items())
 
+    @property
+    def lines(self) -> list[str]:
+        """Say which rows matched, what they were tested for, and why they did or did not fire."""
+        labelled = {"": self.detail, "Condition: ": self.condition, "Why: ": self.reason}
+        return [label + text for label, text in labelled.items() if text]
+
 
 def read_journal(db: Connection, source: str, limit: int) -> list[Run]:
     zone = zone_of(db)
     return [
-        Run(local(e.first_at, zone), local(e.last_at, zone), e.polls, e.decision, e.numbers, e.detail)
+        Run(local(e.first_at, zone), local(e.last_at, zone), *astuple(e)[4:])
         for e in journal.entries(db, source, limit)
     ]

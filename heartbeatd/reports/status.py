@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from math import ceil
 from sqlite3 import Connection
 from typing import Literal
 
+from heartbeatd.base.text import counted, cut
 from heartbeatd.reports.held import Held, all_held
 from heartbeatd.reports.period import local, zone_of
-from heartbeatd.store import browse, failures, kv, ledger, pushes, reviews
+from heartbeatd.store import browse, failures, kv, ledger, pushes, reviews, totals
 from heartbeatd.store.failures import Subject
+from heartbeatd.store.totals import ROLES, Scope
 
 _GRACE = 10
+_COSTS = [f"{role}_usd" for role in ROLES]
 
 Health = Literal["ok", "starting", "paused", "failing", "silent", "overdue"]
 UNWELL = ("failing", "overdue", "silent")
@@ -54,6 +58,18 @@ class Snoozed:
     thread: str | None
     sender: str | None
     until: datetime
+    subject: str | None
+    """The latest subject of a snoozed thread."""
+    held: int
+
+    def describe(self) -> str:
+        thread = f'"{cut(self.subject, 80)}"' if self.subject else "a thread"
+        what = self.sender or (f"{thread} in {self.source}" if self.thread else f"source {self.source}")
+        whose = "" if self.seat == "default" else f" for seat {self.seat}"
+        vips = "It holds VIPs too" if self.sender else "VIPs still pass"
+        return (
+            f"{what}{whose}, until {self.until:%b %d %H:%M}, with {counted(self.held, 'item')} held. {vips}."
+        )
 
 
 @dataclass(frozen=True)
@@ -63,12 +79,16 @@ class Status:
     sources: list[SourceStatus]
     problems: list[Problem]
     """The problems of the gates and the notification targets."""
+    over_budget: list[Problem]
+    """The gates whose latest call today the budget refused."""
     queue: dict[str, int]
     screen: dict[str, int]
     """Of the items that wait for the agent, how many are `pending` at the screen and how many `deferred`."""
     spend_today_usd: float
+    """What counts against the budget."""
+    cost_today_usd: float
+    """What the priced calls cost, as in `report`."""
     unpriced_calls_today: int
-    """The calls whose cost is unknown."""
     last_reload: Reload | None
     snoozes: list[Snoozed]
     held: list[Held]
@@ -98,17 +118,24 @@ def assess(db: Connection, now: float, *, running: bool, seat: str | None = None
         sources.append(SourceStatus(*about, health, detail, began, last, due, pushed, last_push))
     problems = [Problem(t.seat, str(t.subject), t.message, local(t.since, zone)) for t in failing.values()]
     reload = kv.get(db, kv.DAEMON, "reload")
-    today = local(now, zone).date().isoformat()
-    spend = ledger.spend(db, today, seat or "", all_seats=True)
+    day = local(now, zone).date().isoformat()
+    spend = ledger.spend(db, day, seat or "", all_seats=True)
+    costs = totals.sums(db, Scope(day, day, [seat] if seat else None), [*_COSTS, "unpriced_calls"])
     return Status(
         healthy=running and not problems and not any(s.health in UNWELL for s in sources),
         running=running,
         sources=sources,
         problems=problems,
+        over_budget=[
+            Problem(whose, cap.role, cap.why, local(cap.since, zone))
+            for whose, cap in ledger.caps(db)
+            if cap.day == day and seat in (None, whose)
+        ],
         queue={stage: queue.depth for stage, queue in browse.queues(db, seat).items()},
         screen=reviews.screen_counts(db, seat),
         spend_today_usd=round(max(spend.usd if seat else spend.all_seats_usd, 0), 6),
-        unpriced_calls_today=ledger.unpriced_calls(db, today, seat),
+        cost_today_usd=round(sum(costs[name] for name in _COSTS), 6),
+        unpriced_calls_today=ceil(round(costs["unpriced_calls"], 6)),
         last_reload=reload and Reload(local(reload["at"], zone), reload["accepted"], reload["detail"]),
         snoozes=snoozes(db, now, seat),
         held=all_held(db, seat, now),
@@ -117,8 +144,4 @@ def assess(db: Connection, now: float, *, running: bool, seat: str | None = None
 
 def snoozes(db: Connection, now: float, seat: str | None) -> list[Snoozed]:
     zone = zone_of(db)
-    return [
-        Snoozed(whose, source, thread, sender, local(until, zone))
-        for whose, source, thread, sender, until in browse.snoozes(db, now)
-        if seat in (None, whose)
-    ]
+    return [Snoozed(**{**row, "until": local(row["until"], zone)}) for row in browse.snoozes(db, now, seat)]

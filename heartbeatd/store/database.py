@@ -73,14 +73,16 @@ def open_for_daemon(state_dir: Path) -> sqlite3.Connection:
 
 
 @contextmanager
-def open_for_command(state_dir: Path) -> Iterator[sqlite3.Connection]:
+def open_for_command(
+    state_dir: Path, factory: type[sqlite3.Connection] = sqlite3.Connection
+) -> Iterator[sqlite3.Connection]:
     """Open the database for a command, whether or not a daemon is running.
 
     If no daemon has run yet, the command gets an empty database in memory and no file is created.
     """
     path = state_dir / DATABASE
     with _explained(path):
-        db = _connect(f"{path.as_uri()}?mode=rw") if path.exists() else open_in_memory()
+        db = _connect(f"{path.as_uri()}?mode=rw", factory) if path.exists() else open_in_memory()
         with closing(db):
             if 0 < (version := _version(db, path)) < len(MIGRATIONS):
                 raise StateError(f"{path} is in an older format; restart the daemon, which upgrades it")
@@ -101,9 +103,15 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
-def _connect(uri: str) -> sqlite3.Connection:
+def _connect(uri: str, factory: type[sqlite3.Connection] = sqlite3.Connection) -> sqlite3.Connection:
     db = sqlite3.connect(
-        uri, uri=True, timeout=1, isolation_level=None, cached_statements=256, check_same_thread=False
+        uri,
+        uri=True,
+        timeout=1,
+        isolation_level=None,
+        cached_statements=256,
+        check_same_thread=False,
+        factory=factory,
     )
     db.row_factory = sqlite3.Row
     db.create_function("is_sender", 2, is_sender, deterministic=True)

@@ -29,6 +29,8 @@ class FailureState:
     told_at: float | None = None
     recovered_at: float | None = None
     """When the owner last heard that it had recovered."""
+    basis: str = ""
+    """A hash of the settings and secrets that a model or a URL failed with."""
 
 
 def load(db: Connection) -> list[FailureState]:
@@ -38,7 +40,7 @@ def load(db: Connection) -> list[FailureState]:
 
 def save(db: Connection, state: FailureState) -> None:
     seat, subject, *rest = astuple(state)
-    db.execute("REPLACE INTO troubles VALUES (?, ?, ?, ?, ?, ?, ?)", (seat, str(subject), *rest))
+    db.execute("REPLACE INTO troubles VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (seat, str(subject), *rest))
 
 
 def forget(db: Connection, troubles: list[FailureState]) -> None:

@@ -19,6 +19,11 @@ class Entry:
     numbers: dict[str, float]
     detail: str
     """The detail of the latest poll in the run."""
+    condition: str = ""
+    reason: str = ""
+    """Why the rows that match did or did not fire."""
+    item: int | None = None
+    """The item that it fired. A firing has a row of its own."""
 
 
 def append(db: Connection, entry: Entry) -> None:
@@ -26,7 +31,8 @@ def append(db: Connection, entry: Entry) -> None:
     continued = db.execute(
         f"""UPDATE journal SET last_at = :last_at, polls = polls + :polls, detail = :detail
             WHERE rowid = (SELECT max(rowid) FROM journal WHERE source = :source) AND seat = :seat
-                AND decision = :decision AND numbers = :numbers
+                AND decision = :decision AND numbers = :numbers AND condition = :condition
+                AND reason = :reason AND item IS NULL AND :item IS NULL
                 AND (decision != '{ERROR}' OR detail = :detail)""",
         values,
     )
@@ -34,7 +40,15 @@ def append(db: Connection, entry: Entry) -> None:
         db.execute(f"INSERT INTO journal VALUES ({', '.join(f':{name}' for name in values)})", values)
 
 
+def item_id(db: Connection, source: str, key: str) -> int | None:
+    """Return the number of the item that a source has just stored under this id."""
+    query = "SELECT id FROM items WHERE source = ? AND id != 0 AND key = ? ORDER BY id DESC LIMIT 1"
+    row = db.execute(query, (source, key)).fetchone()
+    return row[0] if row else None
+
+
 def entries(db: Connection, source: str, limit: int) -> list[Entry]:
     """Return the entries, newest first."""
-    rows = db.execute("SELECT * FROM journal WHERE source = ? ORDER BY rowid DESC LIMIT ?", (source, limit))
+    query = f"SELECT {', '.join(Entry.__slots__)} FROM journal WHERE source = ? ORDER BY rowid DESC LIMIT ?"
+    rows = db.execute(query, (source, limit))
     return [Entry(**{**row, "numbers": json.loads(row["numbers"])}) for row in rows]

@@ -1,5 +1,6 @@
 """Records every model call and each day's spend."""
 
+import json
 from dataclasses import dataclass
 from sqlite3 import Connection
 from typing import NamedTuple
@@ -25,6 +26,17 @@ class Hold:
     triage_calls: int = 0
 
 
+class Cap(NamedTuple):
+    """The budget's refusal of a role's calls, which stands until one is let through."""
+
+    role: str
+    day: str
+    since: float
+    why: str
+    budget: str
+    """The caps that were in force."""
+
+
 class CacheUse(NamedTuple):
     at: float
     ping: bool
@@ -42,10 +54,23 @@ def spend(db: Connection, day: str, seat: str, *, all_seats: bool) -> Spend:
     return Spend(own[0], own[1], total, own[2]) if own else Spend(0, 0, total)
 
 
-def unpriced_calls(db: Connection, day: str, seat: str | None) -> int:
-    """Count a day's calls whose cost is unknown, for one seat or for all."""
-    query = "SELECT total(unpriced_calls) FROM tallies WHERE day = ? AND seat = coalesce(?, seat)"
-    return round(float(db.execute(query, (day, seat)).fetchone()[0]))
+def caps(db: Connection) -> list[tuple[str, Cap]]:
+    """Return each refusal with its seat."""
+    rows = db.execute("SELECT seat, value FROM marks WHERE name GLOB 'over_budget *'")
+    return [(seat, Cap(*json.loads(value))) for seat, value in rows]
+
+
+def record_cap(db: Connection, seat: str, cap: Cap) -> None:
+    """Record a refusal, unless one of the same day stands."""
+    db.execute(
+        """INSERT INTO marks VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value
+           WHERE json_extract(value, '$[1]') != ?""",
+        (seat, f"over_budget {cap.role}", json.dumps(cap), cap.day),
+    )
+
+
+def lift_cap(db: Connection, seat: str, role: str) -> None:
+    db.execute("DELETE FROM marks WHERE seat = ? AND name = ?", (seat, f"over_budget {role}"))
 
 
 def open_call(db: Connection, hold: Hold, now: float, role: str, model: str, items: int) -> int:

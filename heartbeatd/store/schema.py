@@ -405,5 +405,22 @@ MIGRATIONS = (
     CREATE INDEX feedback_of_seat ON feedback (its_seat);
     CREATE INDEX feedback_of_sender ON feedback (its_seat, its_sender, likeness, label);
     CREATE INDEX feedback_of_list ON feedback (its_seat, its_list, likeness, label);
+
+    -- How a finished item ended. `browse.BECAME` adds what is still held, which depends on the outbox.
+    ALTER TABLE items ADD COLUMN ending TEXT GENERATED ALWAYS AS (CASE
+        WHEN state = 'audit' THEN 'slept'
+        WHEN state != 'done' THEN NULL
+        WHEN note IS NOT NULL THEN 'told'
+        WHEN outcome IN ('muted', 'handed_over') THEN outcome
+        WHEN verdict = 'ignore' THEN 'ignored'
+        WHEN outcome = 'dismissed' AND verdict IN ('rule', 'triage', 'fail_open') THEN 'dismissed'
+        ELSE 'slept' END) VIRTUAL;
+    CREATE INDEX items_by_ending ON items (ending) WHERE ending IS NOT NULL;
+    CREATE INDEX items_of_note ON items (note) WHERE note IS NOT NULL;
+    -- `Entry` and `FailureState` say what these hold.
+    ALTER TABLE journal ADD COLUMN condition TEXT NOT NULL DEFAULT '';
+    ALTER TABLE journal ADD COLUMN reason TEXT NOT NULL DEFAULT '';
+    ALTER TABLE journal ADD COLUMN item INTEGER;
+    ALTER TABLE troubles ADD COLUMN basis TEXT NOT NULL DEFAULT '';
     """,
 )

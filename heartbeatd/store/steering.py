@@ -4,8 +4,10 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from heartbeatd.domain import Priority
+from heartbeatd.store import browse
 from heartbeatd.store.holds import FAILING_URL
 from heartbeatd.store.queue import PENDING, Step, add_steps
+from heartbeatd.store.wakes import SNOOZES_OF_ITEM
 
 WOKEN_BY_HAND = "you woke it"
 _RELEASE = f"""UPDATE items SET state = 'wake', priority = {Priority.RELEASED:d}, held_until = 0, urgent = 1,
@@ -32,6 +34,8 @@ def force(db: Connection, id: int, now: float) -> bool:
     if db.execute(woken, (id, now - _DOUBLE_PRESS, now + _DOUBLE_PRESS)).fetchone():
         return True
     in_outbox = _release_notes(db, "id = (SELECT note FROM items WHERE id = ? AND state = 'done')", id)
+    if not in_outbox and (delivered := browse.delivery(db, id)):
+        add_steps(db, [delivered])  # the item is about to lose its link to that notification
     forced = (
         in_outbox
         or db.execute(
@@ -64,5 +68,12 @@ def _release_notes(db: Connection, condition: str, value: object) -> int:
 
 
 def snooze(db: Connection, what: Snooze, until: float) -> None:
+    """Set a snooze's end. What it holds is due then, even if its thread is still cooling down."""
     db.execute("DELETE FROM snoozes WHERE seat = ? AND source IS ? AND thread IS ? AND sender IS ?", what)
-    db.execute("INSERT INTO snoozes VALUES (?, ?, ?, ?, ?)", (*what, until))
+    row = db.execute("INSERT INTO snoozes VALUES (?, ?, ?, ?, ?)", (*what, until)).lastrowid
+    db.execute(
+        f"""UPDATE items SET held_until = :until, due_at = min(due_at, :until)
+            WHERE seat = :seat AND {PENDING} = 'wake' AND held_until > :until
+                AND EXISTS (SELECT 1 FROM {SNOOZES_OF_ITEM} AND z.rowid = :row)""",
+        {"seat": what.seat, "until": until, "now": until - 1, "row": row},
+    )

@@ -48,6 +48,7 @@ class Load(NamedTuple):
     slept: float
     audited: float
     misses: float
+    cost_usd: float
 
 
 class Reviewed(NamedTuple):
@@ -115,7 +116,9 @@ def since_the_start(db: Connection, names: Sequence[str], *, by_source: bool) ->
 
 
 def loads(db: Connection, scope: Scope, *, by_source: bool) -> list[Load]:
-    columns = f"day, seat, source, {_ITEMS}, {_totals(('item_tokens', 'sleep', 'audited', 'misses'))}"
+    columns = (
+        f"day, seat, source, {_ITEMS}, {_totals(('item_tokens', 'sleep', 'audited', 'misses'))}, {_COST}"
+    )
     return list(map(Load._make, _select(db, scope, columns, f"GROUP BY 1, 2{', 3' * by_source}")))
 
 
@@ -133,6 +136,11 @@ def ranked(db: Connection, key: Literal["seat", "source"], scope: Scope) -> list
 def seat_days(db: Connection, scope: Scope) -> list[tuple[str, str]]:
     """Return each day in order, paired with each seat that was watched on it."""
     return [(day, seat) for day, seat in _select(db, scope, "DISTINCT day, seat", "ORDER BY day")]
+
+
+def seats_of(db: Connection, source: str) -> list[str]:
+    """Return every seat that a source has belonged to."""
+    return [seat for (seat,) in _select(db, Scope(ALL_DAYS, ALL_DAYS, sources=[source]), "seat")]
 
 
 def source_names(db: Connection) -> set[str]:

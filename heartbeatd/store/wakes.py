@@ -11,7 +11,7 @@ from heartbeatd.store.queue import PENDING, select
 SNOOZES_OF_ITEM = f"""snoozes z WHERE z.seat = items.seat AND z.until > :now
         AND coalesce(z.source = items.source, 1) AND coalesce(z.thread = items.thread, 1)
         AND (z.sender IS NULL OR is_sender(z.sender, items.sender))
-        AND NOT (items.vip AND z.thread IS NULL AND z.sender IS NULL)
+        AND NOT (items.vip AND z.sender IS NULL)
         AND items.priority < {Priority.RELEASED:d}"""
 NOT_SNOOZED = f"NOT EXISTS (SELECT 1 FROM {SNOOZES_OF_ITEM})"
 _WAITING = f"""seat = :seat AND {PENDING} = 'wake' AND screen IS NOT 'pending' AND {NOT_SNOOZED}
@@ -93,6 +93,12 @@ def finish(db: Connection, outcome: Outcome, note: int | None, now: float) -> No
            WHERE id = ?""",
         (outcome.decision, note, outcome.listed, now, outcome.delivered, outcome.queued.id),
     )
+
+
+def has_reached(db: Connection, id: int) -> bool:
+    """Say whether an earlier wake of an item ended in a notification or a handover."""
+    query = "SELECT 1 FROM items WHERE id = ? AND (note IS NOT NULL OR outcome = 'handed_over')"
+    return bool(db.execute(query, (id,)).fetchone())
 
 
 def ask_again_alone(db: Connection, id: int, now: float) -> None:

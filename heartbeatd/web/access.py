@@ -35,11 +35,12 @@ def require_our_site(context: RequestContext) -> None:
 
 
 def owner_grant(context: RequestContext, offered: str) -> tokens.Grant | None:
-    """Return an access token's grant, if it opens everything and has not been signed out."""
+    """Return an access token's grant, if it opens everything or a seat, and has not been signed out."""
     grant = tokens.verified(context.token, offered, context.now)
-    return (
-        grant if grant and grant.scope == tokens.EVERYTHING and grant.id not in context.signed_out else None
-    )
+    if not grant or grant.id in context.signed_out:
+        return None
+    seats = context.pipeline.runtime.config.seats
+    return grant if grant.scope == tokens.EVERYTHING or grant.seat in seats else None
 
 
 def session(context: RequestContext) -> tokens.Grant | None:

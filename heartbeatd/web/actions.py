@@ -87,9 +87,8 @@ def _back(context: RequestContext, fields: Mapping[str, str]) -> web.Response:
 
 async def _change(context: RequestContext, action: Callable[[Connection], object]) -> None:
     """Run an action in a transaction, and have the pipeline pick up what it changed."""
-    context.require_writable()
     try:
-        await context.pipeline.runtime.store.write(action)
+        await context.write(action)
     except actions.NoSuchItem:
         raise no_such_item() from None
     except actions.ItemBusy:

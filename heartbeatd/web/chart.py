@@ -23,11 +23,16 @@ class Chart:
     width: float
     """The width of one column."""
     columns: list[Column]
+    compares: bool
+    """Whether it has bars for the ungated cost."""
 
 
 def spend_chart(report: Report) -> Chart | None:
     """Lay out the chart, or return None if nothing has a price."""
-    highest = max((usd or 0 for day in report.days for usd in (day.cost_usd, day.ungated_usd)), default=0)
+    # An ungated cost that leaves out some items cannot stand beside the cost of them all.
+    compares = report.ungated_usd is not None and report.ungated_items >= report.items
+    bars = {day.name: (day.cost_usd or 0, (day.ungated_usd or 0) * compares) for day in report.days}
+    highest = max(map(max, bars.values()), default=0)
     if not highest:
         return None
     unit = 10.0 ** floor(log10(highest))
@@ -36,7 +41,7 @@ def spend_chart(report: Report) -> Chart | None:
 
     def column(number: int) -> Column:
         line = lines.get(str(day := report.since + timedelta(number)))
-        heights = ((usd or 0) / top * 100 for usd in ((line.cost_usd, line.ungated_usd) if line else (0, 0)))
+        heights = (usd / top * 100 for usd in bars.get(str(day), (0, 0)))
         return Column(day, line, round((number + 0.14) / days * 100, 2), *(round(h, 2) for h in heights))
 
-    return Chart(top, round(72 / days, 2), list(map(column, range(days))))
+    return Chart(top, round(72 / days, 2), list(map(column, range(days))), compares)

@@ -9,7 +9,7 @@ from sqlite3 import Connection
 from aiohttp import web
 
 from heartbeatd.base.senders import is_sender
-from heartbeatd.reports import costs
+from heartbeatd.reports import costs, notices
 from heartbeatd.reports.items import Story, list_items, search, story
 from heartbeatd.reports.journal import read_journal
 from heartbeatd.reports.period import Period, last_days, today
@@ -19,7 +19,7 @@ from heartbeatd.reports.suggestions import still_open, suggest
 from heartbeatd.store.browse import ItemFilter
 from heartbeatd.web.actions import SNOOZE_FOR, mute_card, no_such_item
 from heartbeatd.web.chart import spend_chart
-from heartbeatd.web.rendering import VERDICTS, page
+from heartbeatd.web.rendering import OUTCOMES, VERDICTS, page
 from heartbeatd.web.request import Refusal, RequestContext
 
 PAGE = 50
@@ -38,7 +38,7 @@ def _reading(view: Callable[..., web.Response]) -> Callable[..., Awaitable[web.R
 
 @_reading
 def overview(db: Connection, context: RequestContext) -> web.Response:
-    seat = _choice(context, "seat", context.config.seats)
+    seat = _seat(context)
     status = assess(db, context.now, running=True, seat=seat)
     period, periods = _period(db, context, seat)
     report = costs.report(db, period, seat=seat, most=_FEW, by_seat=False)
@@ -48,6 +48,9 @@ def overview(db: Connection, context: RequestContext) -> web.Response:
         "overview",
         seat=seat,
         status=status,
+        summary=notices.summary(status),
+        notices=notices.notices(status),
+        spent_today=notices.spent_today(status),
         outage=context.pipeline.runtime.store.outage,
         watched=sum(source.health != "paused" for source in status.sources),
         ill=[source for source in status.sources if source.health in UNWELL],
@@ -63,11 +66,12 @@ def overview(db: Connection, context: RequestContext) -> web.Response:
 
 @_reading
 def items(db: Connection, context: RequestContext) -> web.Response:
-    seat = _choice(context, "seat", context.config.seats)
+    seat = _seat(context)
     wanted = ItemFilter(
         seat=seat,
         source=context.request.query.get("source") or None,
         verdict=_choice(context, "verdict", VERDICTS),
+        became=_choice(context, "outcome", OUTCOMES),
         text=context.request.query.get("q", "").strip() or None,
         before=_number(context, "before"),
     )
@@ -85,7 +89,7 @@ def item(db: Connection, context: RequestContext, id: str) -> web.Response:
     return page(
         context,
         "item",
-        seat=_choice(context, "seat", context.config.seats),
+        seat=_seat(context),
         item=found,
         snoozes=[snooze for snooze in snoozes(db, context.now, found.seat) if _covers(snooze, found)],
         snooze_for=SNOOZE_FOR,
@@ -97,8 +101,9 @@ def item(db: Connection, context: RequestContext, id: str) -> web.Response:
 
 @_reading
 def sources(db: Connection, context: RequestContext) -> web.Response:
-    seat, start = _choice(context, "seat", context.config.seats), _number(context, "start") or 0
+    seat, start = _seat(context), _number(context, "start") or 0
     found = _worst_first(assess(db, context.now, running=True, seat=seat))
+    start = min(start, max(len(found) - 1, 0) // PAGE * PAGE)
     end = start + PAGE
     return page(
         context, "sources", seat=seat, sources=found[start:end], start=start, end=end, total=len(found)
@@ -111,14 +116,17 @@ def source(db: Connection, context: RequestContext, name: str) -> web.Response:
     listed = assess(db, context.now, running=True, seat=configured.seat).sources if configured else []
     if not configured or not (found := [source for source in listed if source.name == name]):
         raise Refusal(404, "There is no such source in the config.")
-    period, _ = _period(db, context, configured.seat)
+    period, periods = _period(db, context, configured.seat)
     return page(
         context,
         "source",
-        seat=_choice(context, "seat", context.config.seats),
+        seat=_seat(context),
         source=found[0],
         purpose=configured.keys.purpose,
-        report=costs.report(db, period, seat=configured.seat, source=name),
+        notice=notices.about_source(found[0]),
+        periods=periods,
+        days=period.days,
+        report=costs.report(db, period, source=name),
         journal=read_journal(db, name, PAGE),
         items=list_items(db, ItemFilter(source=name), _FEW),
     )
@@ -128,7 +136,7 @@ def _period(db: Connection, context: RequestContext, seat: str | None) -> tuple[
     """Return the chosen period and the lengths on offer, which are shorter with many seats."""
     until = today(db, context.now)
     usual = last_days(db, until, one_seat=seat is not None).days
-    periods = [1, usual] if usual <= 7 else [7, usual, 90]
+    periods = [1, usual] if usual <= 7 else [1, 7, usual, 90]
     days = _number(context, "days")
     return last_days(db, until, days if days in periods else usual), periods
 
@@ -143,6 +151,10 @@ def _covers(snooze: Snoozed, item: Story) -> bool:
         and snooze.thread in (None, item.thread)
         and is_sender(snooze.sender or "*", item.sender)
     )
+
+
+def _seat(context: RequestContext) -> str | None:
+    return _choice(context, "seat", context.config.seats) or context.seat
 
 
 def _choice(context: RequestContext, name: str, valid: Collection[str]) -> str | None:

@@ -13,7 +13,7 @@ from heartbeatd.base.errors import unexpected
 from heartbeatd.base.logs import log
 from heartbeatd.config.tables import Address
 from heartbeatd.pipeline.wiring import Pipeline
-from heartbeatd.store import kv
+from heartbeatd.store import browse, kv
 from heartbeatd.store.database import StateError
 from heartbeatd.web import access, actions, hooks, item_link, metrics, pages, sign_in, tokens
 from heartbeatd.web.rendering import HEADERS, page
@@ -93,37 +93,36 @@ class Server:
             signed_out=self._signed_out,
             readers=self._readers,
         )
+        route, names = _find_route(request.method.replace("HEAD", "GET"), context.path)
+        if route.who in ("owner", "scraper") and (grant := access.session(context)) and grant.seat:
+            context = context.confined(grant.seat)
         try:
             access.require_our_host(context)
             if prefix and request.path == prefix:
                 return web.Response(status=308, headers={"Location": f"{quote(prefix)}/"})
-            return await self._route(context)
+            return await self._route(context, route, names)
         except Refusal as refusal:
             if _is_browser(context) and access.is_owner(context):
                 return page(context, "refused", code=refusal.status, message=str(refusal))
             return web.Response(status=refusal.status, text=f"{refusal}\n", headers=refusal.headers)
 
-    async def _route(self, context: RequestContext) -> web.Response:
-        method = context.request.method.replace("HEAD", "GET")
-        route, names = _find_route(method, context.path)
+    async def _route(self, context: RequestContext, route: _Route, names: tuple[str, ...]) -> web.Response:
         if route.who != "sender":  # a push is authenticated first, so that its loss can be reported
             context.require_small_body()
-            if method != "GET":
+            if route.method != "GET":
                 access.require_our_site(context)
         if not await _is_authorised(route, context, names):
             self._strangers.spend(f"{context.request.remote} {route.who}", context.now)
             context.require_small_body()
             if route.who == "owner" and _is_browser(context):
-                # Quoted once as a path, and again as a value in the query.
-                return context.see_other(
-                    f"login?next={quote(quote(context.path))}" if context.path else "login"
-                )
+                return sign_in.ask_first(context)
             if route.who not in ("newcomer", "anyone"):
                 raise Refusal(401, "This needs a valid credential.")
         elif route.who == "sender":
             self._pushes.spend(names[0], context.now)
         else:
-            self._readings.spend(route.who, context.now)
+            self._readings.spend(f"{route.who} {context.seat}", context.now)
+        await _require_own_item(context)
         return await route.handler(context, *names)
 
     def _token(self) -> bytes:
@@ -152,6 +151,13 @@ async def _is_authorised(route: _Route, context: RequestContext, names: tuple[st
     return access.is_owner(context)
 
 
+async def _require_own_item(context: RequestContext) -> None:
+    """Answer for another seat's item as for one that does not exist, on every route under it."""
+    named = context.seat and re.match(_ITEM, context.path)
+    if named and not await context.read(lambda db: browse.item(db, int(named[1]))):
+        raise actions.no_such_item()
+
+
 async def _not_found(_context: RequestContext) -> web.Response:
     raise Refusal(404, "There is no such page.")
 
@@ -161,7 +167,7 @@ def _is_browser(context: RequestContext) -> bool:
 
 
 @asynccontextmanager
-async def serving(pipeline: Pipeline, address: Address) -> AsyncIterator[None]:
+async def serving(pipeline: Pipeline, address: Address) -> AsyncIterator[web.TCPSite]:
     """Serve the dashboard while the block runs. It raises `OSError` if it cannot listen there."""
     signed_out = await pipeline.runtime.store.read(kv.get, kv.DAEMON, tokens.SIGNED_OUT) or {}
     app = web.Application(client_max_size=MAX_BODY)
@@ -171,9 +177,10 @@ async def serving(pipeline: Pipeline, address: Address) -> AsyncIterator[None]:
     )
     await runner.setup()
     try:
-        await web.TCPSite(runner, address.host, address.port).start()
+        site = web.TCPSite(runner, address.host, address.port)
+        await site.start()
         log.info("listening", host=address.host, port=address.port, sign_in="heartbeatd dashboard")
-        yield
+        yield site
     finally:
         with anyio.CancelScope(shield=True):
             await runner.cleanup()

@@ -1,6 +1,7 @@
 """Exchanges the link that `heartbeatd dashboard` prints for a session cookie."""
 
 import re
+from urllib.parse import quote, urlencode
 
 from aiohttp import web
 
@@ -12,13 +13,26 @@ from heartbeatd.web.request import RequestContext
 
 _SESSION = 30 * DAY
 _NEXT_PAGE_LIFETIME = HOUR
-_OUR_PAGE = re.compile(r"(items|sources)(/[\w%.@+-]+)?", re.ASCII)
+_OUR_PAGE = re.compile(r"((items|sources)(/[\w%.@+-]+)?)?(\?[\w%.~+=&-]+)?", re.ASCII)
+_NOT_DONE = "done=nothing"
+
+
+def ask_first(context: RequestContext) -> web.Response:
+    """Send a browser to sign in, and then on to its page. After a button, that page says it did nothing."""
+    path, query = context.path, urlencode(context.request.query)
+    if context.request.method == "POST":
+        item = re.match(r"items/\d+", path)
+        pressed = _NOT_DONE * (path != "logout")
+        path, query = item[0] if item else "", "&".join(filter(None, (query, pressed)))
+    wanted = quote(path) + (query and f"?{query}")
+    location = f"{context.root}login" + (wanted and f"?next={quote(wanted)}")
+    return web.Response(status=303, headers={"Location": location})
 
 
 async def _offered_token(context: RequestContext) -> str:
     """Read the token from the request. The form accepts the whole link or only its token."""
     fields = await access.form(context) if context.request.method == "POST" else context.request.query
-    return fields.get("token", "").rpartition("token=")[2].strip()
+    return tokens.token_in(fields.get("token", ""))
 
 
 async def has_token(context: RequestContext) -> bool:
@@ -34,7 +48,8 @@ async def sign_in(context: RequestContext) -> web.Response:
     elif access.is_owner(context):
         response = context.see_other(wanted)
     else:
-        response = page(context, "sign_in", code=401, refused=bool(await _offered_token(context)))
+        refused = bool(await _offered_token(context))
+        response = page(context, "sign_in", code=401, refused=refused, pressed=wanted.endswith(_NOT_DONE))
         # In a cookie too, since the link may be opened in another tab than the one that asked for it.
         access.set_cookie(context, response, "next", wanted, _NEXT_PAGE_LIFETIME)
         return response

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 TOKEN_FILE = "dashboard.token"
 EVERYTHING = "all"
+_SEAT = "seat-"
 SIGNED_OUT = "signed_out"
 """The key under which the ids of ended grants are stored."""
 _TOKEN_BYTES = 32
@@ -41,15 +42,29 @@ class Grant(NamedTuple):
     """Shared by a sign-in link and the sessions made from it, so that they end together."""
     scope: str = EVERYTHING
 
+    @property
+    def seat(self) -> str | None:
+        """Return the one seat that it opens, if it is a seat's."""
+        return (
+            bytes.fromhex(self.scope.removeprefix(_SEAT)).decode() if self.scope.startswith(_SEAT) else None
+        )
+
 
 def signed(token: bytes, grant: Grant) -> str:
     claim = f"{grant.until}.{grant.id}.{grant.scope}"
     return f"{claim}.{_sign(token, claim)}"
 
 
-def owner_token(token: bytes, until: float) -> str:
-    """Create an access token that opens everything until it expires."""
-    return signed(token, Grant(int(until), secrets.token_hex(8)))
+def owner_token(token: bytes, until: float, seat: str | None = None) -> str:
+    """Create an access token that opens one seat, or with None everything, until it expires."""
+    scope = EVERYTHING if seat is None else _SEAT + seat.encode().hex()  # safe in a link and in a cookie
+    return signed(token, Grant(int(until), secrets.token_hex(8), scope))
+
+
+def token_in(text: str) -> str:
+    """Pick the access token out of a pasted link, whatever was copied along with it."""
+    found = re.search(r"\d{1,12}\.[0-9a-f]+\.[\w-]+\.[0-9a-f]{40}", text, re.ASCII)
+    return found[0] if found else text.strip()
 
 
 def metrics_token(token: bytes) -> str:

@@ -146,7 +146,7 @@ async def test_an_unpriced_call_is_never_free(rig):
     found = rig.json("report")
     assert found["cost_usd"] > 0
     assert found["cost_per_useful_wake_usd"] is None
-    assert "and 2 unpriced calls" in said(rig)
+    assert "2 calls had no known price" in said(rig)
 
 
 @pytest.mark.parametrize(("items", "context_rate"), [(1, 4), (48, 48 * 0.2 + 8)])

@@ -27,7 +27,7 @@ async def test_a_marked_miss_raises_the_threshold_and_biases_no_estimate(rig):
     assert rig.json("report") == before | {
         name: rig.json("report")[name] for name in ("feedback", "days", "seats", "sources")
     }
-    assert "You marked 1 missed." in rig.cli("report").out
+    assert "You marked: 1 missed" in rig.cli("report").out
     assert options(rig)[0.7] == table[0.7] | {"marked_misses": 1}
     assert rig.json("tune")["recommended"] == 0.85
 

@@ -54,10 +54,11 @@ def rebuild_of_items(state, *, keep="true", midway=""):
             "SELECT sql FROM sqlite_master WHERE tbl_name = 'items' AND sql NOT NULL ORDER BY type != 'table'"
         )
         table, *indexes = (sql for (sql,) in db.execute(query))
+        stored = ", ".join(name for (name,) in db.execute("SELECT name FROM pragma_table_info('items')"))
     return f"""
         CREATE TABLE new_items {table[table.index("(") :]};
         INSERT INTO sqlite_sequence SELECT 'new_items', seq FROM sqlite_sequence WHERE name = 'items';
-        INSERT INTO new_items SELECT * FROM items WHERE {keep};
+        INSERT INTO new_items SELECT {stored} FROM items WHERE {keep};
         DROP TABLE items;
         {midway};
         ALTER TABLE new_items RENAME TO items;

@@ -45,8 +45,8 @@ class Site:
         await self.rig.start(daemon={"listen": self.port, **(daemon or {})}, **tables)
         pipeline = self.rig.pipeline
         await self._stack.enter_async_context(serving(pipeline, pipeline.runtime.config.daemon.listen))
-        self.stranger = await self._client()
-        self.owner = await self._client(headers=BROWSER | {"Origin": self.url}, follow_redirects=True)
+        self.stranger = await self.client()
+        self.owner = await self.client(headers=BROWSER | {"Origin": self.url}, follow_redirects=True)
         await self.owner.get(f"/login?{urlsplit(self.link()).query}")
 
     def link(self, *args):
@@ -61,6 +61,6 @@ class Site:
     async def aclose(self):
         await self._stack.aclose()
 
-    async def _client(self, **options):
+    async def client(self, **options):
         client = httpx.AsyncClient(base_url=self.url, verify=False, trust_env=False, timeout=60, **options)
         return await self._stack.enter_async_context(client)

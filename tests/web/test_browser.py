@@ -3,6 +3,7 @@
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from heartbeatd.adapter import NeedsOperator, Reading
 from tests.fakes.server import FakeServer, Response
 from tests.support.programs import require
 
@@ -109,3 +110,41 @@ async def test_markup_stays_text_and_fits_a_phone(site, page):
         await page.emulate_media(color_scheme=scheme)
         backgrounds.add(await page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
+
+
+async def test_the_seat_and_period_are_kept_and_every_page_fits_320_pixels(site, page, tmp_path):
+    rig, long = site.rig, "customer-success-emea-and-apac"
+    rig.models()
+    rig.feeds["chat"].reading = Reading(
+        "standing", {"rows": 120000, "matched": 12}, "id 7: n 9", None, "n > 5", "`rearm`"
+    )
+    await site.start(
+        seats={long: {"notify": {"urls": ["test://ops"]}}},
+        sources={f"{long}-chat": {"kind": "scripted", "feed": "chat", "seat": long}},
+    )
+    await site.item("noise")
+    await site.item("dull", feed="chat")
+    path = await site.item("Dear all, the plan is attached. " * 60, feed="chat", attachments=("plan.pdf",))
+    rig.feeds["chat"].outage = NeedsOperator("its token was refused; run `heartbeatd auth`")
+    await rig.run("5h")
+    await page.set_viewport_size({"width": 320, "height": 640})
+    await page.goto(site.link())
+    await page.get_by_role("link", name="7 days").click()
+    await page.locator(".menu summary").click()
+    await page.locator(".menu").get_by_role("link", name=long).click()
+    await expect(page.locator("h1")).to_contain_text(f"seat {long}")
+    await expect(page.locator(".tabs [aria-current]")).to_have_text("7 days")
+    await page.go_back()
+    await expect(page.locator(".menu summary")).to_have_text("All seats")
+    await page.goto(f"{site.url}{path}?seat={long}&days=7")
+    for button in ("Useful", "Snooze", "End the snooze", "Snooze"):
+        await page.get_by_role("button", name=button, exact=True).click()
+        await page.wait_for_load_state()
+        assert page.url.endswith(f"?seat={long}&days=7")
+    for number, place in enumerate(("/", "/items", path, "/sources", f"/sources/{long}-chat")):
+        await page.goto(f"{site.url}{place}?seat={long}")
+        await page.screenshot(path=tmp_path / f"{number}.png", full_page=True)
+        await page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
+        assert await page.evaluate("document.documentElement.scrollWidth") == 320, place
+        inner = "[...document.querySelectorAll('.scroll')].every(one => one.scrollWidth <= one.clientWidth)"
+        assert await page.evaluate(inner), place

@@ -34,7 +34,9 @@ async def test_the_overview_shows_what_report_says(site):
     assert lead.startswith("Of 3 items that needed you, 1 came at once and 2 came late, by ")
     assert lead == " ".join(site.rig.cli("report").out.split("\n\n")[1].split())
     assert "5.0% (95% interval 1.4% to 16.5%; 2 in 40 reviews)" in words(page, ".lead details")
-    assert "New items 41 0 ignored · 40 slept · 40 for review Woke 1" in words(page, ".funnel")
+    assert "New items 41 0 ignored · 40 slept , of which 40 picked for review Woke 1" in words(
+        page, ".funnel"
+    )
     assert "Reached you 3" in words(page, ".funnel")
     assert f"mail 41 1 of 1 {dollars(report['cost_usd'])}" in words(page, "table")
     spent, ungated = (
@@ -59,7 +61,7 @@ async def test_an_unpriced_agent_is_not_shown_as_free(site):
 
 async def test_with_nothing_configured_it_says_what_to_do(site):
     await site.start(sources={"mail": None})
-    assert "Nothing to watch" in words(await site.owner.get("/"))
+    assert "nothing to watch" in words(await site.owner.get("/"))
     assert "No items yet" in words(await site.owner.get("/items"))
 
 
@@ -69,7 +71,7 @@ async def test_trouble_is_on_the_overview_and_in_the_sources_journal(site):
     site.rig.feeds["mail"].outage = NeedsOperator("sign in again")
     await site.rig.run("5m")
     overview = words(await site.owner.get("/"))
-    assert "Needs attention" in overview
+    assert "needs attention" in overview
     assert "Source mail is failing: sign in again" in overview
     journal = words(await site.owner.get("/sources/mail"), ".rows")
     assert journal.startswith("error")

@@ -62,19 +62,51 @@ def tripped_rows(
     numbers = {"rows": len(gate.rows), "matched": len(gate.matches), "severe": len(gate.severe)}
     if gate.severe_only:
         numbers["severe_only"] = gate.severe_only
-    detail = "; ".join(gate.line(row) for row in list(gate.matches.values())[:_JOURNAL_ROWS])
+    reading = _reading(gate, before, fresh, numbers, settings, holds=holds, trips=trips)
     if trips:
         revision = digest(before.revision or now.isoformat(), *sorted(present))
         reported = after.reported | dict.fromkeys(sorted(present), 0)
         sampled = sample_of(list(gate.matches.values()), settings.id or "")
         after = replace(after, reported=reported, fired_at=now, revision=revision, sample=sampled)
         item = gate.alert(revision, fresh, before.reported)
-        return Changes([item], after, problem=problem, reading=Reading("tripped", numbers, detail))
+        return Changes([item], after, problem=problem, reading=reading)
 
-    decision = "standing" if holds else "too few" if gate.matches else "clear"
     any_unreported = len(gate.rows) > sum(not key.endswith(_SEVERE) for key in after.reported)
     sample = (lambda: gate.sample(after.reported)) if any_unreported else None
-    return Changes([], after, problem=problem, reading=Reading(decision, numbers, detail, sample))
+    return Changes([], after, problem=problem, reading=replace(reading, sample=sample))
+
+
+def _reading(
+    gate: "_Gate",
+    before: Alarm,
+    fresh: set[str],
+    numbers: Mapping[str, int],
+    settings: FallbackSettings,
+    *,
+    holds: bool,
+    trips: bool,
+) -> Reading:
+    """Explain a poll for the journal. It lists the rows that decided it, or else all that match."""
+    new = [key for key in gate.matches if key in fresh or key + _SEVERE in fresh]
+    back = [key for key in gate.matches if before.reported.get(key)]
+    rearm = f"`rearm` = {settings.rearm} clear polls"
+    if trips and new:
+        decision, keys, reason = "tripped", new, "these are new, or newly severe"
+    elif trips:
+        decision, keys, reason = "tripped", [], "they still match, and `repeat` came due"
+    elif holds and back:
+        decision, keys, reason = "standing", back, f"these were reported, and are back before {rearm}"
+    elif holds:
+        decision, keys, reason = "standing", [], f"they were reported, and wait for `repeat` or {rearm}"
+    elif gate.matches:
+        decision, keys, reason = "too few", [], f"fewer rows match than `min_rows` = {settings.min_rows}"
+    else:
+        decision, keys, reason = "clear", [], ""
+    keys = keys or list(gate.matches)
+    lines = [gate.line(gate.matches[key]) for key in keys[:_JOURNAL_ROWS]]
+    lines += [f"and {len(keys) - len(lines):,} more"] * (len(keys) > len(lines))
+    condition = " ".join((settings.where or "").split())
+    return Reading(decision, numbers, "; ".join(lines), condition=condition, reason=reason)
 
 
 def _carried(alarm: Alarm, content: Content, settings: FallbackSettings) -> Alarm:

@@ -18,6 +18,7 @@ from heartbeatd.cli.common import (
     SourceOption,
     WhenOption,
     database,
+    id_number,
     moment,
     require_known,
     state_dir,
@@ -94,7 +95,7 @@ def why(
     """Show each gate's decision on an item, with its reason and cost."""
     is_code = re.fullmatch("(?i)hb[0-9a-f]{10}", id)
     with database(config) as db:
-        ids = items_of_message(db, id.lower()) if is_code else [whole_number(id)]
+        ids = items_of_message(db, id.lower()) if is_code else [id_number(id)]
         found = list(filter(None, (story(db, each, time.time()) for each in ids)))
     if not found:
         raise Refused(f"no item that is kept was in message {id}") if is_code else NoSuchItem(ids[0])

@@ -22,14 +22,18 @@ _LARGEST_NUMBER = 2**62
 """The limit for numeric arguments. A much larger one would overflow SQLite's integers."""
 
 
-def whole_number(text: str | int) -> int:
-    """Parse a count or an id. Typer's own `max` would print the whole range in the help."""
-    if not re.fullmatch(r"#?[0-9]{1,19}", str(text)) or int(str(text).lstrip("#")) > _LARGEST_NUMBER:
-        raise typer.BadParameter(f"{str(text)!r} is not a whole number of a usable size")
-    return int(str(text).lstrip("#"))
+def whole_number(text: str | int, least: int = 0) -> int:
+    """Parse a count. Typer's own `max` would print the whole range in the help."""
+    digits = re.fullmatch(r"#?([0-9]{1,19})", str(text))
+    if not digits or not least <= int(digits[1]) <= _LARGEST_NUMBER:
+        raise typer.BadParameter(f"expected a whole number from {least} up, and not {str(text)!r}")
+    return int(digits[1])
 
 
-whole_number.__name__ = "int"  # the help shows a parser's name as the type
+def id_number(text: str) -> int:
+    return whole_number(text, least=1)
+
+
 ConfigOption = Annotated[
     Path | None,
     typer.Option(
@@ -47,7 +51,7 @@ DaysOption = Annotated[
     typer.Option(min=1, max=36500, metavar="N", help="The last N days: 30, or 7 for over 100 seats."),
 ]
 ItemId = Annotated[
-    int, typer.Argument(metavar="ID", parser=whole_number, help="As the log and `items` show it.")
+    int, typer.Argument(metavar="ID", parser=id_number, help="As the log and `items` show it.")
 ]
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from heartbeatd.cli.common import ConfigOption, JsonOption, Refused, database, whole_number
+from heartbeatd.cli.common import ConfigOption, JsonOption, Refused, database, id_number
 from heartbeatd.cli.output import print_json, print_table
 from heartbeatd.reports.period import local, zone_of
 from heartbeatd.store import configs
@@ -36,7 +36,7 @@ def history(config: ConfigOption = None, json: JsonOption = False) -> None:
 
 @commands.command()
 def show(
-    version: Annotated[int, typer.Argument(metavar="N", parser=whole_number)],
+    version: Annotated[int, typer.Argument(metavar="N", parser=id_number)],
     config: ConfigOption = None,
     raw: Annotated[bool, typer.Option("--raw", help="One file, byte for byte, with its secrets.")] = False,
     file: Annotated[str | None, typer.Option(help="An included file, such as seats/ops.toml.")] = None,

@@ -12,10 +12,10 @@ from heartbeatd.base import patterns
 from heartbeatd.base.senders import matches_no_sender
 from heartbeatd.base.text import counted, span
 from heartbeatd.cli.common import (
-    LARGEST_NUMBER,
     ConfigOption,
     JsonOption,
     Refused,
+    id_number,
     require_known,
     seconds,
     signal_daemon,
@@ -31,7 +31,7 @@ from heartbeatd.store.mutes import Mute
 app = typer.Typer()
 
 _RECENT_ITEMS = 5000
-_Id = Annotated[int | None, typer.Argument(metavar="ID", min=1, max=LARGEST_NUMBER, show_default=False)]
+_Id = Annotated[int | None, typer.Argument(metavar="ID", parser=id_number, show_default=False)]
 _Sender = Annotated[
     str | None, typer.Option(help="As in the rules: an address, *@DOMAIN, github:LOGIN or slack:ID.")
 ]

@@ -15,12 +15,12 @@ from heartbeatd.cli.common import (
     ConfigOption,
     Refused,
     SeatOption,
+    id_number,
     moment,
     require_known,
     seconds,
     signal_daemon,
     state_dir,
-    whole_number,
 )
 from heartbeatd.cli.output import wrapped
 from heartbeatd.reports.held import all_held, held_by
@@ -39,8 +39,8 @@ app.add_typer(seats, name="seat", rich_help_panel="Steer")
 @app.command(rich_help_panel="Steer")
 def wake(
     ids: Annotated[
-        list[int] | None, typer.Argument(metavar="ID", parser=whole_number, show_default=False)
-    ] = None,
+        list[int], typer.Argument(metavar="ID", parser=id_number, show_default=False, default_factory=list)
+    ],
     config: ConfigOption = None,
     seat: SeatOption = None,
 ) -> None:
@@ -48,7 +48,7 @@ def wake(
     state, now = state_dir(config), time.time()
     with open_for_command(state) as db, transaction(db):
         require_known("seat", seat, seat_names(db))
-        ids = sorted(set(ids or ()))
+        ids = sorted(set(ids))
         for id in ids:
             actions.wake(db, id, now)
         items, notes = (len(ids), 0) if ids else actions.wake_all(db, seat)
@@ -64,7 +64,7 @@ def wake(
 def snooze(
     id: Annotated[
         int | None,
-        typer.Argument(metavar="ID", parser=whole_number, help="An item, to snooze its thread."),
+        typer.Argument(metavar="ID", parser=id_number, help="An item, to snooze its thread."),
     ] = None,
     config: ConfigOption = None,
     sender: Annotated[
@@ -80,7 +80,7 @@ def snooze(
     state, length = state_dir(config), seconds(duration, "--for")
     with open_for_command(state) as db, transaction(db):
         until = time.time() + length
-        if id is not None:
+        if id:
             name = f"the thread of item {id}"
             actions.snooze_like(db, id, "thread", until)
         elif source:

@@ -56,7 +56,8 @@ async def test_no_route_shows_or_changes_another_seat(site, ops):
             if path != "logout":
                 site.rig.skip("1s")  # for the rate limit
                 answer = await ops.request(route.method, f"/{path}{query}", data=FORM)
-                shown = answer.text.replace("zebra-mail", "") if "source=" in query else answer.text
+                echo = FORM["pattern"] if path == "unmute" else query.partition("source=")[2]
+                shown = answer.text.replace(echo, "")
                 assert "zebra" not in shown.replace("seat=zebra", ""), (path, query)
                 assert answer.status_code < 500 or answer.text == "unhealthy\n"
                 if path.startswith(("items/1", "sources/zebra")) and route.who == "owner":

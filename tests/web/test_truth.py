@@ -10,6 +10,7 @@ from heartbeatd.base.text import dollars
 from heartbeatd.config.files import ConfigError
 from heartbeatd.daemon.listener import Listener
 from heartbeatd.store import kv
+from tests.support.cli import heartbeatd
 from tests.support.rig import BOSS, MONDAY_NOON, PHONE
 from tests.web.site import BROWSER, dom, free_port, words
 from tests.web.test_pages import OPS, subjects
@@ -270,7 +271,7 @@ async def test_a_refused_listen_cuts_off_no_request(rig, same_port):
 
 
 @pytest.mark.parametrize("command", ["", "items", "wake", "snooze", "feedback", "config show", "run"])
-async def test_the_help_shows_no_python(rig, command):
-    shown = rig.cli(*command.split(), "--help").out
+def test_the_help_shows_no_python(command):
+    shown = heartbeatd(*command.split(), "--help").out
     assert "Usage" in shown
-    assert not [text for text in ("<bool>", "4611686", "list[", "whole_number") if text in shown]
+    assert not [text for text in ("<bool>", "4611686", "list[", "_number") if text in shown]

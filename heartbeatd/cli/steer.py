@@ -38,9 +38,7 @@ app.add_typer(seats, name="seat", rich_help_panel="Steer")
 
 @app.command(rich_help_panel="Steer")
 def wake(
-    ids: Annotated[
-        list[int], typer.Argument(metavar="ID", parser=id_number, show_default=False, default_factory=list)
-    ],
+    ids: Annotated[list[int] | None, typer.Argument(metavar="ID", parser=id_number, hidden=True)] = None,
     config: ConfigOption = None,
     seat: SeatOption = None,
 ) -> None:
@@ -48,7 +46,7 @@ def wake(
     state, now = state_dir(config), time.time()
     with open_for_command(state) as db, transaction(db):
         require_known("seat", seat, seat_names(db))
-        ids = sorted(set(ids))
+        ids = sorted(set(ids or ()))
         for id in ids:
             actions.wake(db, id, now)
         items, notes = (len(ids), 0) if ids else actions.wake_all(db, seat)

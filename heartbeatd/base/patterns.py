@@ -54,7 +54,7 @@ class Pattern(NamedTuple):
     @property
     def is_bare_name(self) -> bool:
         """Whether it names a sender by neither an address nor a GitHub or Slack id. Only a row has those."""
-        return self.kind == "sender" and not re.search("[@*]|^(github|slack):", self.text)
+        return self.kind == "sender" and bool(re.match(r"(?!github:|slack:)([a-z]+:|[^@*]*$)", self.text))
 
     @property
     def anchor(self) -> str:

@@ -99,7 +99,8 @@ class Loader:
         )
         self._require_delivery(config)
         self._require_a_way_in(config)
-        self._require_rules_that_can_match(config)
+        if self.adapters:  # not for an earlier config, whose queued items must still be delivered
+            self._require_rules_that_can_match(config)
         self.problems.raise_any()
         return config
 

@@ -210,6 +210,7 @@ async def test_ignore_takes_subjects_and_lists(rig, entry):
     ("rules", "said"),
     [
         ({"vips": ["Dana"]}, 'rules.vips: "dana" would match no sender'),
+        ({"vips": ["from:dana@acme.example"]}, "would match no sender"),
         ({"vips": ["subject:x"]}, "would match no sender"),
         ({"ignore": ["newsletter"]}, "rules.ignore"),
         ({"ignore": ["subject:*"]}, "names no subject"),

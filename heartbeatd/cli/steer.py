@@ -12,10 +12,10 @@ from heartbeatd import actions
 from heartbeatd.base.senders import sender_pattern
 from heartbeatd.base.text import counted, span
 from heartbeatd.cli.common import (
-    LARGEST_NUMBER,
     ConfigOption,
     Refused,
     SeatOption,
+    id_number,
     moment,
     require_known,
     seconds,
@@ -38,9 +38,7 @@ app.add_typer(seats, name="seat", rich_help_panel="Steer")
 
 @app.command(rich_help_panel="Steer")
 def wake(
-    ids: Annotated[
-        list[int] | None, typer.Argument(metavar="ID", min=1, max=LARGEST_NUMBER, show_default=False)
-    ] = None,
+    ids: Annotated[list[int] | None, typer.Argument(metavar="ID", parser=id_number, hidden=True)] = None,
     config: ConfigOption = None,
     seat: SeatOption = None,
 ) -> None:
@@ -64,7 +62,7 @@ def wake(
 def snooze(
     id: Annotated[
         int | None,
-        typer.Argument(metavar="ID", min=1, max=LARGEST_NUMBER, help="An item, to snooze its thread."),
+        typer.Argument(metavar="ID", parser=id_number, help="An item, to snooze its thread."),
     ] = None,
     config: ConfigOption = None,
     sender: Annotated[

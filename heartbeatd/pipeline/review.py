@@ -84,7 +84,9 @@ class ReviewStage:
         if due <= now and (batch := await self._batch(seat, upcoming, now)):
             await self._review(seat, reviewer, batch)
         late = now - _EXPIRES_AFTER
-        if status.retry or min(status.oldest.values()) < late:
+        # After downtime everything is overdue, and a reviewer that works should still read it.
+        stalled = any(self._backoff_ends(seat, retries_only=only) > now for only in (False, True))
+        if stalled and (status.retry or min(status.oldest.values()) < late):
             await store.write_unsynced(reviews.expire, name, now, late - seat.audit.wait, late - _GATE_WAIT)
         return AT_ONCE if due <= now else min(due, status.snooze_ends or math.inf)
 

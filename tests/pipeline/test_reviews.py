@@ -270,3 +270,17 @@ async def test_an_agent_that_can_act_never_reviews(rig):
     slept = rig.publish(MISSED, bulk=True)
     await rig.run("2d")
     assert [agent.runs, rig.verdicts(), rig.times_told(slept), len(digests(rig))] == [[], ["sleep"], 1, 1]
+
+
+@pytest.mark.parametrize("once", [False, True])
+async def test_after_days_of_downtime_the_whole_backlog_is_reviewed(rig, once):
+    rig.models()
+    await rig.start()
+    missed = rig.publish(MISSED)
+    for _ in range(120):
+        rig.publish("noise")
+    await rig.run("1h")
+    await rig.stop()
+    rig.skip("5d")
+    await rig.start(once=once)
+    assert [sum(map(len, read(rig))), rig.times_told(missed), digests(rig)] == [121, 1, []]

@@ -4,7 +4,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -92,12 +92,17 @@ def check(
         raise typer.BadParameter("it needs --live", param_hint="--wake-agent")
     from heartbeatd.cli.findings import print_report
     from heartbeatd.config.load import load_config
+    from heartbeatd.pipeline.places import require_same_seats
     from heartbeatd.setup.check import check
+    from heartbeatd.store.database import StateError, open_for_command
 
     silence_libraries()
     loaded = load_config(find_config(config))
     if seat is not None and seat not in loaded.seats:
         raise typer.BadParameter(unknown("seat", seat, loaded.seats), param_hint="--seat")
+    # A config can be checked by someone who cannot open the daemon's database.
+    with suppress(StateError), open_for_command(loaded.state_dir) as db:
+        require_same_seats(db, loaded)
     report = check(loaded, live=live, wake_agent=wake_agent, seat=seat)
     if json:
         print_json(report)

@@ -237,6 +237,7 @@ async def test_deleting_a_seats_table_does_not_move_its_source(rig, name):
     file.write_text(source.replace("sources.leads", f"sources.{name}"))
     with pytest.raises(ConfigError, match="it belongs to seat sales"):
         require_same_seats(rig.db, rig.write_config())
+    assert "it belongs to seat sales" in rig.cli("check").err
     file.write_text(source + 'seat = "default"')
     require_same_seats(rig.db, rig.write_config())
 

@@ -75,6 +75,11 @@ class Envelope:
     def names_recipient(self, cue: str) -> bool:
         return not self._recipients.isdisjoint(_names(cue))
 
+    def is_new_to_recipients(self, fields: list[str]) -> bool:
+        """Whether a heading names no recipient. It may give names alone, so theirs must be known."""
+        known = any("@" not in name for name in self._recipients)
+        return known and not any(self.names_recipient(field) for field in fields)
+
     @cached_property
     def _recipients(self) -> set[str]:
         return _names(self.recipients)
@@ -114,7 +119,9 @@ def heading_at(lines: list[str], start: int, envelope: Envelope) -> Heading | No
         return Heading(end - start, is_history=False)
     same_thread = envelope.subject is None or len(fields) < 3 or any(map(envelope.has_subject, values))
     answered = envelope.says_reply or envelope.names_recipient(sender or "")
-    return Heading(end - start, same_thread and answered)
+    # Outlook marks a forward only in the subject, which the sender may change.
+    passed_on = len(fields) > 3 and envelope.is_new_to_recipients(values)
+    return Heading(end - start, same_thread and answered and not passed_on)
 
 
 def attribution_length(above: list[str], envelope: Envelope, *, opens_message: bool) -> int:

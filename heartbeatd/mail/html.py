@@ -35,7 +35,7 @@ _CITED = re.compile(r"cite|quote|border-left", re.IGNORECASE)
 _MAX_HIGHLIGHTS = 100
 _HIGHLIGHT = re.compile(
     r"""(?:color|background|highlight)\s?[:=]["' ]{0,2}
-    (?:red|green|yellow|\#00b050|\#[c-f][0-9a-f](?:[0-3][0-9a-f]){2}
+    (?:red|green|yellow|\#(?:00b050|0070c0|00b0f0|7030a0)|\#[c-f][0-9a-f](?:[0-3][0-9a-f]){2}
     |rgb\(2\d\d,\ ?[0-5]?\d,\ ?[0-5]?\d\))""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -58,7 +58,7 @@ class Outline:
     def __init__(self, html: str, *, is_mail: bool = False) -> None:
         self._is_mail = is_mail
         self.highlights: list[str] = []
-        """The first words of each passage that is red, green or marked in yellow."""
+        """The first words of each passage in a colour that people pick for answers."""
         self._blocks = 0
         self._open = Counter[str]()
         self._captions: list[str] = []

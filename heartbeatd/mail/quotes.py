@@ -28,6 +28,10 @@ _MENTIONS_BELOW = (
     r"|rood|rødt|rött|punaise|czerwon|červen|piros|k\u0131rm\u0131z|красн)"
     r"|למטה|أدناه|下記|以下|インライン|赤字|如下|下面|下方|下文|红色|紅色|아래"
 )
+_YES_OR_NO = (
+    r"[?\uff1f]\s*+(?i:yes|no|ja|nein|nee|nej|nei|oui|non|sí|sì|sim|não|tak|nie|ano|ne|да|нет|はい|いいえ)"
+    r"([,.!、。]|$)"
+)
 _ANY_MARK = r" *+([|:}#%]|\w{0,12}>)"
 
 
@@ -85,7 +89,10 @@ def _history(lines: list[str], quotes: list[_Quote]) -> Iterator[int]:
     """Yield the lines to cut. A quote that is answered keeps its last lines, as context."""
     answered = [_is_answer(below) for below in _own_parts(lines, quotes)[1:]]
     attributed = False
+    ends_in_history = bool(quotes) and quotes[-1].kind in ("attributed", "copy") and not answered[-1]
     for quote, has_answer in zip(quotes, answered, strict=True):
+        if ends_in_history and has_answer and quote.kind == "attributed":
+            continue  # another message, pasted above the one that is answered
         attributed |= quote.kind in ("attributed", "copy")
         if quote.kind == "pasted" or not (attributed or has_answer):
             continue
@@ -126,7 +133,7 @@ def _reads_as_dialogue(copy: list[str], envelope: Envelope) -> bool:
     """Whether the newest message in a copy has the sender's tag, or questions that alternate with answers."""
     end = next((i for i in range(len(copy)) if cues.heading_at(copy, i, envelope)), len(copy))
     lines = [line.strip() for line in copy[:end] if line.strip() and not _is_marked(line)]
-    tags = [r"^[-=]+>\s", "^→"]
+    tags = [r"^[-=]+>\s", "^→", _YES_OR_NO]
     if names := re.findall(r"[^\W\d_]+", envelope.author):
         initials = "".join(name[0] for name in names).upper()
         tag = "|".join([*names, " ".join(names), initials, initials[::-1]])

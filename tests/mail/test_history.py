@@ -21,7 +21,7 @@ def reply(body, subject="Re: Lease", kind="plain"):
     "history",
     [
         f"{FINNISH}\n\nold",
-        f"-----Původní zpráva-----\n{CZECH}\n\nold",
+        f"-----Původní zpráva-----\n{CZECH.replace('Jan Kos', 'Jan Kos; Olga Berg')}\n\nold",
         "差出人: olga@acme.example\n送信日時: 2027年5月3日 10:12\n宛先: Jan\n件名: [EXT] RE: Lease\n\nold",
         "*De :* Olga <olga@acme.example>\n*Envoyé :* 3 mai 2027\n*À :* Jan,\nEva\n*Objet :* Lease\n\nold",
         "> Subject: Lease\n> From: olga@acme.example\n> To: jan@else.example\n> Date: 3 May 2027\n>\n> old",
@@ -55,6 +55,10 @@ def test_an_unknown_prefix_is_a_reply_only_if_it_goes_back_to_the_author():
         f"Yours?\n\nVälitetty viesti alkaa:\n\n{FINNISH}\n\nneedle",
         "Yours?\n\n> Začátek přeposlané zprávy:\n>\n> " + CZECH.replace("\n", "\n> ") + "\n>\n> needle",
         f"Yours?\n\n{OUTLOOK.replace('Lease', 'Customs')}\n\nneedle",
+        f"Yours?\n\n{CZECH}\n\nneedle",
+        f"Yours?\n\n-----Original Message-----\n{OUTLOOK.replace('Olga Berg', 'Eva Nowak')}\n\nneedle",
+        f"Thanks.\n\n{OUTLOOK}\n\nCan you come on Friday?\nNo, needle.",
+        f"Merci.\n\n{OUTLOOK}\n\nVendredi ? Non, needle.",
         "The bank sent this:\n\n> needle\n" + "> more\n" * 30 + "\nWho knows why?",
         "See what is in the log of 2027-05-03 10:12:\n> needle",
         "My trip\nFrom: Berlin\nTo: Lease\nDate: 3 May 2027\n\nneedle",
@@ -81,6 +85,7 @@ def test_forwards_pasted_text_and_answers_are_kept_and_searched(body):
     [
         "The landlord wrote:\n> 1\n> 2\n> 3\n> 4\n\nWhat now?",
         "Look at this.\n\n> 1\n> 2\n> 3\n> 4\n\nWhat now?",
+        "On 3 May 2027, at 09:00, Bank <help@bank.example> wrote:\n> Pay today.\n\nWhat now?",
         "We sign on 3 May 2027 at 10:00",
         "The lease ends in 2028",
     ],
@@ -108,7 +113,8 @@ def test_text_pasted_below_history_is_kept(after):
 
 
 @pytest.mark.parametrize(
-    "tag", ["span style='color:#FF0000'", "font color=red", "span style='background:yellow'"]
+    "tag",
+    ["span style='color:#FF0000'", "font color=red", "font color=#0070C0", "span style='background:yellow'"],
 )
 def test_an_answer_in_colour_is_kept_with_its_line(tag):
     heading = OUTLOOK.replace("\n", "<br>")

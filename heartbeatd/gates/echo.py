@@ -16,11 +16,16 @@ from heartbeatd.mail.cues import Envelope
 
 MAX_HOPS = 3
 """How often one sender may return the notification about its last return. This ends any loop."""
+MAX_PERSONAL_HOPS = 10
+"""The same for replies that seem to be a person's, since a slow auto-responder writes those too."""
+MIN_REPLY_TIME = 30
+"""A reply that was written within this many seconds of our message is a machine's."""
 
 _REF = re.compile(r"hb[0-9a-f]{10}\b")
 _WORD = re.compile(r"(?P<link>https?://[^\s<>|]+)|[^\W_]+")
 _WORD_OR_EMOJI = re.compile(f"{_WORD.pattern}|[\u2600-\u27bf\U0001f300-\U0001faff]")
 _MAX_CANDIDATES = 20
+_MAX_BOUNCE = 10_000
 
 
 class Return(NamedTuple):
@@ -30,7 +35,7 @@ class Return(NamedTuple):
     added: list[str]
     """The words of its subject and text that we did not send."""
     is_personal_reply: bool
-    """Whether a person wrote it as a reply, so that what it adds is never a wrapper."""
+    """Whether it is a reply that no header marks as automatic."""
 
     @property
     def wrapper(self) -> str:
@@ -50,7 +55,13 @@ def fingerprint(posts: Iterable[tuple[str, str]], notes: Sequence[Notification])
 
 def refs_in(item: Item) -> list[str]:
     """Find the refs in an item. Each of our messages ends in a random ref that nobody can guess."""
-    return list(dict.fromkeys(_REF.findall(item.text)))[-5:]
+    return list(dict.fromkeys(_REF.findall(f"{item.quoted} {item.text}")))[-5:]
+
+
+def is_returned_by(bounce: Item, message: Fingerprint) -> bool:
+    """Whether a bounce holds a message's whole title. Some servers return only the headers, and so no ref."""
+    text = f"{bounce.text[:_MAX_BOUNCE]} {bounce.quoted[:_MAX_BOUNCE]}"
+    return any(_without(text, passage) != text for passage in message.passages)
 
 
 def as_return(item: Item, sent: Iterable[Fingerprint]) -> Return | None:
@@ -65,8 +76,9 @@ def _compared(item: Item, message: Fingerprint) -> Return:
     for passage in sorted(message.passages, reverse=True):  # the longest first: a body may hold its title
         subject, text = _without(subject, passage), _without(text, passage)
     is_reply = Envelope(subject).says_reply
+    is_personal = is_reply and not (item.bulk or item.bounce)
     added = _words(_WORD_OR_EMOJI.finditer(f"{subject} {text}"))
-    return Return(message, added[is_reply:], is_reply and not item.bulk)  # "Re" alone adds nothing
+    return Return(message, added[is_reply:], is_personal)  # "Re" alone adds nothing
 
 
 def _without(text: str, passage: Passage) -> str:

@@ -8,7 +8,7 @@ from heartbeatd.base.decoding import decode_text
 from heartbeatd.base.units import MIB
 from heartbeatd.mail.html import Outline
 from heartbeatd.mail.invitations import read_calendar
-from heartbeatd.mail.mime import Part, decode_words
+from heartbeatd.mail.mime import Part, decode_words, parse
 from heartbeatd.mail.text import tidy
 
 UNREADABLE = "some characters could not be read"
@@ -29,6 +29,8 @@ class Body:
         self.attachments: list[str] = []
         self.enclosed: list[str] = []
         """The text of attached messages, which is never cut as quoted history."""
+        self.returned = ""
+        """The text of the owner's own message that a bounce encloses, or its subject if that is all."""
         self.events: list[str] = []
         """The title, time and place of the events in calendar parts."""
         self.highlights: list[str] = []
@@ -74,7 +76,8 @@ class Body:
             self._flaws.add("an attached message could not be read")
             return
         place, was_bounce = len(self.enclosed), self.is_bounce
-        # A bounce encloses the owner's own mail.
+        if was_bounce and not place:
+            self.returned = Body(message, set()).text
         text = "" if was_bounce else self._read(message)
         heading = _fields(message, "From", "To", "Date", "Subject")
         self.enclosed.insert(place, f"--- Attached message ---\n{heading}\n\n{text}".strip())
@@ -83,6 +86,8 @@ class Body:
         kind = part.get_content_type()
         if kind in _SIGNATURES:
             return ""
+        if kind == "text/rfc822-headers" and not self.returned:
+            self.returned = _fields(parse(self._plain(part).encode(errors="replace"), set()), "Subject")
         if kind in _SEALED:
             self._flaws.add("encrypted or sealed")
         if kind in _CALENDARS or part.get_filename("").lower().endswith(".ics"):

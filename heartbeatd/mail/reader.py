@@ -86,7 +86,7 @@ def _text(body: Body, envelope: Envelope, flaws: set[str]) -> Split:
     text = "\n\n".join(filter(None, [*body.events, own, *body.enclosed]))
     if max(len(body.text), len(text)) > _MAX_TEXT:
         flaws.add("text cut short")
-    return Split(text[:_MAX_TEXT], quoted)
+    return Split(text[:_MAX_TEXT], quoted or body.returned[:_MAX_TEXT])
 
 
 def _date(message: Part) -> datetime | None:

@@ -75,13 +75,17 @@ async def ingest(
 
 def _is_echo(db: Connection, queued: QueuedItem) -> bool:
     """Say whether an item is our own message, bare or in a gateway's wrapper."""
-    item = queued.item
-    sent = [message for ref in echo.refs_in(item) for message in outbox.fingerprints(db, ref)]
+    item, refs = queued.item, echo.refs_in(queued.item)
+    sent = [message for ref in refs for message in outbox.fingerprints(db, ref)]
+    if item.bounce and not sent:
+        sent = [one for one in returns.latest_posts(db, queued.seat) if echo.is_returned_by(item, one)]
     if not (back := echo.as_return(item, sent)):
         return False
-    if not back.added or back.is_personal_reply:
-        return not back.added
+    if not back.added:
+        return True
     earlier = returns.add(db, queued, back.message, back.wrapper)
+    if back.is_personal_reply and returns.reply_time(db, refs, item) >= echo.MIN_REPLY_TIME:
+        return earlier.hops >= echo.MAX_PERSONAL_HOPS
     return earlier.wrapper_looped or (item.bulk and earlier.wrapper_seen) or earlier.hops >= echo.MAX_HOPS
 
 

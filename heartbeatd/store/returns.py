@@ -1,10 +1,12 @@
 """Remembers the items that held one of our own messages, by which a loop through a gateway is recognised."""
 
 import json
+import math
+from collections.abc import Iterable
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from heartbeatd.domain import Fingerprint, QueuedItem
+from heartbeatd.domain import Fingerprint, Item, QueuedItem
 
 
 class Earlier(NamedTuple):
@@ -41,3 +43,18 @@ def add(db: Connection, queued: QueuedItem, message: Fingerprint, wrapper: str) 
         (queued.id, wrapper, earlier.hops + 1, earlier.wrapper_looped),
     )
     return earlier
+
+
+def reply_time(db: Connection, refs: Iterable[str], item: Item) -> float:
+    """Return the seconds between an item's own time and the nearest post with one of these refs."""
+    if not item.at:
+        return math.inf
+    query = "SELECT coalesce(sent_at, created_at) FROM messages WHERE ref BETWEEN ? AND ?"
+    times = (row[0] for ref in refs for row in db.execute(query, (ref, f"{ref}/9")))
+    return min((abs(item.at.timestamp() - at) for at in times), default=math.inf)
+
+
+def latest_posts(db: Connection, seat: str) -> list[Fingerprint]:
+    """Return a seat's last ten posts, oldest first."""
+    query = "SELECT fingerprint FROM messages WHERE seat = ? ORDER BY created_at DESC LIMIT 10"
+    return [Fingerprint(*json.loads(row[0])) for row in db.execute(query, (seat,))][::-1]

@@ -1,9 +1,12 @@
 """Our own notifications start no loop, and what a person adds to one is heard."""
 
 import textwrap
+from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
+from heartbeatd.mail import read_mail
 from tests.support.rig import BOSS
 
 FORTUNES = ["Think before you print", "Walk to work", "Drink water", "Lock your screen", "Be kind", "Rest"]
@@ -128,3 +131,65 @@ async def test_each_post_of_a_long_message_is_known(rig):
         rig.publish(post.body, subject=post.title, sender=BOSS)
     await rig.run("1h")
     assert rig.sent == posts
+
+
+BOUNCE = """From: MAILER-DAEMON@acme.example
+Subject: Undelivered Mail Returned to Sender
+Content-Type: multipart/report; report-type=delivery-status; boundary=b
+
+--b
+
+Your message {number} could not be delivered.
+--b
+Content-Type: message/delivery-status
+
+Action: failed
+--b
+Content-Type: message/rfc822
+
+Subject: {title}
+
+{body}
+--b--
+"""
+HEADERS_ONLY = BOUNCE.replace("message/rfc822", "text/rfc822-headers").replace("{body}", "")
+RESPONDER = """From: desk@acme.example
+Subject: Re: {title}
+In-Reply-To: <{number}@acme.example>
+
+Thank you. Your ticket is {number}.
+
+"""
+
+
+@pytest.mark.parametrize(
+    ("mail", "delay", "messages"),
+    [
+        (BOUNCE, 120, 2),
+        (HEADERS_ONLY, 120, 2),
+        (RESPONDER + "{body}", 2, 2),
+        (RESPONDER + "On 1 March 2027 at 12:00, <me@acme.example> wrote:\n{quote}", 2, 2),
+        (RESPONDER + "{body}", 120, 11),
+    ],
+    ids=["bounce", "bounce of headers", "responder", "responder that quotes", "slow responder"],
+)
+async def test_mail_that_answers_every_notification_does_not_loop(rig, mail, delay, messages):
+    await rig.start()
+    rig.publish(sender=BOSS)
+    for number in range(14):
+        await rig.run("20m")
+        for sent in rig.sent[number:]:
+            quote = textwrap.indent(sent.body, "> ", bool)
+            raw = mail.format(number=number, title=sent.title, body=sent.body, quote=quote)
+            item = read_mail(raw.encode(), id=str(number))
+            rig.feeds["mail"].items.append(replace(item, at=sent.at + timedelta(seconds=delay)))
+    assert len(rig.sent) == messages
+
+
+async def test_every_bounce_of_the_owners_own_mail_is_told(rig):
+    await rig.start()
+    for number in range(6):
+        raw = HEADERS_ONLY.format(number=number, title="Lease")
+        rig.feeds["mail"].items.append(read_mail(raw.encode(), id=str(number)))
+        await rig.run("20m")
+    assert len(rig.sent) == 6

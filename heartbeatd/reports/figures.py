@@ -77,5 +77,5 @@ def _reviewed(report: Report) -> Figure:
 
 def _marked(report: Report) -> Figure:
     marked = report.feedback
-    caveat = f"{marked['useful']:,} useful, {marked['noise']:,} noise; labels are in no other figure"
+    caveat = f"{marked['useful']:,} useful, {marked['noise']:,} noise; labels are in no estimate"
     return Figure("You marked", f"{marked['missed']:,} missed", caveat)

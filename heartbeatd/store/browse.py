@@ -80,7 +80,8 @@ def id_after_skipping(db: Connection, wanted: ItemFilter, count: int) -> int | N
         spans = list(islice(search.spans(db, wanted.before), 2))
         return spans[0].first if spans[1:] else None
     seat = None if wanted.source else wanted.seat  # only one index can be used
-    indexed = ItemFilter(source=wanted.source, seat=seat, before=wanted.before)
+    became = None if wanted.source or seat or wanted.text else wanted.became
+    indexed = ItemFilter(source=wanted.source, seat=seat, became=became, before=wanted.before)
     row = _newest(db, "id", indexed, limit=1, skip=count).fetchone()
     return row[0] if row else None
 

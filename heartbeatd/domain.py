@@ -17,9 +17,16 @@ Decision = Literal["needed", "dismissed", "handed_over", "plain", "bypassed"]
 ReviewQueue = Literal["personal", "bulk", "gate"]
 """Bulk mail is reviewed in calls of its own. `gate` holds polls that did not trip a threshold."""
 Screening = Literal["pending", "passed", "deferred"]
+Label = Literal["useful", "noise", "missed"]
 NotificationKind = Literal["wake", "fallback", "health", "digest"]
 Passage = tuple[int, str, str]
 """A text's number of words, the checksum of its last word, and the checksum of them all."""
+
+PERSONAL = "not from a list or a bot"
+REQUESTED = "you asked to hear of changes here"
+UNTRIAGED = "this source skips triage"
+ROUTINE_REASONS = (PERSONAL, REQUESTED, UNTRIAGED)
+"""Reasons for a wake that say nothing about the item, so notifications leave them out."""
 
 _LATE_AFTER = HOUR
 
@@ -32,8 +39,14 @@ class Item:
     """Names the occurrence (object and revision) within its source. A repeated id is dropped."""
     subject: str = ""
     """A headline. It is logged, so it holds none of the body."""
+    generic_subject: bool = False
+    """The subject says only where the item came from, as in a chat, so labels compare its text too."""
     text: str = ""
     """Plain text, without quoted history."""
+    title: str = ""
+    """Replaces the subject in a notification. It is never logged, so it may quote the text."""
+    summary: str = ""
+    """Replaces the text in a notification, where the text is written for a model."""
     sender: str = ""
     """What rules match: a parsed address, `github:LOGIN` or `slack:USER_ID`. Never a display name."""
     sender_name: str = ""
@@ -42,6 +55,8 @@ class Item:
     url: str = ""
     thread: str = ""
     """Shared by the items of one conversation, which gather during the cooldown."""
+    list_id: str = ""
+    """The mailing list's id, or the source's equivalent. Mutes, labels and the digest group by it."""
     to_me: bool | None = None
     """Whether it is addressed to the owner in person, where the source can tell."""
     bulk: bool = False
@@ -127,7 +142,7 @@ class Verdict:
     """What the rules or triage decided about an item."""
 
     name: VerdictName
-    gate: Literal["rules", "triage"]
+    gate: Literal["rules", "mute", "feedback", "triage"]
     why: str
     vip: bool = False
     said_wake: bool | None = None
@@ -141,6 +156,8 @@ class Verdict:
     headline: bool = False
     screened: bool = False
     in_digest: bool = False
+    muted: bool = False
+    always_told: bool = False
     cost_usd: float | None = 0.0
 
 
@@ -205,6 +222,8 @@ class Line(NamedTuple):
     sender: str = ""
     """As the headline shows it. A storm is grouped by this."""
     priority: int = Priority.NORMAL
+    title: str = ""
+    """Replaces the headline wherever excerpts are shown, since it may quote the item's text."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -221,11 +240,30 @@ class Notification:
     urgent: bool = False
     """Whether it passes quiet hours."""
     priority: int = Priority.NORMAL
+    low: bool = False
+    """Whether it arrives without a sound, as an all-clear does. A digest and a catch-up always do."""
     released: bool = False
     """Whether the owner has asked for it with `wake`, so that it passes every limit."""
     id: int = 0
     ref: str = ""
     """A random code, by which an echo of the message is recognised."""
+
+
+class Lesson(NamedTuple):
+    """A label, with the little of its item that outlives `daemon.keep`."""
+
+    item: int
+    label: Label
+    given_at: float
+    seat: str
+    source: str
+    sender: str
+    list_id: str
+    subject: str
+    verdict: str | None
+    """The item's. It is `ignore` for any muted item."""
+    likeness: str | None
+    """None if the label teaches nothing."""
 
 
 class Hold(NamedTuple):

@@ -25,6 +25,7 @@ from heartbeatd_adapters.fallback.parsing import read_json, read_json_lines
 from heartbeatd_adapters.fallback.rows import row_item
 from heartbeatd_adapters.fallback.settings import JmesPath
 from heartbeatd_adapters.fallback.unreadable import REPLACEMENT, is_binary, lost_bytes, marked
+from heartbeatd_adapters.fallback.wording import Title, filled, title_problem
 from heartbeatd_adapters.forms import read_form
 
 MAX_ROWS = 10_000
@@ -35,6 +36,7 @@ _LINES_TYPES = ("ndjson", "jsonl")
 class WebhookSettings(Settings):
     rows: JmesPath | None = Field(default=None, description="Picks or shapes the rows of a JSON body.")
     id: str | None = Field(default=None, min_length=1, description="The field that tells events apart.")
+    title: Title | None = Field(default=None, description="Its items' title, with {FIELD} for a value.")
 
 
 class Webhook(Adapter[WebhookSettings, bool]):
@@ -68,8 +70,12 @@ class Webhook(Adapter[WebhookSettings, bool]):
         return digest("row", delivery, json.dumps(row, sort_keys=True)) if delivery else ""
 
     def _item(self, id: str, alike: list[object], degraded: str, lost: str) -> Item:
-        item = row_item(id, alike, self.settings.id or "", self.context)
-        if not field_text(alike[0], "subject").strip():
+        title = self.settings.title
+        item = row_item(id, alike, self.settings.id or "", title, self.context)
+        if problem := title_problem(title, alike):
+            degraded = degraded or str(problem)
+            item = replace(item, summary=f"({problem}) {item.summary}")
+        if not (field_text(alike[0], "subject").strip() or filled(title, alike[:1])):
             item = replace(item, subject=f"Event pushed to {self.context.name}")
         if lost and REPLACEMENT in item.subject + item.text:  # or another push could pass for a duplicate
             item = replace(item, text=f"{item.text}\n\nHash of the unreadable bytes: {lost}")

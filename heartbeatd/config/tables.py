@@ -8,7 +8,9 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from heartbeatd.base.fields import ConfigPath, Duration, OneOrMany, Table, WebUrl, parse_duration
+from heartbeatd.base.patterns import Pattern, from_entry, ignore_entry
 from heartbeatd.base.secrets import Secret
+from heartbeatd.base.senders import sender_pattern
 from heartbeatd.base.units import DAY, HOUR, MINUTE
 from heartbeatd.config.backends import KINDS, BackendConfig
 from heartbeatd.config.times import Cron, DigestTime, Quiet, Seconds, ZoneName
@@ -27,17 +29,6 @@ def _address(value: object) -> Address:
     if not parts or not 0 < int(parts[3]) < 65536:
         raise ValueError(f'"{value}" is not an address; write it like "127.0.0.1:8787"')
     return Address(parts[1] or parts[2] or "127.0.0.1", int(parts[3]))
-
-
-def sender_pattern(text: str) -> str:
-    named = re.fullmatch(r"[^<>@]*<([^<>]+)>", text)
-    pattern = re.sub(r"^(?:mailto:)|(?<=:)\s*@?", "", (named[1] if named else text).strip().casefold())
-    if not pattern or re.search(r"[\s,;]", pattern) or ("." in pattern and not re.search("[@:*]", pattern)):
-        raise ValueError(
-            f'"{text}" would match no sender; write one address each, like "boss@acme.example", '
-            '"*@acme.example", "github:octocat" or "slack:U0123"'
-        )
-    return f"*{pattern}" if pattern.startswith("@") else pattern
 
 
 def _cap(value: object) -> float:
@@ -82,7 +73,12 @@ class Daemon(Table):
 class Rules(Table):
     vips: Senders = ()
     keywords: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], OneOrMany] = ()
-    ignore: Senders = ()
+    ignore: Annotated[tuple[Annotated[str, AfterValidator(ignore_entry)], ...], OneOrMany] = ()
+
+    def bare_names(self) -> list[tuple[str, str]]:
+        """Return the key and the pattern of each sender that is named without an address."""
+        vips = [("vips", name) for name in self.vips if Pattern("sender", name).is_bare_name]
+        return vips + [("ignore", name) for name in self.ignore if from_entry(name).is_bare_name]
 
 
 class _Gate(BackendConfig):
@@ -154,6 +150,7 @@ class Route(Table):
     urls: Annotated[tuple[Secret, ...], OneOrMany] = ()
     quiet_hours: Quiet = None
     max_per_hour: int = Field(12, ge=1)
+    buttons: bool = True
 
 
 class Notify(Route):

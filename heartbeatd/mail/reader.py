@@ -8,6 +8,7 @@ from email.utils import parsedate_to_datetime
 
 from heartbeatd.base.decoding import decode_text
 from heartbeatd.base.errors import unexpected
+from heartbeatd.base.senders import list_name
 from heartbeatd.domain import Item
 from heartbeatd.mail.authentication import failed_authentication
 from heartbeatd.mail.body import UNREADABLE, Body
@@ -71,6 +72,7 @@ def _read(raw: bytes, id: str, me: Collection[str], receiver: str | None) -> Ite
         claimed_senders=original_authors(message, author, through_list=through_list),
         at=_date(message),
         thread=_thread(message),
+        list_id=list_name(message.header("list-id")[:_MAX_SUBJECT]),
         to_me=_to_me(message, me),
         bulk=_has_bulk_headers(message) and not (body.is_invitation or is_report),
         bounce=is_report and not _reports_success(body.text),

@@ -1,7 +1,6 @@
 """The deliver stage: sends the outbox to each destination, a post at a time, and retries with backoff."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from sqlite3 import Connection
@@ -17,15 +16,16 @@ from heartbeatd.config.model import Seat
 from heartbeatd.domain import Hold, Notification
 from heartbeatd.gates.echo import fingerprint
 from heartbeatd.notify.pacing import Message, Pacer
-from heartbeatd.notify.render import Capacity, Post, render, short_forms
-from heartbeatd.notify.send import Rejected, Unconfirmed, capacity_of
-from heartbeatd.pipeline.health import Health
+from heartbeatd.notify.render import Post, extras_of, render, short_forms, title_of
+from heartbeatd.notify.send import Rejected, Send, Target, Unconfirmed, describe
+from heartbeatd.notify.services import Extras
+from heartbeatd.pipeline.buttons import Buttons
+from heartbeatd.pipeline.health import Health, subject_for
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE
 from heartbeatd.store import holds, outbox
 from heartbeatd.store.failures import Subject
 
-Send = Callable[[Secret, str, str], Awaitable[None]]
 _MAX_MERGED = 1000
 _GATHER = 3
 _MAX_BACKOFF = 5 * MINUTE
@@ -48,9 +48,10 @@ class _Destination:
 
 
 class DeliverStage:
-    def __init__(self, runtime: Runtime, health: Health, send: Send) -> None:
+    def __init__(self, runtime: Runtime, health: Health, buttons: Buttons, send: Send) -> None:
         self._runtime = runtime
         self._health = health
+        self._buttons = buttons
         self._send = send
         self._failing: dict[tuple[str, str, str], _Destination] = {}
         # Routes that share a URL share its allowances, so they take turns.
@@ -128,11 +129,25 @@ class DeliverStage:
         self, to: _Destination, url: Secret | None, message: Message, subject: Subject
     ) -> Failure | None:
         """Send a message's next post or, if that keeps failing, a short form. Return the first failure."""
-        capacity = await capacity_of(url) if url else Capacity()
-        public_url = self._runtime.config.daemon.public_url
-        posts = render(message.notes, capacity, message.max_posts, excerpts=bool(url), public_url=public_url)
+        target, notes = await describe(url) if url else Target(is_dead_end=True), message.notes
+        public_url, extras = self._runtime.config.daemon.public_url, extras_of(notes)
+        ref = notes[0].ref if self._can_echo(target) else ""
+        offer = await self._buttons.offer(notes, target if url else None)
+        posts = render(
+            notes,
+            target.capacity,
+            message.max_posts,
+            excerpts=bool(url),
+            public_url=public_url,
+            pages=offer.pages,
+            ref=ref,
+        )
+        number = min(message.sent, len(posts) - 1)
+        extras = extras._replace(buttons=offer.buttons if number + 1 == len(posts) else "")
+        if len(offer.pages) == len(notes) == 1 and not extras.tap:
+            extras = extras._replace(tap=next(iter(offer.pages.values())))
         try:
-            await self._post(to, url, message, posts, min(message.sent, len(posts) - 1))
+            await self._post(to, url, message, posts, number, extras)
         except Failure as failure:
             # This count is stored, so it goes on across reloads and runs of `run --once`.
             earlier = state.failures if (state := self._health.failure(to.seat, subject)) else 0
@@ -140,12 +155,17 @@ class DeliverStage:
                 shorten = earlier > 0 and not message.can_split
             else:
                 shorten = (earlier + 1) % _SHORTEN_EVERY == 0 and not isinstance(failure, Unconfirmed)
-            for post in short_forms(message.notes, capacity) if shorten else ():
+            for post in short_forms(notes, target.capacity, ref) if shorten else ():
                 with suppress(Failure):
-                    await self._post(to, url, message, [post], 0)
+                    await self._post(to, url, message, [post], 0, Extras(extras.level))
                     return None
             return failure
         return None
+
+    def _can_echo(self, target: Target) -> bool:
+        """Say whether a source might read a post, which then needs its ref to be recognised."""
+        watched = (source.settings.identity() for source in self._runtime.config.sources.values())
+        return not target.is_dead_end or any(name in what for what in watched for name in target.addresses)
 
     def _plan_retry(self, to: _Destination, message: Message, failure: Failure) -> None:
         runtime = self._runtime
@@ -159,7 +179,13 @@ class DeliverStage:
             to.backoff = Timer(runtime.clock, runtime.backoff(to.failures, first=2, longest=longest))
 
     async def _post(
-        self, to: _Destination, url: Secret | None, message: Message, posts: list[Post], number: int
+        self,
+        to: _Destination,
+        url: Secret | None,
+        message: Message,
+        posts: list[Post],
+        number: int,
+        extras: Extras,
     ) -> None:
         """Send one of a message's posts, and count it against the limit."""
         store, clock, notes = self._runtime.store, self._runtime.clock, message.notes
@@ -168,7 +194,7 @@ class DeliverStage:
         ref, is_last = notes[0].ref + f"/{message.sent}" * bool(message.sent), number + 1 == len(posts)
         await store.write_unsynced(outbox.draft, ref, to.seat, to.key, fingerprint(posts, notes), clock.now())
         if url:
-            await self._send(url, title, body)
+            await self._send(url, title, body, extras)
         fallback = is_last and any(note.kind == "fallback" and not note.priority for note in notes)
 
         def commit(db: Connection) -> None:
@@ -184,11 +210,6 @@ class DeliverStage:
             seat=to.seat,
             to=url.reveal().partition(":")[0] if url else "log",
             items=[line.item for note in notes for line in note.lines if line.item and is_last],
-            title=title,
-            **({} if url else {"text": body.removesuffix(notes[0].ref).strip()}),
+            title=scrub(title_of(notes)),
+            **({} if url else {"text": body}),
         )
-
-
-def subject_for(route: str, position: int) -> Subject:
-    """Name a destination by its position, because its URL is a secret."""
-    return Subject("notify", f"url {position + 1}" + (f" of {route}" if route else ""))

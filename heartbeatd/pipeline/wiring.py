@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from random import Random
+from sqlite3 import Connection
 
 from heartbeatd.base.clock import Clock
 from heartbeatd.base.errors import Transient, unexpected
@@ -12,11 +13,12 @@ from heartbeatd.config.model import DEFAULT_SEAT, Config
 from heartbeatd.llm.backends import open_backend
 from heartbeatd.llm.client import ModelClient
 from heartbeatd.llm.pool import BackendPool, OpenBackend
-from heartbeatd.notify.send import send
+from heartbeatd.notify.send import Send, send
 from heartbeatd.pipeline import periodic
 from heartbeatd.pipeline.agent import AgentStage
 from heartbeatd.pipeline.batch import BatchStage
-from heartbeatd.pipeline.deliver import DeliverStage, Send, subject_for
+from heartbeatd.pipeline.buttons import Buttons
+from heartbeatd.pipeline.deliver import DeliverStage
 from heartbeatd.pipeline.digest import send_digest
 from heartbeatd.pipeline.health import Health
 from heartbeatd.pipeline.keep_warm import KeepWarm
@@ -27,8 +29,9 @@ from heartbeatd.pipeline.review import ReviewStage
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import Job, Scheduler, Stage
 from heartbeatd.pipeline.screen import ScreenStage
+from heartbeatd.pipeline.steering import apply_new_mutes
 from heartbeatd.pipeline.triage import TriageStage
-from heartbeatd.store import outbox, queue, wakes
+from heartbeatd.store import ledger, outbox, queue, wakes
 from heartbeatd.store.connection import Store
 from heartbeatd.store.database import StateError
 from heartbeatd.store.failures import AGENT, DAEMON, FailureState
@@ -59,7 +62,8 @@ class Pipeline:
         self.poller = PollStage(runtime, health, self._poll_buffer)
         self._agent = AgentStage(runtime, client, health, self._keep_warm)
         self._review = ReviewStage(runtime, client, health, self._keep_warm)
-        self._deliver = DeliverStage(runtime, health, send)
+        self.buttons = Buttons(runtime, health, send)
+        self._deliver = DeliverStage(runtime, health, self.buttons, send)
         self._stages: dict[Stage, Callable[..., Awaitable[float | None]]] = {
             Stage.POLL: self.poller.run,  # which ends in `ingest`
             Stage.TRIAGE: TriageStage(runtime, client, health).run,
@@ -73,6 +77,7 @@ class Pipeline:
             Stage.FLUSH_POLLS: self._poll_buffer.flush,
             Stage.PRUNE: partial(periodic.prune, runtime),
             Stage.DEAD_MAN_PING: partial(periodic.dead_man_ping, runtime),
+            Stage.INDEX: partial(periodic.index, runtime),
             Stage.PRELOAD: client.preload,
         }
         self._crashed_jobs: set[Job] = set()
@@ -87,6 +92,7 @@ class Pipeline:
     async def resume(self) -> None:
         """Schedule all the work that the store holds, as after a restart or a command that changed it."""
         store = self.runtime.store
+        await apply_new_mutes(self.runtime)
         await self.poller.start_backfills()
         for seat in await store.read(queue.seats_with_work):
             for stage in (Stage.TRIAGE, Stage.SCREEN, Stage.BATCH, Stage.REVIEW):
@@ -111,14 +117,17 @@ class Pipeline:
         self._agent.forget_backoff()
         self._review.forget_backoff()
         self._deliver.forget_backoff()
+        self.buttons.refresh()
         for seat in self.runtime.seats:
             self.scheduler.schedule(Stage.DIGEST, seat)
             if self.health.failure(seat, AGENT):
                 self.scheduler.schedule(Stage.BATCH, seat)
         self.scheduler.schedule(Stage.PRUNE)
         self.scheduler.schedule(Stage.DEAD_MAN_PING)
+        self.scheduler.schedule(Stage.INDEX)
 
         await self.health.forget(partial(self._is_obsolete, before))
+        await self.runtime.store.write_unsynced(_lift_changed_caps, config)
         await adopt_orphans(self.runtime, self.health)
         await self._backends.close_all()
         if not self.runtime.once:
@@ -126,7 +135,7 @@ class Pipeline:
         await self.resume()
 
     def _is_obsolete(self, before: Config | None, state: FailureState) -> bool:
-        """Say whether what was failing has left the config, is paused, or may have been fixed unseen."""
+        """Say whether what was failing has left the config, is paused, or has other settings now."""
         runtime = self.runtime
         part, name = state.subject
         if not (seat := runtime.config.seats.get(state.seat)):
@@ -134,15 +143,11 @@ class Pipeline:
         if part in ("source", "expect_every"):
             source = runtime.config.sources.get(name)
             return not source or source.seat != seat.name or bool(source.keys.paused)
-        if part == "notify":
-            routes = {route: runtime.route(seat, route).urls for route in runtime.routes(seat)}
-            return state.subject not in {subject_for(r, n) for r in routes for n in range(len(routes[r]))}
         if part == "daemon":
             return before is None
-        # A model is not probed, so a fixed key would go unseen until the next item.
-        maybe_fixed = state.told_at is not None and not runtime.once
-        backend = {"triage": seat.triage, "agent": seat.agent, "audit": seat.auditor}.get(part)
-        return maybe_fixed or backend is None or not backend.traits.is_called
+        # Models and URLs are not probed, so a fix would go unseen until the next item.
+        basis = self.health.basis(seat.name, state.subject)
+        return basis is None or (state.basis not in ("", basis) and not runtime.once)
 
     async def _run_job(self, job: Job) -> float | None:
         """Run a job. A bug in it is reported and retried, and does not stop the other jobs."""
@@ -162,3 +167,9 @@ class Pipeline:
             if not self._crashed_jobs:
                 await self.health.recovered(DEFAULT_SEAT, DAEMON)
         return due
+
+
+def _lift_changed_caps(db: Connection, config: Config) -> None:
+    for name, cap in ledger.caps(db):
+        if name not in config.seats or cap.budget != repr(config.seats[name].budget):
+            ledger.lift_cap(db, name, cap.role)

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
+from heartbeatd.base.likeness import likeness
 from heartbeatd.base.senders import is_sender
 from heartbeatd.store.schema import APPLICATION_ID, MIGRATIONS
 
@@ -59,7 +60,7 @@ def open_for_daemon(state_dir: Path) -> sqlite3.Connection:
             # A connection that can write would fold a leftover WAL into the file as it closes.
             with closing(_connect(f"{path.as_uri()}?mode=ro")) as db:
                 _version(db, path)
-                if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+                if not _is_sound(db):
                     raise sqlite3.DatabaseError("it fails SQLite's integrity check")
         db = _connect(_private(path).as_uri())
         with ExitStack() as on_error:
@@ -72,14 +73,16 @@ def open_for_daemon(state_dir: Path) -> sqlite3.Connection:
 
 
 @contextmanager
-def open_for_command(state_dir: Path) -> Iterator[sqlite3.Connection]:
+def open_for_command(
+    state_dir: Path, factory: type[sqlite3.Connection] = sqlite3.Connection
+) -> Iterator[sqlite3.Connection]:
     """Open the database for a command, whether or not a daemon is running.
 
     If no daemon has run yet, the command gets an empty database in memory and no file is created.
     """
     path = state_dir / DATABASE
     with _explained(path):
-        db = _connect(f"{path.as_uri()}?mode=rw") if path.exists() else open_in_memory()
+        db = _connect(f"{path.as_uri()}?mode=rw", factory) if path.exists() else open_in_memory()
         with closing(db):
             if 0 < (version := _version(db, path)) < len(MIGRATIONS):
                 raise StateError(f"{path} is in an older format; restart the daemon, which upgrades it")
@@ -100,9 +103,15 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
-def _connect(uri: str) -> sqlite3.Connection:
+def _connect(uri: str, factory: type[sqlite3.Connection] = sqlite3.Connection) -> sqlite3.Connection:
     db = sqlite3.connect(
-        uri, uri=True, timeout=1, isolation_level=None, cached_statements=256, check_same_thread=False
+        uri,
+        uri=True,
+        timeout=1,
+        isolation_level=None,
+        cached_statements=256,
+        check_same_thread=False,
+        factory=factory,
     )
     db.row_factory = sqlite3.Row
     db.create_function("is_sender", 2, is_sender, deterministic=True)
@@ -122,6 +131,17 @@ def _version(db: sqlite3.Connection, path: Path) -> int:
     return int(version)
 
 
+def _is_sound(db: sqlite3.Connection) -> bool:
+    """Check the free list and each stored table. SQLite 3.44 fails any FTS5 table that it cannot write to."""
+    tables = [
+        name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage")
+    ]
+    checks = (
+        db.execute(f'PRAGMA quick_check("{name}")').fetchone()[0] for name in ("sqlite_master", *tables)
+    )
+    return all(check == "ok" for check in checks)
+
+
 def _migrate(db: sqlite3.Connection, version: int) -> None:
     """Apply the migrations after `version` in one transaction, so that a crash or an error changes nothing.
 
@@ -130,6 +150,8 @@ def _migrate(db: sqlite3.Connection, version: int) -> None:
     """
     if not (scripts := MIGRATIONS[version:]):
         return
+    db.create_function("casefold", 1, str.casefold)
+    db.create_function("likeness", 4, likeness)
     db.execute("PRAGMA foreign_keys = OFF")  # It has no effect inside a transaction.
     with db:
         db.executescript("\n;".join(["BEGIN IMMEDIATE", *scripts]))

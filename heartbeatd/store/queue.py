@@ -15,7 +15,10 @@ PENDING = "state != 'done' AND state"
 
 _FLAGS = ("vip", "urgent", "simple", "always_told", "keyword", "headline")
 _FIELDS = ("priority", "match_text", "review", "screen", "retries")
-_TRAITS = ("to_me", "bulk", "read", "unverified", "requested", "severe", "attachments", "degraded")
+_TRAITS = (
+    *("to_me", "bulk", "read", "unverified", "requested", "severe", "attachments", "degraded"),
+    *("generic_subject", "claimed_senders", "bounce"),
+)
 
 
 class Step(NamedTuple):
@@ -32,14 +35,16 @@ class Step(NamedTuple):
 def add(
     db: Connection, item: Item, *, seat: str, source: str, route: str, urgent: bool, now: float
 ) -> QueuedItem:
-    traits = json.dumps({name: getattr(item, name) for name in _TRAITS})
+    wording = {name: text for name in ("title", "summary") if (text := getattr(item, name))}
+    traits = json.dumps({name: getattr(item, name) for name in _TRAITS} | wording)
     pressing = urgent or item.severe
     about = (item.id, item.at and item.at.timestamp(), item.sender, item.sender_name, item.subject, item.url)
+    groups = (item.thread, item.list_id)
     id = db.execute(
         """INSERT INTO items (seat, source, route, urgent, always_told, priority, seen_at, state,
-                              key, at, sender, sender_name, subject, url, thread, traits)
-           VALUES (?, ?, ?, ?, ?, ?, ?, 'triage', ?, ?, ?, ?, ?, ?, ?, ?)""",
-        (seat, source, route, urgent, pressing, Priority.URGENT * pressing, now, *about, item.thread, traits),
+                              key, at, sender, sender_name, subject, url, thread, list_id, traits)
+           VALUES (?, ?, ?, ?, ?, ?, ?, 'triage', ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        (seat, source, route, urgent, pressing, Priority.URGENT * pressing, now, *about, *groups, traits),
     ).lastrowid
     assert id
     db.execute("INSERT INTO bodies (item, text, quoted) VALUES (?, ?, ?)", (id, item.text, item.quoted))
@@ -58,12 +63,12 @@ def judge(db: Connection, id: int, verdict: Verdict, now: float, *, held_until: 
     }
     db.execute(
         """UPDATE items SET state = :state, verdict = :name, why = :why, judged_at = :now,
-               vip = :vip, urgent = urgent OR :vip, always_told = always_told OR :vip,
+               vip = :vip, urgent = urgent OR :vip, always_told = always_told OR :vip OR :always_told,
                priority = iif(:state = 'wake', max(priority, :priority), 0),
                said_wake = :said_wake, confidence = :confidence, simple = :simple, keyword = :keyword,
                sample_rate = :sample_rate, review = :review, headline = :headline,
                screen = iif(:screened, 'pending', NULL), digest_at = iif(:in_digest, :now, NULL),
-               held_until = :held_until, due_at = :due_at
+               outcome = iif(:muted, 'muted', NULL), held_until = :held_until, due_at = :due_at
            WHERE id = :id""",
         {name: getattr(verdict, name) for name in Verdict.__slots__} | derived,
     )
@@ -78,6 +83,15 @@ def add_steps(db: Connection, steps: Iterable[Step]) -> None:
 
 def awaiting_triage(db: Connection, seat: str, limit: int) -> list[QueuedItem]:
     return select(db, f"seat = :seat AND {PENDING} = 'triage'", {"seat": seat}, limit)
+
+
+def still_awaiting_triage(db: Connection, ids: Iterable[int]) -> set[int]:
+    query = "SELECT id FROM items WHERE id IN (SELECT value FROM json_each(?)) AND state = 'triage'"
+    return {id for (id,) in db.execute(query, (json.dumps(list(ids)),))}
+
+
+def get(db: Connection, id: int) -> QueuedItem | None:
+    return next(iter(select(db, "id = :id", {"id": id})), None)
 
 
 def seats_with_work(db: Connection) -> list[str]:
@@ -119,7 +133,8 @@ def _queued(row: Row) -> QueuedItem:
         at=None if row["at"] is None else datetime.fromtimestamp(row["at"], UTC),
         url=row["url"],
         thread=row["thread"],
-        **traits | {"attachments": tuple(traits["attachments"])},
+        list_id=row["list_id"],
+        **traits | {name: tuple(traits.get(name, ())) for name in ("attachments", "claimed_senders")},
     )
     columns: dict[str, Any] = {name: row[name] for name in _FIELDS}
     columns |= {name: bool(row[name]) for name in _FLAGS}

@@ -1,16 +1,17 @@
-"""Deletes old rows. Pending work, seen ids and daily counts are never pruned."""
+"""Deletes old rows. Pending work, seen ids, labels and daily counts are never pruned."""
 
 import json
 from sqlite3 import Connection
 
 from heartbeatd.base.units import DAY
+from heartbeatd.store import search
 
 _CHUNK = 2000
 _MIN_RETENTION = 35 * DAY
 """The minimum retention of rows without item text. The cache plan and the echo check need this much."""
 
 _SEAT_TABLES = (
-    *("sources", "items", "wakes", "threads", "snoozes", "notes", "messages"),
+    *("sources", "items", "wakes", "threads", "snoozes", "mutes", "notes", "messages", "codes"),
     *("calls", "spend", "tallies", "troubles", "marks", "journal"),
 )
 
@@ -21,13 +22,17 @@ def prune(db: Connection, now: float, keep: float) -> int:
 
     def delete(table: str, time: str, cutoff: str, finished: str = "1") -> int:
         # Ids rise with time, so the search can stop at the first row that is young enough.
-        return db.execute(
+        rows = db.execute(
             f"""DELETE FROM {table} WHERE rowid IN (
                     SELECT rowid FROM {table} WHERE {time} <= :{cutoff} AND {finished} AND rowid < coalesce(
                         (SELECT rowid FROM {table} WHERE {time} > :{cutoff} ORDER BY rowid LIMIT 1), 1 << 62)
-                    LIMIT {_CHUNK})""",
+                    LIMIT {_CHUNK})
+                RETURNING rowid""",
             cutoffs,
-        ).rowcount
+        ).fetchall()
+        if table == "items":
+            search.forget(db, (id for (id,) in rows))
+        return len(rows)
 
     owed_to_a_digest = """digest_at IS NOT NULL AND EXISTS (
         SELECT 1 FROM marks WHERE marks.seat = items.seat AND name = 'digest'
@@ -40,6 +45,7 @@ def prune(db: Connection, now: float, keep: float) -> int:
         delete("journal", "first_at", "text", "last_at <= :text"),
         delete("notes", "created_at", "text", "done_at IS NOT NULL"),
         delete("messages", "created_at", "record"),
+        delete("codes", "expires_at", "now"),
         delete("calls", "at", "record"),
         delete("cache_uses", "at", "record"),
     ]
@@ -50,6 +56,7 @@ def prune(db: Connection, now: float, keep: float) -> int:
         ).rowcount
     )
     db.execute("DELETE FROM snoozes WHERE until <= :now", cutoffs)
+    db.execute("DELETE FROM mutes WHERE until <= :now", cutoffs)
     return sum(deleted)
 
 
@@ -59,8 +66,10 @@ def erase_seat(db: Connection, seat: str) -> int:
         "DELETE FROM config_files WHERE NOT main AND seats = ?",
         (json.dumps([seat]),),
     )
+    search.forget(db, [id for (id,) in db.execute("SELECT id FROM items WHERE seat = ?", (seat,))])
     rows = [db.execute(f"DELETE FROM {table} WHERE seat = ?", (seat,)).rowcount for table in _SEAT_TABLES]
-    return own_files.rowcount + sum(rows)
+    labels = db.execute("DELETE FROM feedback WHERE its_seat = ?", (seat,))
+    return own_files.rowcount + labels.rowcount + sum(rows)
 
 
 def scrub_log(db: Connection) -> None:

@@ -338,4 +338,89 @@ MIGRATIONS = (
     ALTER TABLE bodies ADD COLUMN quoted TEXT NOT NULL DEFAULT '';
     ALTER TABLE spend ADD COLUMN triage_calls INTEGER NOT NULL DEFAULT 0;
     """,
+    """
+    ALTER TABLE items ADD COLUMN list_id TEXT NOT NULL DEFAULT '';
+    -- `Mute` and `Pattern` say what these hold. A NULL `until` never ends.
+    CREATE TABLE mutes (
+        id INTEGER PRIMARY KEY,
+        seat TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        pattern TEXT NOT NULL,
+        unverified_only INTEGER NOT NULL,
+        anchor TEXT NOT NULL,
+        until REAL,
+        made_by TEXT NOT NULL,
+        made_at REAL NOT NULL,
+        applied INTEGER NOT NULL DEFAULT 0,  -- to the items that were waiting when it was made
+        UNIQUE (seat, kind, pattern, unverified_only)
+    );
+    CREATE INDEX mutes_anchor ON mutes (seat, anchor);
+    CREATE INDEX mutes_new ON mutes (id) WHERE NOT applied;
+
+    -- Each has an FTS5 table, `words_NUMBER`, which `store/search.py` creates and drops.
+    CREATE TABLE search_partitions (number INTEGER PRIMARY KEY, indexed_to INTEGER NOT NULL);
+    ALTER TABLE notes ADD COLUMN low INTEGER NOT NULL DEFAULT 0;
+    -- What each button or link of a notification may do. `items` is a JSON list of ids.
+    CREATE TABLE codes (
+        code TEXT PRIMARY KEY,
+        seat TEXT NOT NULL,
+        route TEXT NOT NULL,
+        note INTEGER NOT NULL,
+        action TEXT NOT NULL,
+        items TEXT NOT NULL,
+        expires_at REAL NOT NULL,
+        used INTEGER NOT NULL DEFAULT 0,
+        UNIQUE (note, action, items)
+    );
+    CREATE TABLE reply_topics (
+        server TEXT PRIMARY KEY,
+        name TEXT NOT NULL,
+        last_id TEXT NOT NULL DEFAULT '',
+        refused INTEGER NOT NULL DEFAULT 0
+    ) WITHOUT ROWID;
+
+    -- A label now outlives its item. `Lesson` says what the new columns hold, and `serial` orders the labels.
+    ALTER TABLE feedback RENAME TO old_feedback;
+    CREATE TABLE feedback (
+        serial INTEGER PRIMARY KEY,
+        item INTEGER NOT NULL UNIQUE,
+        label TEXT NOT NULL CHECK (label IN ('useful', 'noise', 'missed')),
+        day TEXT NOT NULL,
+        given_at REAL NOT NULL DEFAULT 0,
+        its_seat TEXT NOT NULL DEFAULT '',
+        its_source TEXT NOT NULL DEFAULT '',
+        its_sender TEXT NOT NULL DEFAULT '',
+        its_list TEXT NOT NULL DEFAULT '',
+        its_subject TEXT NOT NULL DEFAULT '',
+        its_verdict TEXT,
+        likeness TEXT
+    );
+    INSERT INTO feedback
+        SELECT id, id, label, day, seen_at, seat, source, casefold(sender), '', subject, verdict,
+               iif(json_extract(traits, '$.unverified') OR verdict IS 'gate_sample', NULL,
+                   likeness(subject, text, json_extract(traits, '$.bulk'),
+                            sender = '' OR sender GLOB 'slack:*'))
+        FROM old_feedback CROSS JOIN items ON id = old_feedback.item JOIN bodies ON bodies.item = id;
+    DROP TABLE old_feedback;
+    CREATE INDEX feedback_of_seat ON feedback (its_seat);
+    CREATE INDEX feedback_of_sender ON feedback (its_seat, its_sender, likeness, label);
+    CREATE INDEX feedback_of_list ON feedback (its_seat, its_list, likeness, label);
+
+    -- How a finished item ended. `browse.BECAME` adds what is still held, which depends on the outbox.
+    ALTER TABLE items ADD COLUMN ending TEXT GENERATED ALWAYS AS (CASE
+        WHEN state = 'audit' THEN 'slept'
+        WHEN state != 'done' THEN NULL
+        WHEN note IS NOT NULL THEN 'told'
+        WHEN outcome IN ('muted', 'handed_over') THEN outcome
+        WHEN verdict = 'ignore' THEN 'ignored'
+        WHEN outcome = 'dismissed' AND verdict IN ('rule', 'triage', 'fail_open') THEN 'dismissed'
+        ELSE 'slept' END) VIRTUAL;
+    CREATE INDEX items_by_ending ON items (ending) WHERE ending IS NOT NULL;
+    CREATE INDEX items_of_note ON items (note) WHERE note IS NOT NULL;
+    -- `Entry` and `FailureState` say what these hold.
+    ALTER TABLE journal ADD COLUMN condition TEXT NOT NULL DEFAULT '';
+    ALTER TABLE journal ADD COLUMN reason TEXT NOT NULL DEFAULT '';
+    ALTER TABLE journal ADD COLUMN item INTEGER;
+    ALTER TABLE troubles ADD COLUMN basis TEXT NOT NULL DEFAULT '';
+    """,
 )

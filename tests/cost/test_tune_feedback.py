@@ -9,8 +9,8 @@ SENDER = "vendor@shop.example"
 
 async def mark(rig, *labels, **fields):
     """One new item for each label. With the built-in triage, bulk sleeps."""
-    for label in labels:
-        rig.publish(**{"sender": SENDER} | fields)
+    for label, subject in zip(labels, ("ash", "birch", "cedar", "elm"), strict=False):
+        rig.publish(**{"sender": SENDER, "subject": subject} | fields)
         await rig.run("3m")
         assert rig.cli("feedback", rig.logged("verdict")[-1]["item"], label).status == 0
 
@@ -27,7 +27,7 @@ async def test_a_marked_miss_raises_the_threshold_and_biases_no_estimate(rig):
     assert rig.json("report") == before | {
         name: rig.json("report")[name] for name in ("feedback", "days", "seats", "sources")
     }
-    assert "You marked 1 missed." in rig.cli("report").out
+    assert "You marked: 1 missed" in rig.cli("report").out
     assert options(rig)[0.7] == table[0.7] | {"marked_misses": 1}
     assert rig.json("tune")["recommended"] == 0.85
 

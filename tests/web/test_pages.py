@@ -2,6 +2,7 @@ import pytest
 
 from heartbeatd.adapter import Item, NeedsOperator, Reading
 from heartbeatd.base.text import dollars
+from heartbeatd.store import search
 from heartbeatd.web import pages
 from tests.support.rig import BOSS
 from tests.web.site import dom, words
@@ -33,7 +34,9 @@ async def test_the_overview_shows_what_report_says(site):
     assert lead.startswith("Of 3 items that needed you, 1 came at once and 2 came late, by ")
     assert lead == " ".join(site.rig.cli("report").out.split("\n\n")[1].split())
     assert "5.0% (95% interval 1.4% to 16.5%; 2 in 40 reviews)" in words(page, ".lead details")
-    assert "New items 41 0 ignored · 40 slept · 40 for review Woke 1" in words(page, ".funnel")
+    assert "New items 41 0 ignored · 40 slept , of which 40 picked for review Woke 1" in words(
+        page, ".funnel"
+    )
     assert "Reached you 3" in words(page, ".funnel")
     assert f"mail 41 1 of 1 {dollars(report['cost_usd'])}" in words(page, "table")
     spent, ungated = (
@@ -58,7 +61,7 @@ async def test_an_unpriced_agent_is_not_shown_as_free(site):
 
 async def test_with_nothing_configured_it_says_what_to_do(site):
     await site.start(sources={"mail": None})
-    assert "Nothing to watch" in words(await site.owner.get("/"))
+    assert "nothing to watch" in words(await site.owner.get("/"))
     assert "No items yet" in words(await site.owner.get("/items"))
 
 
@@ -68,7 +71,7 @@ async def test_trouble_is_on_the_overview_and_in_the_sources_journal(site):
     site.rig.feeds["mail"].outage = NeedsOperator("sign in again")
     await site.rig.run("5m")
     overview = words(await site.owner.get("/"))
-    assert "Needs attention" in overview
+    assert "needs attention" in overview
     assert "Source mail is failing: sign in again" in overview
     journal = words(await site.owner.get("/sources/mail"), ".rows")
     assert journal.startswith("error")
@@ -85,7 +88,8 @@ async def test_items_are_searched_and_filtered(site):
         "": ["chat", "vip", "slept"],
         "q=&verdict=&source=&seat=": ["chat", "vip", "slept"],
         "q=+straße+": ["slept"],
-        "q=%25": ["vip"],
+        "q=100%25": ["vip"],
+        "q=%25": [],
         "q=boss@": ["vip"],
         "q='%00": [],
         "verdict=sleep": ["slept"],
@@ -111,6 +115,7 @@ async def test_a_seat_is_kept_from_page_to_page(site):
 @pytest.mark.parametrize(("query", "every"), [("", 1), ("q=needle", 100), ("source=mail&q=needle", 100)])
 async def test_going_further_back_finds_each_item_once(site, monkeypatch, query, every):
     monkeypatch.setattr(pages, "SEARCH_PATIENCE", 0)
+    monkeypatch.setattr(search, "PARTITION", 500)
     await site.start(rules={"ignore": ["*@acme.example"]})
     items = [site.rig.publish("hay" if number % 100 else "needle") for number in range(1101)]
     await site.rig.run("2m")

@@ -20,9 +20,11 @@ from heartbeatd_adapters.fallback.judge import judge, nearest
 from heartbeatd_adapters.fallback.rows import holds_any, rows_of, sample_of
 from heartbeatd_adapters.fallback.settings import FallbackSettings
 from heartbeatd_adapters.fallback.unreadable import marked
+from heartbeatd_adapters.fallback.wording import filled, label, listing, row_line
 
 _SAMPLE_ROWS = 10
 _JOURNAL_ROWS = 3
+_TOLD_ROWS = 8
 _LONGEST_VALUE = 300
 _SEVERE = "!"  # after a row's key, it makes the key of that row's severity
 
@@ -60,19 +62,51 @@ def tripped_rows(
     numbers = {"rows": len(gate.rows), "matched": len(gate.matches), "severe": len(gate.severe)}
     if gate.severe_only:
         numbers["severe_only"] = gate.severe_only
-    detail = "; ".join(gate.line(row) for row in list(gate.matches.values())[:_JOURNAL_ROWS])
+    reading = _reading(gate, before, fresh, numbers, settings, holds=holds, trips=trips)
     if trips:
         revision = digest(before.revision or now.isoformat(), *sorted(present))
         reported = after.reported | dict.fromkeys(sorted(present), 0)
         sampled = sample_of(list(gate.matches.values()), settings.id or "")
         after = replace(after, reported=reported, fired_at=now, revision=revision, sample=sampled)
         item = gate.alert(revision, fresh, before.reported)
-        return Changes([item], after, problem=problem, reading=Reading("tripped", numbers, detail))
+        return Changes([item], after, problem=problem, reading=reading)
 
-    decision = "standing" if holds else "too few" if gate.matches else "clear"
     any_unreported = len(gate.rows) > sum(not key.endswith(_SEVERE) for key in after.reported)
     sample = (lambda: gate.sample(after.reported)) if any_unreported else None
-    return Changes([], after, problem=problem, reading=Reading(decision, numbers, detail, sample))
+    return Changes([], after, problem=problem, reading=replace(reading, sample=sample))
+
+
+def _reading(
+    gate: "_Gate",
+    before: Alarm,
+    fresh: set[str],
+    numbers: Mapping[str, int],
+    settings: FallbackSettings,
+    *,
+    holds: bool,
+    trips: bool,
+) -> Reading:
+    """Explain a poll for the journal. It lists the rows that decided it, or else all that match."""
+    new = [key for key in gate.matches if key in fresh or key + _SEVERE in fresh]
+    back = [key for key in gate.matches if before.reported.get(key)]
+    rearm = f"`rearm` = {settings.rearm} clear polls"
+    if trips and new:
+        decision, keys, reason = "tripped", new, "these are new, or newly severe"
+    elif trips:
+        decision, keys, reason = "tripped", [], "they still match, and `repeat` came due"
+    elif holds and back:
+        decision, keys, reason = "standing", back, f"these were reported, and are back before {rearm}"
+    elif holds:
+        decision, keys, reason = "standing", [], f"they were reported, and wait for `repeat` or {rearm}"
+    elif gate.matches:
+        decision, keys, reason = "too few", [], f"fewer rows match than `min_rows` = {settings.min_rows}"
+    else:
+        decision, keys, reason = "clear", [], ""
+    keys = keys or list(gate.matches)
+    lines = [gate.line(gate.matches[key]) for key in keys[:_JOURNAL_ROWS]]
+    lines += [f"and {len(keys) - len(lines):,} more"] * (len(keys) > len(lines))
+    condition = " ".join((settings.where or "").split())
+    return Reading(decision, numbers, "; ".join(lines), condition=condition, reason=reason)
 
 
 def _carried(alarm: Alarm, content: Content, settings: FallbackSettings) -> Alarm:
@@ -100,6 +134,7 @@ class _Gate:
     def __init__(self, content: Content, settings: FallbackSettings, context: Context) -> None:
         self._content, self._context = content, context
         self._id, self._where = settings.id or "", settings.where or ""
+        self._title = settings.title
         self._view = digest(content.origin, self._id)
         gathered = rows_of(content, self._id)
         self.rows = [row for row in gathered if isinstance(row, dict)]
@@ -144,7 +179,18 @@ class _Gate:
             return "[new] " * (bool(reported) and key not in reported) + "[severe] " * (key in self.severe)
 
         rows = [(marks(key), self.matches[key]) for key in sorted(self.matches, key=rank)]
-        return marked(replace(self._item(id, rows), severe=bool(self.severe)))
+        item, matching = marked(self._item(id, rows)), [row for _, row in rows]
+        own_title, more = filled(self._title, matching), len(rows) - _TOLD_ROWS
+        count = f" ({len(rows):,})" * (len(rows) > 1)
+        lines = [mark + row_line(row, self._id) for mark, row in rows[:_TOLD_ROWS]]
+        return replace(
+            item,
+            subject=own_title or item.subject,
+            title=own_title
+            or f"{self._context.name}{count}: {listing(label(r, self._id) for r in matching)}",
+            summary="\n".join(lines + [f"and {more:,} more"] * (more > 0)),
+            severe=bool(self.severe),
+        )
 
     def sample(self, reported: Mapping[str, int]) -> Item:
         """Build an audit sample of the nearest rows. Reported rows are left out, as they cannot be misses."""

@@ -78,7 +78,8 @@ class Http(Adapter[HttpSettings, HttpCursor]):
                 # It is still compared, as text that goes or comes is news. With no version, it is read again.
                 problem = NeedsOperator(_NO_TEXT.format(self.settings.host))
                 return _with_cursor(replace(found, problem=problem), HttpCursor(found.cursor, kind), cursor)
-        if self.settings.where:  # it counts polls and may read the clock, so it judges every reply afresh
+        # `where` counts polls and may read the clock, and a problem stands, so each reply is judged afresh.
+        if self.settings.where or found.problem:
             return _with_cursor(found, HttpCursor(found.cursor, kind), cursor)
         saved_will_do = cursor and known and cursor.version and cursor.version.is_trusted(now)
         if cursor and saved_will_do and (found.cursor, kind) == (cursor.compared, cursor.kind):

@@ -7,6 +7,7 @@ from heartbeatd.adapter import Changes, Context, Failure, Item, NeedsOperator, R
 from heartbeatd_adapters.fallback.content import Content, digest, field_text, read_time
 from heartbeatd_adapters.fallback.ids import aliases
 from heartbeatd_adapters.fallback.rows import row_item, rows_of
+from heartbeatd_adapters.fallback.wording import title_problem
 from heartbeatd_adapters.http.pagination import Pages
 from heartbeatd_adapters.http.settings import HttpSettings, Page
 
@@ -69,9 +70,10 @@ async def _next_page(
     stored = set(asked).difference(await context.unseen(asked) if asked else ()).union(before.skipped)
     items = [item for item in fresh if stored.isdisjoint(twins.get(item.id, ()))]
     newest = max(filter(None, [sweep.newest, *(item.at for item in found)]), default=None)
+    problem = title_problem(settings.title, sheet.rows)
     if sheet.following is not None:
         onward = Sweep(sweep.started, now, sheet.following, sweep.number + 1, newest)
-        return Changes(items, replace(before, sweep=onward), more=True)
+        return Changes(items, replace(before, sweep=onward), more=True, problem=problem)
 
     # Never far past the newest stamp, so that a clock that runs ahead of the server's skips nothing.
     since, settled = before.since, sweep.started - _OVERLAP
@@ -80,7 +82,7 @@ async def _next_page(
     elif items:
         since = settled
     after = Updates(max(since, before.since), before.skipped)
-    return Changes(items, before if after == before else after)
+    return Changes(items, before if after == before else after, problem=problem)
 
 
 def _twins(rows: list[object], settings: HttpSettings) -> dict[str, list[str]]:
@@ -97,7 +99,8 @@ def _items(rows: list[object], settings: HttpSettings, context: Context) -> list
     for row in rows_of(Content(rows), field):
         id, stamp = field_text(row, field), field_text(row, stamp_field)
         key = digest(id, stamp) if id and stamp else digest(repr(row))
-        items[key] = replace(row_item(key, [row], field, context), at=read_time(stamp), thread=id)
+        item = row_item(key, [row], field, settings.title, context)
+        items[key] = replace(item, at=read_time(stamp), thread=id)
     if items and not any(item.at for item in items.values()):
         raise NeedsOperator(
             f'no row has a time in "{stamp_field}", as ISO 8601 or since 1970; correct `updated` or `rows`'

@@ -17,13 +17,13 @@ from heartbeatd.store.database import StateError
 _MISUSE, _BAD_CONFIG = 2, 78
 _HELP = ["-h", "--help"]
 _MODULES = (
-    *("setup", "try_source", "running", "browse", "history", "dashboard", "steer", "quiet"),
+    *("setup", "try_source", "running", "browse", "brief", "history", "dashboard", "steer", "quiet"),
     *("report", "tune", "price", "replay"),
 )
 """The modules that each have an `app` of commands. The help lists them in this order."""
 _QUICK = {
     **dict.fromkeys(("status", "items", "why", "journal"), "browse"),
-    **{name: name for name in ("report", "tune", "price")},
+    **{name: name for name in ("brief", "report", "tune", "price")},
     "config": "history",
 }
 """The commands that should answer at once, each with the one module that it loads."""

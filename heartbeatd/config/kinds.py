@@ -4,6 +4,8 @@ from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from heartbeatd.adapter import Adapter
 
 
@@ -16,6 +18,15 @@ def installed_kinds() -> EntryPoints:
 def adapter_type(kind: str) -> type[Adapter[Any, Any]]:
     loaded: type[Adapter[Any, Any]] = installed_kinds()[kind].load()
     return loaded
+
+
+@cache
+def cursor_codec(kind: str) -> TypeAdapter[Any]:
+    return TypeAdapter(adapter_type(kind).cursor_type)
+
+
+def is_calendar(kind: str) -> bool:
+    return adapter_type(kind).agenda is not Adapter.agenda
 
 
 def is_pushed_to(kind: str) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from heartbeatd.base.text import cut, one_line, span
-from heartbeatd.domain import ROUTINE_REASONS, Line, Notification, Outcome
+from heartbeatd.domain import ROUTINE_REASONS, Item, Line, Notification, Outcome
 
 _LINK = re.compile(r"(?:\b[a-z][a-z0-9+.-]{1,20}://|\bwww\.|\bmailto:)\S*[^\s.,;:!?)\]>\"']", re.IGNORECASE)
 _BARE_LINK = re.compile(r"(?<=\w)\.(?=[a-z]{2,24}/)", re.IGNORECASE)
@@ -12,6 +12,11 @@ _BARE_LINK = re.compile(r"(?<=\w)\.(?=[a-z]{2,24}/)", re.IGNORECASE)
 
 def headline(sender: str, subject: str) -> str:
     return ": ".join(filter(None, (one_line(sender, 60), one_line(subject, 140))))
+
+
+def shown_sender(item: Item) -> str:
+    """Name an item's sender. A display name can be forged, so an unverified one is shown by its address."""
+    return f"{item.sender} (unverified)" if item.unverified else item.sender_name or item.sender
 
 
 def build_notifications(outcomes: Sequence[Outcome], now: float) -> list[Notification]:
@@ -51,8 +56,7 @@ def _note(told: list[Outcome], now: float) -> Notification:
 def _line(outcome: Outcome, now: float, *, with_message: bool) -> Line:
     queued, item = outcome.queued, outcome.queued.item
     explained = outcome.decision == "needed" and bool(outcome.reason)
-    # A display name can be forged, so an unverified sender is shown with its address.
-    sender = f"{item.sender} (unverified)" if item.unverified else item.sender_name or item.sender
+    sender = shown_sender(item)
     title = item.title and headline(sender, item.title)
     sender = sender or ("" if item.subject.startswith(queued.source) else queued.source)
     text = item.summary or item.text

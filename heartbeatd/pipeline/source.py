@@ -3,16 +3,15 @@
 from collections.abc import Awaitable
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache
 from typing import Any, NamedTuple, Self, TypeVar
 
 import anyio
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
-from heartbeatd.adapter import Adapter, Changes, Context
+from heartbeatd.adapter import Changes, Context
 from heartbeatd.base.errors import Failure, Transient, unexpected
 from heartbeatd.base.text import span
-from heartbeatd.config.kinds import adapter_type
+from heartbeatd.config.kinds import adapter_type, cursor_codec
 from heartbeatd.config.model import Source
 from heartbeatd.domain import Item
 from heartbeatd.pipeline.runtime import Runtime
@@ -38,8 +37,8 @@ class OpenSource:
         """A gap to tell the owner of at the first good poll."""
         self.asked_since: float | None = None
         """The start of the owner's backfill, if this was opened for one."""
-        self._kind = adapter_type(source.keys.kind)
-        self._adapter = self._kind(source.settings, context)
+        self._kind = source.keys.kind
+        self._adapter = adapter_type(self._kind)(source.settings, context)
         self._timeout = source.keys.timeout
 
     @classmethod
@@ -53,7 +52,7 @@ class OpenSource:
         if asked_since is not None:
             stored, since = None, min(asked_since, progress.last_success or asked_since)
         try:
-            cursor = None if stored is None else _codec(adapter_type(source.keys.kind)).validate_json(stored)
+            cursor = None if stored is None else cursor_codec(source.keys.kind).validate_json(stored)
         except ValidationError:  # read the gap again, and dedupe does the rest
             cursor, since, unreadable = None, progress.last_success or progress.first_seen, True
             gap = Gap("its stored cursor could not be read, so it reread only what bears a date", since)
@@ -80,7 +79,7 @@ class OpenSource:
         return await self._guarded(self._adapter.answered(item))
 
     def encoded(self, cursor: Any) -> bytes:
-        return _codec(self._kind).dump_json(cursor)
+        return cursor_codec(self._kind).dump_json(cursor)
 
     async def aclose(self) -> None:
         with anyio.move_on_after(1), suppress(Exception):  # it is being thrown away
@@ -95,8 +94,3 @@ class OpenSource:
             except Exception as error:
                 raise Transient(f"{unexpected(error)}; please report this bug") from None
         raise Transient(f"it did not finish within {span(self._timeout)}; see why, or raise `timeout`")
-
-
-@cache
-def _codec(kind: type[Adapter[Any, Any]]) -> TypeAdapter[Any]:
-    return TypeAdapter(kind.cursor_type)

@@ -9,6 +9,7 @@ from heartbeatd.domain import WAKING, Item, Lesson, QueuedItem, Verdict
 from heartbeatd.gates import labels
 from heartbeatd.gates.rules import apply_rules
 from heartbeatd.pipeline.runtime import Runtime
+from heartbeatd.reports.privacy import may_reach_a_model
 from heartbeatd.store import feedback, mutes
 
 
@@ -46,15 +47,12 @@ async def labels_for(runtime: Runtime, seat: Seat, batch: Sequence[QueuedItem], 
     """Return the labels to show a model with this batch. None is of an item that is kept from models."""
 
     def may_show(db: Connection, lesson: Lesson) -> bool:
-        source = runtime.source_of(seat, lesson.source)
-        if not (source and source.keys.agent) or lesson.verdict == "ignore" or lesson.given_at > now:
+        if lesson.verdict == "ignore" or lesson.given_at > now:
             return False
         if seat.keeps_sleeps_private and lesson.verdict not in WAKING and lesson.label != "missed":
             return False
         item = Item(id="", sender=lesson.sender, list_id=lesson.list_id, subject=lesson.subject)
-        mute = next(map(str, mutes.covering(db, seat.name, item, now)), "")
-        verdict = apply_rules(item, source, mute=mute)
-        return not (verdict and verdict.name == "ignore")
+        return may_reach_a_model(db, runtime.source_of(seat, lesson.source), item, now)
 
     def read(db: Connection) -> list[Lesson]:
         return labels.most_relevant(feedback.near(db, batch), batch, partial(may_show, db))

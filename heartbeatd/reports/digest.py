@@ -46,6 +46,14 @@ def build_digests(
     db: Connection, seat: str, since: float, until: float, public_url: str | None = None
 ) -> dict[str, Digest]:
     """Return a digest of this period for each route that has something to list."""
+    routes = _grouped(digests.entries(db, seat, since, until), lambda entry: entry.route)
+    return {entries[0].route: digest_of(db, seat, entries, public_url) for entries in routes}
+
+
+def digest_of(
+    db: Connection, seat: str, entries: Sequence[Entry], public_url: str | None, most: int | None = None
+) -> Digest:
+    """Return the digest of these items. `most` limits the lines of each section that is listed in full."""
 
     def pointer(text: str, entries: Sequence[Entry], **filters: str) -> Line:
         """Return a line that says where to see these items."""
@@ -56,14 +64,14 @@ def build_digests(
         options = " ".join(f"--{name} {shlex.quote(value)}" for name, value in filters.items())
         return Line(f"{text}: heartbeatd items {options} --since {start:%Y-%m-%dT%H:%M} -n 0")
 
-    routes = _grouped(digests.entries(db, seat, since, until), lambda entry: entry.route)
-    return {entries[0].route: _digest(entries, pointer) for entries in routes}
-
-
-def _digest(entries: Sequence[Entry], pointer: Callable[..., Line]) -> Digest:
     sections = {name: [entry for entry in entries if entry.section == name] for name in get_args(Section)}
     slept, muted = sections["slept"], sections["muted"]
-    opening = _each(sections["dismissed"]) + _each(sections["handed over"])
+    opening = []
+    for name in ("dismissed", "handed over"):
+        lines = _each(its := sections[name])
+        opening += lines[:most]
+        if most and lines[most:]:
+            opening.append(pointer(f"All {len(its):,} {name}", its, outcome=name.replace(" ", "_")))
     closing = [pointer(f"{len(muted):,} muted", muted, outcome="muted")] if muted else []
     room = max(ROWS - _rows(opening + closing), _MIN_ROWS)
     sleeps = _sleeps(slept, room, pointer(f"All {len(slept):,}", slept, verdict="sleep")) if slept else []

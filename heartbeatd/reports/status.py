@@ -94,13 +94,13 @@ class Status:
     held: list[Held]
 
 
-def assess(db: Connection, now: float, *, running: bool, seat: str | None = None) -> Status:
+def source_statuses(db: Connection, now: float, seat: str | None) -> list[SourceStatus]:
     zone = zone_of(db)
-    failing = {(t.seat, t.subject): t for t in failures.load(db) if t.failures and seat in (None, t.seat)}
+    failing = {(t.seat, t.subject): t for t in failures.load(db) if t.failures}
     sources, pushed_to = [], pushes.last_times(db)
     for row in browse.active_sources(db, seat):
-        broken = failing.pop((row["seat"], Subject("source", row["name"])), None)
-        silent = failing.pop((row["seat"], Subject("expect_every", row["name"])), None)
+        broken = failing.get((row["seat"], Subject("source", row["name"])))
+        silent = failing.get((row["seat"], Subject("expect_every", row["name"])))
         health: Health = "ok" if row["last_success"] else "starting"
         detail, since, next_poll = "", None, row["next_poll"]
         if row["paused"]:
@@ -116,7 +116,17 @@ def assess(db: Connection, now: float, *, running: bool, seat: str | None = None
         began, last, due, last_push = [local(time, zone) if time else None for time in times]
         about = row["name"], row["seat"], row["kind"]
         sources.append(SourceStatus(*about, health, detail, began, last, due, pushed, last_push))
-    problems = [Problem(t.seat, str(t.subject), t.message, local(t.since, zone)) for t in failing.values()]
+    return sources
+
+
+def assess(db: Connection, now: float, *, running: bool, seat: str | None = None) -> Status:
+    zone, sources = zone_of(db), source_statuses(db, now, seat)
+    of_sources = {(one.seat, (part, one.name)) for one in sources for part in ("source", "expect_every")}
+    problems = [
+        Problem(t.seat, str(t.subject), t.message, local(t.since, zone))
+        for t in failures.load(db)
+        if t.failures and seat in (None, t.seat) and (t.seat, t.subject) not in of_sources
+    ]
     reload = kv.get(db, kv.DAEMON, "reload")
     day = local(now, zone).date().isoformat()
     spend = ledger.spend(db, day, seat or "", all_seats=True)

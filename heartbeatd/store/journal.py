@@ -6,6 +6,8 @@ from sqlite3 import Connection
 
 ERROR = "error"
 RECOVERED = "recovered"
+HOLDING = ("tripped", "standing")
+"""The decisions of a poll whose condition holds."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +51,16 @@ def item_id(db: Connection, source: str, key: str) -> int | None:
 
 def entries(db: Connection, source: str, limit: int) -> list[Entry]:
     """Return the entries, newest first."""
-    query = f"SELECT {', '.join(Entry.__slots__)} FROM journal WHERE source = ? ORDER BY rowid DESC LIMIT ?"
-    rows = db.execute(query, (source, limit))
+    return _newest(db, "source = ?", source, limit)
+
+
+def last_reading(db: Connection, seat: str, source: str) -> Entry | None:
+    """Return the latest decision of a source's gate, whatever errors came after it."""
+    condition = f"source = ? AND seat = ? AND decision NOT IN {ERROR, RECOVERED}"
+    return next(iter(_newest(db, condition, source, seat, 1)), None)
+
+
+def _newest(db: Connection, condition: str, *values: object) -> list[Entry]:
+    query = f"SELECT {', '.join(Entry.__slots__)} FROM journal WHERE {condition} ORDER BY rowid DESC LIMIT ?"
+    rows = db.execute(query, values)
     return [Entry(**{**row, "numbers": json.loads(row["numbers"])}) for row in rows]

@@ -15,6 +15,12 @@ def asked_before(db: Connection, source: int, time: float, limit: int) -> list[Q
     return select(db, condition, {"source": source, "time": time}, limit)
 
 
+def of_seat(db: Connection, seat: str, limit: int) -> list[QueuedItem]:
+    """Return a seat's latest open questions, oldest first."""
+    condition = "id IN (SELECT item FROM questions) AND +seat = :seat"
+    return select(db, condition, {"seat": seat}, limit, order="id DESC")[::-1]
+
+
 def drop(db: Connection, item: int) -> None:
     db.execute("DELETE FROM questions WHERE item = ?", (item,))
 

@@ -1,19 +1,28 @@
 """What an owner can do to an item. Every interface calls these, inside a transaction of its own."""
 
 import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from sqlite3 import Connection, Row
 
+from heartbeatd.base import patterns
 from heartbeatd.base.patterns import Pattern
-from heartbeatd.base.senders import list_name
-from heartbeatd.base.text import counted
+from heartbeatd.base.senders import list_name, matches_no_sender
+from heartbeatd.base.text import counted, one_line, unknown, without_links
 from heartbeatd.base.units import DAY
+from heartbeatd.domain import Watch
 from heartbeatd.reports.period import local, zone_of
-from heartbeatd.store import browse, feedback, mutes, queue, steering
+from heartbeatd.store import browse, feedback, mutes, queue, steering, watches
 from heartbeatd.store.feedback import Label
 from heartbeatd.store.mutes import OWNER, Mute
 from heartbeatd.store.steering import Snooze
+
+MAX_WATCHES = 100
+WATCH_FOR = 7 * DAY
+_LONGEST_WATCH = 366 * DAY
+_MAX_NOTE = 300
+_RECENT_ITEMS = 5000
 
 
 class ActionError(Exception):
@@ -123,6 +132,92 @@ def unmute_like(db: Connection, id: int, now: float) -> list[Mute]:
     for what in covering:
         mutes.remove(db, what, now)
     return covering
+
+
+def watch(
+    db: Connection,
+    seat: str,
+    now: float,
+    *,
+    sender: str = "",
+    words: str = "",
+    thread: str = "",
+    source: str = "",
+    note: str = "",
+    until: float | None = None,
+    every_time: bool = False,
+    or_else: bool = False,
+    made_by: str = OWNER,
+) -> Watch:
+    """Open a watch and return it. Signal the daemon afterwards, so that it learns of the deadline.
+
+    `thread` is the number of one of the thread's items, or the thread's own id. `until` defaults to a week.
+    """
+    until = now + WATCH_FOR if until is None else until
+    if not until > now:
+        raise ActionError("that deadline has passed; give one in the future")
+    if until > now + _LONGEST_WATCH:
+        raise ActionError("a watch lasts a year at most; give an earlier deadline")
+    if len(note) > _MAX_NOTE:
+        raise ActionError(f"a note has at most {_MAX_NOTE} characters")
+    note = without_links(one_line(note, _MAX_NOTE))
+    if not (sender or words or thread or source):
+        if every_time or not or_else:
+            raise ActionError("that watch would match everything; name a sender, words, a thread or a source")
+        if not note:
+            raise ActionError("a reminder needs a note")
+    if source and source not in (names := [row["name"] for row in browse.active_sources(db, seat)]):
+        raise ActionError(unknown("source", one_line(source, 80), names) if names else "there is no source")
+    new = Watch(seat, until, source=source, note=note, every_time=every_time, or_else=or_else)
+    new = new._replace(
+        sender=sender and _condition(db, seat, "sender", sender),
+        words=words and _condition(db, seat, "subject", words),
+        made_by=made_by,
+        made_at=now,
+    )
+    if thread:
+        item = _in_thread(db, seat, thread)
+        if source not in ("", item["source"]):
+            raise ActionError(f"that thread is not in source {source}; leave the source out")
+        new = new._replace(thread=item["thread"], thread_item=item["id"], source=item["source"])
+    if len(watches.all_open(db, seat)) >= MAX_WATCHES:
+        raise ActionError(f"a seat has at most {MAX_WATCHES} open watches; end one first")
+    return watches.add(db, new)
+
+
+def unwatch(db: Connection, seat: str | None, id: int) -> Watch:
+    """End an open watch and return it. Another seat's is refused like an unknown one. None is any seat."""
+    found = watches.get_open(db, id) if 0 < id < 2**63 else None
+    if not found or seat not in (None, found.seat):
+        raise ActionError(f"there is no open watch {id}; `heartbeatd watch` lists them")
+    watches.end(db, id, "cancelled")
+    return found
+
+
+def _condition(db: Connection, seat: str, kind: patterns.Kind, text: str) -> str:
+    """Normalise a watch's sender or words, which are written as in a mute."""
+    try:
+        pattern = patterns.parse(kind, text)
+    except ValueError as error:
+        raise ActionError(str(error)) from None
+    if pattern.matches_everything:
+        raise ActionError(f'"{pattern.text}" would match everything; name a sender or some words')
+    if pattern.is_bare_name and not mutes.recent_matches(db, Mute(seat, pattern), _RECENT_ITEMS)[0]:
+        raise ActionError(matches_no_sender(pattern.text))
+    return pattern.text
+
+
+def _in_thread(db: Connection, seat: str, thread: str) -> Row:
+    """Return the seat's item that has this number, or else one in the thread that has this id."""
+    thread, number = one_line(thread, 500), re.fullmatch(r"#?([0-9]{1,18})", thread.strip())
+    item = browse.item(db, int(number[1])) if number else None
+    if not item or item["seat"] != seat:
+        item = watches.item_in_thread(db, seat, thread) if thread else None
+    if not item:
+        raise ActionError(f'there is no item or thread "{thread}"; give the number of an item in the thread')
+    if not item["thread"]:
+        raise ActionError(f"item {item['id']} has no thread; watch its sender or some words")
+    return item
 
 
 def responses(db: Connection, id: int) -> list[str]:

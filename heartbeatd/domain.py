@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from heartbeatd.base.text import span
+from heartbeatd.base.text import span, without_links
 from heartbeatd.base.units import HOUR
 
 VerdictName = Literal["ignore", "rule", "triage", "fail_open", "sleep", "audit"]
@@ -27,6 +27,9 @@ REQUESTED = "you asked to hear of changes here"
 UNTRIAGED = "this source skips triage"
 ROUTINE_REASONS = (PERSONAL, REQUESTED, UNTRIAGED)
 """Reasons for a wake that say nothing about the item, so notifications leave them out."""
+
+OWNER = "owner"
+"""Who made a mute or a watch, unless an agent did."""
 
 _LATE_AFTER = HOUR
 
@@ -264,6 +267,43 @@ class Lesson(NamedTuple):
     """The item's. It is `ignore` for any muted item."""
     likeness: str | None
     """None if the label teaches nothing."""
+
+
+class Watch(NamedTuple):
+    """A request to be woken by an item that meets every condition, or by the lack of one."""
+
+    seat: str
+    until: float
+    sender: str = ""
+    words: str = ""
+    thread: str = ""
+    thread_item: int | None = None
+    """The item by which the thread was named."""
+    source: str = ""
+    note: str = ""
+    """It may come from a fooled agent, so it is text from outside."""
+    every_time: bool = False
+    or_else: bool = False
+    made_by: str = OWNER
+    made_at: float = 0
+    id: int = 0
+    matches: int = 0
+    """How many items have matched beyond doubt."""
+    doubtful: int = 0
+    """How many more have woken it, such as auto-replies."""
+    gap: str = ""
+    """A source that lost its place meanwhile, and so may have missed a match."""
+
+    @property
+    def what(self) -> str:
+        """Return the conditions in words, or "" for a reminder."""
+        parts = (
+            self.sender and f"from {self.sender}",
+            self.words and f'with "{self.words}"',
+            self.thread and f"in the thread of #{self.thread_item}",
+            self.source and not self.thread and f"in source {self.source}",
+        )
+        return without_links(" ".join(part for part in parts if part))
 
 
 class Hold(NamedTuple):

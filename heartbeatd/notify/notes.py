@@ -1,13 +1,9 @@
 """Turns a wake's outcomes into notifications for the outbox."""
 
-import re
 from collections.abc import Sequence
 
-from heartbeatd.base.text import cut, one_line, span
+from heartbeatd.base.text import cut, one_line, span, without_links
 from heartbeatd.domain import ROUTINE_REASONS, Item, Line, Notification, Outcome
-
-_LINK = re.compile(r"(?:\b[a-z][a-z0-9+.-]{1,20}://|\bwww\.|\bmailto:)\S*[^\s.,;:!?)\]>\"']", re.IGNORECASE)
-_BARE_LINK = re.compile(r"(?<=\w)\.(?=[a-z]{2,24}/)", re.IGNORECASE)
 
 
 def headline(sender: str, subject: str) -> str:
@@ -40,7 +36,7 @@ def _note(told: list[Outcome], now: float) -> Notification:
     elif first.decision == "handed_over":
         preface = "Your agent has this too, but cannot confirm that it told you."
     elif shared:
-        preface = _strip_links(first.reason)
+        preface = without_links(first.reason)
     return Notification(
         seat=first.queued.seat,
         route=first.queued.route,
@@ -68,9 +64,9 @@ def _line(outcome: Outcome, now: float, *, with_message: bool) -> Line:
     late = f"{'caught late: ' * queued.caught_late}{age} ago{', already read' * bool(item.read)}"
     return Line(
         headline=headline(sender, item.subject),
-        message=_strip_links(outcome.reason) if explained and with_message else "",
+        message=without_links(outcome.reason) if explained and with_message else "",
         excerpt="" if explained else excerpt or item.degraded or ", ".join(item.attachments),
-        why=_strip_links(queued.why) if says_why else "",
+        why=without_links(queued.why) if says_why else "",
         url=item.url,
         late=late if age else "",
         caught_late=queued.caught_late,
@@ -79,8 +75,3 @@ def _line(outcome: Outcome, now: float, *, with_message: bool) -> Line:
         priority=queued.priority,
         title=title,
     )
-
-
-def _strip_links(model_text: str) -> str:
-    """Remove links from a model's text, since an item can trick a model into writing any link."""
-    return _BARE_LINK.sub(".\N{ZERO WIDTH SPACE}", _LINK.sub("[link removed]", model_text))

@@ -6,11 +6,11 @@ from sqlite3 import Connection, Row
 from typing import NamedTuple
 
 from heartbeatd.base.patterns import Pattern, anchors
+from heartbeatd.domain import OWNER as OWNER
 from heartbeatd.domain import Item, Priority, QueuedItem
 from heartbeatd.store import counters, queue
 from heartbeatd.store.queue import PENDING, Step
 
-OWNER = "owner"
 _IN_FORCE = "coalesce(until > :now, 1)"
 _SAME = "seat = :seat AND kind = :kind AND pattern = :pattern"
 

@@ -12,7 +12,7 @@ _MIN_RETENTION = 35 * DAY
 
 _SEAT_TABLES = (
     *("sources", "items", "wakes", "threads", "snoozes", "mutes", "notes", "messages", "codes"),
-    *("calls", "spend", "tallies", "troubles", "marks", "journal"),
+    *("calls", "spend", "tallies", "troubles", "marks", "journal", "watches"),
 )
 
 
@@ -57,6 +57,7 @@ def prune(db: Connection, now: float, keep: float) -> int:
     )
     db.execute("DELETE FROM snoozes WHERE until <= :now", cutoffs)
     db.execute("DELETE FROM mutes WHERE until <= :now", cutoffs)
+    db.execute("DELETE FROM watches WHERE ending NOT NULL AND until <= :text", cutoffs)
     return sum(deleted)
 
 

@@ -423,4 +423,30 @@ MIGRATIONS = (
     ALTER TABLE journal ADD COLUMN item INTEGER;
     ALTER TABLE troubles ADD COLUMN basis TEXT NOT NULL DEFAULT '';
     """,
+    """
+    -- `Watch` says what these hold. `ending` is NULL while it is open.
+    CREATE TABLE watches (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        seat TEXT NOT NULL,
+        until REAL NOT NULL,
+        sender TEXT NOT NULL,
+        words TEXT NOT NULL,
+        thread TEXT NOT NULL,
+        thread_item INTEGER,
+        source TEXT NOT NULL,
+        note TEXT NOT NULL,
+        every_time INTEGER NOT NULL,
+        or_else INTEGER NOT NULL,
+        made_by TEXT NOT NULL,
+        made_at REAL NOT NULL,
+        matches INTEGER NOT NULL,
+        doubtful INTEGER NOT NULL,
+        gap TEXT NOT NULL,
+        ending TEXT
+    );
+    CREATE INDEX watches_of_seat ON watches (seat, until);
+    CREATE INDEX watches_open ON watches (until) WHERE ending IS NULL;
+    -- The watches that woke the item, as a JSON list of `WatchHit`.
+    ALTER TABLE items ADD COLUMN watches TEXT;
+    """,
 )

@@ -106,8 +106,9 @@ def _rename(db: Connection, seat: str, old: str, new: str) -> None:
     its = "WHERE seat = :seat AND source = :old"
     thread = "thread = iif(thread = :old, :new, thread)"  # a diff's or an alert's thread is its source's name
     db.execute(f"UPDATE items SET source = :new, route = iif(route = '', '', :new), {thread} {its}", names)
-    for table in ("threads", "snoozes"):
+    for table in ("threads", "snoozes", "watches"):
         db.execute(f"UPDATE OR REPLACE {table} SET source = :new, {thread} {its}", names)
+    db.execute("UPDATE watches SET gap = :new WHERE seat = :seat AND gap = :old", names)
     db.execute(f"UPDATE journal SET source = :new {its}", names)
     db.execute("UPDATE notes SET route = :new WHERE seat = :seat AND route = :old", names)
     db.execute(

@@ -16,11 +16,16 @@ _MAX_FORM = 8192
 
 def require_our_host(context: RequestContext) -> None:
     """Reject an unknown Host header, to prevent DNS rebinding."""
+    if not _is_our_host(context):
+        raise Refusal(403, "This host name is not known here; name it in daemon.public_url.")
+
+
+def _is_our_host(context: RequestContext) -> bool:
     daemon, socket = context.config.daemon, context.request.get_extra_info("sockname")
     ours = {*_LOOPBACK, daemon.listen and daemon.listen.host.lower(), socket and socket[0]}
     ours.add(_origin(daemon.public_url or "")[0])
-    if not (host := _origin(f"//{context.request.headers.get('Host', '')}")[0]) or host not in ours:
-        raise Refusal(403, "This host name is not known here; name it in daemon.public_url.")
+    host = _origin(f"//{context.request.headers.get('Host', '')}")[0]
+    return bool(host) and host in ours
 
 
 def require_our_site(context: RequestContext) -> None:
@@ -44,7 +49,9 @@ def owner_grant(context: RequestContext, offered: str) -> tokens.Grant | None:
 
 
 def session(context: RequestContext) -> tokens.Grant | None:
-    return owner_grant(context, bearer(context) or context.request.cookies.get(cookie_name(context), ""))
+    """Return the request's grant. A cookie counts only under our own Host, as a browser sends it unasked."""
+    cookie = context.request.cookies.get(cookie_name(context), "")
+    return owner_grant(context, bearer(context) or (cookie if cookie and _is_our_host(context) else ""))
 
 
 def is_owner(context: RequestContext) -> bool:

@@ -30,6 +30,8 @@ class _Route(NamedTuple):
     pattern: str
     handler: Callable[..., Awaitable[web.Response]]
     who: Literal["owner", "scraper", "sender", "newcomer", "anyone"] = "owner"
+    any_host: bool = False
+    """True for what programs call, since on a container network they use names that we cannot know."""
 
 
 _ROUTES = (
@@ -49,9 +51,9 @@ _ROUTES = (
     _Route("POST", "logout", sign_in.sign_out),
     _Route("GET", "login", sign_in.sign_in, "newcomer"),
     _Route("POST", "login", sign_in.sign_in, "newcomer"),
-    _Route("POST", "hooks/([^/]+)/?", hooks.receive, "sender"),
-    _Route("GET", "metrics", metrics.metrics, "scraper"),
-    _Route("GET", "healthz", metrics.healthz, "anyone"),
+    _Route("POST", "hooks/([^/]+)/?", hooks.receive, "sender", any_host=True),
+    _Route("GET", "metrics", metrics.metrics, "scraper", any_host=True),
+    _Route("GET", "healthz", metrics.healthz, "anyone", any_host=True),
 )
 
 
@@ -97,7 +99,8 @@ class Server:
         if route.who in ("owner", "scraper") and (grant := access.session(context)) and grant.seat:
             context = context.confined(grant.seat)
         try:
-            access.require_our_host(context)
+            if not route.any_host:
+                access.require_our_host(context)
             if prefix and request.path == prefix:
                 return web.Response(status=308, headers={"Location": f"{quote(prefix)}/"})
             return await self._route(context, route, names)

@@ -92,7 +92,7 @@ async def test_the_metrics_token_opens_no_page(site):
 )
 async def test_a_foreign_host_is_refused(site, host, status):
     await site.start({"public_url": PUBLIC})
-    for path in ("/", "/healthz"):
+    for path in ("/", "/items"):
         answer = await site.stranger.get(path, headers=bearer(site.link()) | {"Host": host})
         assert answer.status_code == status
 
@@ -100,7 +100,31 @@ async def test_a_foreign_host_is_refused(site, host, status):
 async def test_a_reload_changes_the_known_host(site):
     await site.start()
     await site.rig.reload(daemon={"public_url": PUBLIC})
-    assert (await site.stranger.get("/healthz", headers={"Host": "watch.acme.example"})).status_code == 200
+    assert (await site.owner.get("/", headers={"Host": "watch.acme.example"})).status_code == 200
+
+
+@pytest.mark.parametrize("host", ["heartbeatd:8787", "stack_heartbeatd_1", "10.0.0.7", "[", ""])
+async def test_programs_are_answered_under_any_host_and_still_need_their_credential(site, host):
+    await site.start(sources={"ci": {"kind": "webhook", "secret": "dummy-hook-secret"}})
+    client = await site.client(headers={"Host": host})
+    assert (await client.get("/healthz")).text == "ok\n"
+    assert (await client.get("/metrics")).status_code == 401
+    assert (
+        "heartbeatd_healthy 1" in (await client.get("/metrics", headers=bearer(site.link("--metrics")))).text
+    )
+    assert (await client.post("/hooks/ci", json={"text": "red"})).status_code == 401
+    pushed = await client.post("/hooks/ci", json={"text": "red"}, headers=bearer("=dummy-hook-secret"))
+    assert pushed.json() == {"new": 1}
+
+
+async def test_a_cookie_opens_nothing_under_a_foreign_host(site):
+    await site.start()
+    await site.item("private words")
+    assert (await site.owner.get("/metrics")).status_code == 200
+    for path in (*PAGES, "/login", f"/items/1/{'0' * 24}"):
+        answer = await site.owner.get(path, headers={"Host": "other.example"})
+        assert "heartbeatd_" in answer.request.headers["Cookie"]
+        assert (answer.status_code, answer.text.count("\n")) == (401 if path == "/metrics" else 403, 1)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from heartbeatd.base.text import counted, dollars, printable
 from heartbeatd.cli.common import Refused
 from heartbeatd.cli.output import wrapped
 from heartbeatd.cli.try_source import describe
+from heartbeatd.config.backends import BackendConfig
 from heartbeatd.config.edit import EditError
 from heartbeatd.config.files import ConfigError, read_text
 from heartbeatd.config.model import Config, Seat
@@ -24,28 +25,28 @@ from heartbeatd.hire.draft import Draft, Invalid, checked, composed
 from heartbeatd.hire.drafting import draft_with, drafter
 from heartbeatd.trial.gather import PAUSE, RECENT, run_until_signalled, try_source
 
+_NO_MODEL = (
+    "There is no model to draft a source from your sentence. That takes a `kind` of anthropic, openai or "
+    "claude-code under [agent], [audit] or [triage]; an agent that can act is never asked."
+)
+
 
 def hire(brief: Brief, config: Config, seat: Seat, *, recipe: str | None, yes: bool) -> None:
     interactive = sys.stdin.isatty() and not yes
+    backend = None if recipe else drafter(seat)
+    if not (recipe or backend):
+        print(wrapped(_NO_MODEL))
+        recipe = _chosen_recipe(interactive)
     if interactive:
         brief = _with_answers(brief)
-    text = None if recipe else _from_model(brief, config, seat)
-    guessed = None
-    if not text:
-        if not recipe:
-            recipe = guessed = _nearest_recipe(brief, interactive)
-        text = composed(recipes.recipes()[recipe], brief, config, seat.name)
+    if not (text := backend and _from_model(backend, brief, config, seat)):
+        text = composed(recipes.recipes()[recipe or _chosen_recipe(interactive)], brief, config, seat.name)
     if interactive:
         _review(text, config)
     elif not (draft := _show(text, config)):
         raise Refused("nothing was run or written")
     elif not yes:
         print("Nothing was run or written. To agree, use a terminal, or --yes.")
-    elif guessed:
-        raise Refused(
-            "a recipe watches its own example, so nothing was run or written; "
-            f"fill it in at a terminal without --yes, or take it as it is with --recipe {guessed}"
-        )
     elif _try(draft, config):
         _append(draft, config)
     else:
@@ -63,10 +64,7 @@ def _with_answers(brief: Brief) -> Brief:
     return brief
 
 
-def _from_model(brief: Brief, config: Config, seat: Seat) -> str | None:
-    if not (backend := drafter(seat)):
-        print("No model without tools is configured, so none was asked.")
-        return None
+def _from_model(backend: BackendConfig, brief: Brief, config: Config, seat: Seat) -> str | None:
     print(wrapped(f"Asking {backend.model} for a draft."), flush=True)
     drafted = run_until_signalled(lambda: draft_with(backend, brief, config, seat))
     if costs := drafted.costs:
@@ -79,15 +77,12 @@ def _from_model(brief: Brief, config: Config, seat: Seat) -> str | None:
     return drafted.text
 
 
-def _nearest_recipe(brief: Brief, interactive: bool) -> str:
-    if name := recipes.nearest(brief):
-        print(wrapped(f"This is the nearest recipe, {name}. Fill in your own address, path or query."))
-        return name
-    print("No recipe is near that. There are these:\n")
+def _chosen_recipe(interactive: bool) -> str:
+    print("\nYou can start from a recipe instead, and fill in your own address, path or query:\n")
     for name in recipes.recipes():
         print(f"{name}\n{wrapped(recipes.headline(name), 2)}")
     if not interactive:
-        raise Refused("name one with --recipe, or configure a model")
+        raise Refused("nothing was drafted; name a recipe with --recipe, or try again with a working model")
     name = _choose("\nStart from which?", [*recipes.recipes(), "none"])
     if name == "none":
         raise Refused("nothing was written")

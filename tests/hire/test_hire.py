@@ -142,15 +142,17 @@ def test_with_no_model_a_recipe_is_filled_in_and_added(write, tmp_path, monkeypa
         db.execute("INSERT INTO invoices VALUES ('INV-9', 'Acme', 120, '2020-01-01', NULL)")
     # It saves as Notepad does, too.
     monkeypatch.setenv("VISUAL", r"sed -i -e s/billing.db/mine.db/ -e 's/$/\r/' -e '1s/^/\xef\xbb\xbf/'")
-    result = typed(config := write(), SKIP_QUESTIONS + "e\ny\ny\n")
-    assert "nearest recipe, overdue-invoices" in said(result) and "INV-9" in result.out
+    result = typed(config := write(), "overdue\n" + SKIP_QUESTIONS + "e\ny\ny\n")
+    assert result.out.startswith("There is no model") and "INV-9" in result.out
     assert sources(config)["overdue-invoices"]["url"] == "sqlite:///mine.db"
 
 
-def test_the_flag_does_not_take_a_recipe_that_was_only_guessed(write):
-    result = hire(config := write(), "--yes")
-    assert result.status == 1 and "--recipe overdue-invoices" in result.err
-    assert "Tried" not in result.out and list(sources(config)) == ["notes"]
+@pytest.mark.parametrize("flags", [(), ("--yes",)])
+def test_with_no_model_it_says_so_and_guesses_no_recipe(write, flags):
+    result = hire(config := write(), *flags)
+    assert result.status == 1 and "There is no model" in result.out and "--recipe" in result.err
+    assert "homelab-health" in result.out and "[sources." not in result.out
+    assert list(sources(config)) == ["notes"]
 
 
 def test_a_named_recipe_asks_no_model(config, model):
@@ -158,10 +160,14 @@ def test_a_named_recipe_asks_no_model(config, model):
     assert model.requests == [] and hire(config, "--recipe", "trafic").status == 2
 
 
-def test_with_no_recipe_near_they_are_listed(write):
-    result = hire(write(), sentence="is it raining")
-    assert result.status == 1 and "homelab-health" in result.out
-    assert "[sources.linear]" in typed(write(), SKIP_QUESTIONS + "lin\nno\n", sentence="is it raining").out
+def test_a_named_recipe_needs_no_model(write):
+    result = hire(write(), "--recipe", "traffic-drop")
+    assert result.status == 0 and "[sources.traffic-drop]" in result.out and "no model to" not in said(result)
+
+
+def test_with_no_model_and_no_recipe_chosen_no_question_is_asked(write):
+    result = typed(write(), "\n")
+    assert result.status == 1 and "What number" not in result.out
 
 
 def test_a_draft_that_fails_is_added_only_by_choice(config, model):
@@ -225,16 +231,18 @@ def test_a_plain_value_is_not_taken_for_a_secret(config, model, good):
         ([completion(None, refusal="no")], "The model refused"),
     ],
 )
-def test_a_model_that_fails_gives_way_to_a_recipe(config, model, replies, why):
+def test_a_model_that_fails_says_why_and_offers_the_recipes(config, model, replies, why):
     model.drafts = list(replies)
     result = hire(config)
-    assert why in said(result) and "[sources.overdue-invoices]" in result.out
+    assert result.status == 1 and why in said(result) and "[sources." not in result.out
     assert len(model.requests) == len(replies)
+    model.drafts = list(replies)
+    assert "[sources.linear]" in typed(config, SKIP_QUESTIONS + "lin\nno\n").out
 
 
 def test_an_agent_that_can_act_is_never_asked(write, model, tmp_path):
     agent = {"kind": "command", "command": "touch woken"}
-    assert "none was asked" in hire(write(agent=agent)).out
+    assert "There is no model" in hire(write(agent=agent)).out
     assert "[sources.late]" in hire(write(agent=agent, triage=model.config())).out
     assert not (tmp_path / "woken").exists()
 

@@ -9,26 +9,10 @@ import pytest
 from heartbeatd.config.load import load_config
 from heartbeatd.hire.brief import Brief
 from heartbeatd.hire.draft import checked, composed, refuse_inventions
-from heartbeatd.hire.recipes import nearest, recipes
+from heartbeatd.hire.recipes import recipes
 
 ROOT = Path(__file__).parents[2]
 NAMES = sorted(path.stem for path in ROOT.glob("examples/recipes/*.toml"))
-
-
-@pytest.mark.parametrize(
-    ("sentence", "recipe"),
-    [
-        ("tell me when an invoice goes unpaid past 30 days", "overdue-invoices"),
-        ("warn me if clicks on our pages are dropping", "traffic-drop"),
-        ("let me know when Django is released", "release-watcher"),
-        ("my disks fill up", "homelab-health"),
-        ("new Linear tickets", "linear"),
-        ("when we lose a deal", "crm"),
-        ("tell me when it is raining", None),
-    ],
-)
-def test_the_nearest_recipe(sentence, recipe):
-    assert nearest(Brief(sentence)) == recipe
 
 
 @pytest.mark.parametrize("name", NAMES)

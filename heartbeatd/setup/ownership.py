@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from heartbeatd.base.errors import NeedsOperator
 from heartbeatd.config.files import SYSTEM_CONFIG
@@ -86,19 +86,27 @@ def save(path: Path, text: str, owner: Account | None = None, *, public: bool = 
     """Write a file atomically, so that a running daemon never reads half of it."""
     require_writable(path)
     make_folder(path.parent, owner, 0o755 if public else 0o700)
-    with _explained(path):
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".heartbeatd-")
+    with replacing(path) as draft:
+        os.fchmod(draft.fileno(), 0o644 if public else 0o600)
+        if owner:
+            os.fchown(draft.fileno(), owner.uid, owner.gid)
+        draft.write(text.encode())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Yield a private temporary file, which is synced and renamed to `path` if the block succeeds."""
+    with (
+        _explained(path),
+        tempfile.NamedTemporaryFile(dir=path.parent, prefix=".heartbeatd-", delete=False) as draft,
+    ):
         try:
-            with os.fdopen(descriptor, "wb") as file:
-                os.fchmod(descriptor, 0o644 if public else 0o600)
-                if owner:
-                    os.fchown(descriptor, owner.uid, owner.gid)
-                file.write(text.encode())
-                file.flush()
-                os.fsync(descriptor)
-            Path(draft).replace(path)
+            yield draft
+            draft.flush()
+            os.fsync(draft.fileno())
+            Path(draft.name).replace(path)
         finally:
-            Path(draft).unlink(missing_ok=True)
+            Path(draft.name).unlink(missing_ok=True)
 
 
 @contextmanager

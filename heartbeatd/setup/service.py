@@ -26,6 +26,7 @@ from heartbeatd.setup.ownership import (
 )
 
 _SYSTEM_UNIT = Path("/etc/systemd/system/heartbeatd.service")
+_STATE_FILES = ("heartbeatd.*", "dashboard.token", "sign-ins", "sign-ins/*")
 _SYSUSERS = Path("/etc/sysusers.d/heartbeatd.conf")
 _HOMES = (Path("/home"), Path("/root"), Path("/run/user"), Path("/var/home"))
 _NOBODY = Account("nobody", 65534, 65534)
@@ -129,7 +130,7 @@ def _system_commands(config: Config) -> list[str]:
     if (state := config.state_dir) != SYSTEM_STATE:
         commands += [
             ["mkdir", "-p", "-m", "700", state],
-            ["chown", owner, state, *state.glob("heartbeatd.*")],
+            ["chown", owner, state, *(path for pattern in _STATE_FILES for path in state.glob(pattern))],
         ]
     commands += [["systemctl", "daemon-reload"], ["systemctl", "enable", "heartbeatd"]]
     commands += [["systemctl", "restart", "heartbeatd"], ["journalctl", "-fu", "heartbeatd"]]

@@ -15,6 +15,7 @@ from heartbeatd.store.schema import APPLICATION_ID, MIGRATIONS
 
 DATABASE = "heartbeatd.db"
 _LOCK = "heartbeatd.lock"
+LIVE_FILES = (_LOCK, *(DATABASE + suffix for suffix in ("", "-wal", "-shm", "-journal")))
 
 
 class StateError(Exception):
@@ -90,6 +91,35 @@ def open_for_command(
             yield db if version else open_in_memory()
 
 
+def copy_database(state_dir: Path, empty_file: Path) -> None:
+    """Copy one snapshot of the database, in any format, and verify the copy. It blocks no writer.
+
+    Raises `StateError` if the database is at fault, and `OSError` if the copy cannot be written.
+    """
+    path = state_dir / DATABASE
+    with _explained(path), closing(_connect(f"{path.as_uri()}?mode=ro")) as db:
+        db.execute("BEGIN")
+        if not _version(db, path):
+            raise StateError(f"{path} is empty, so there is nothing to back up")
+        try:
+            with closing(_connect(empty_file.as_uri())) as copy:
+                copy.execute("PRAGMA journal_mode = OFF")  # a failed copy is thrown away
+                db.backup(copy)
+            with closing(_connect(empty_file.as_uri())) as copy:
+                copy.execute("PRAGMA journal_mode = DELETE")  # so that reading it creates no other file
+                if not _is_sound(copy, "integrity_check"):
+                    raise sqlite3.DatabaseError("its copy fails SQLite's integrity check")
+        except sqlite3.OperationalError as error:
+            raise OSError(None, str(error)) from None
+
+
+def is_backup(path: Path) -> bool:
+    """Say whether a file is a heartbeatd database that is not in WAL mode, as every daemon's own is."""
+    with path.open("rb") as file:
+        header = file.read(72)  # https://sqlite.org/fileformat.html#the_database_header
+    return header[18:20] == b"\1\1" and int.from_bytes(header[68:]) == APPLICATION_ID
+
+
 def open_in_memory() -> sqlite3.Connection:
     db = _connect(":memory:")
     _migrate(db, 0)
@@ -131,14 +161,12 @@ def _version(db: sqlite3.Connection, path: Path) -> int:
     return int(version)
 
 
-def _is_sound(db: sqlite3.Connection) -> bool:
+def _is_sound(db: sqlite3.Connection, pragma: str = "quick_check") -> bool:
     """Check the free list and each stored table. SQLite 3.44 fails any FTS5 table that it cannot write to."""
     tables = [
         name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage")
     ]
-    checks = (
-        db.execute(f'PRAGMA quick_check("{name}")').fetchone()[0] for name in ("sqlite_master", *tables)
-    )
+    checks = (db.execute(f'PRAGMA {pragma}("{name}")').fetchone()[0] for name in ("sqlite_master", *tables))
     return all(check == "ok" for check in checks)
 
 

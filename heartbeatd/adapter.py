@@ -7,11 +7,12 @@ from datetime import datetime
 from typing import ClassVar, Generic, Protocol, TypeVar
 
 import anyio
+from pydantic import Field
 
 from heartbeatd.base.decoding import Decoded, decode_text
 from heartbeatd.base.errors import Failure, NeedsOperator, RetryAt, Transient
 from heartbeatd.base.fields import ConfigPath, Duration, OneOrMany, Table, WebUrl, resolve_path
-from heartbeatd.base.net import http_client, read_start, retry_after, tls_context
+from heartbeatd.base.net import certificate_problem, http_client, read_start, retry_after, tls_context
 from heartbeatd.base.programs import Finished, Program
 from heartbeatd.base.retries import Lasting, Retrier, Sleep
 from heartbeatd.base.secrets import MostlySettings, Secret, scrub
@@ -39,6 +40,7 @@ __all__ = [
     "Lasting",
     "MostlySettings",
     "NeedsOperator",
+    "NetworkSettings",
     "OneOrMany",
     "Program",
     "Push",
@@ -50,6 +52,7 @@ __all__ = [
     "SignIn",
     "Transient",
     "WebUrl",
+    "certificate_problem",
     "decode_text",
     "html_to_text",
     "http_client",
@@ -72,6 +75,14 @@ class Settings(Table):
     def identity(self) -> str:
         """Name what is watched. If this changes, the source takes a new baseline. Only a hash is stored."""
         return ""
+
+
+class NetworkSettings(Settings):
+    """The keys of a source that connects to a server. Pass `ca_file` to `tls_context` or `http_client`."""
+
+    ca_file: ConfigPath | None = Field(
+        default=None, description="A PEM file of the authorities to trust, in place of the machine's."
+    )
 
 
 SettingsT = TypeVar("SettingsT", bound=Settings)

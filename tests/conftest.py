@@ -17,6 +17,7 @@ LAUNCHERS = (
     "playwright",
     "benchmarks.faults",
     "tests.fakes.imap",
+    "tests.support.dovecot",
     "tests.support.ntfy",
     "tests.web.site",
     "tests.worlds",

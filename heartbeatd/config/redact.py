@@ -67,7 +67,7 @@ def redacted(raw: bytes, secrets: Collection[str]) -> str:
             key: HIDDEN if key in _TABLES.keys() - {"rules", "notify"} and isinstance(value, dict) else value
             for key, value in table.items()
         }
-        return shown(keys, f"{_SOURCE} {own}")
+        return shown(keys, f"{_SOURCE} ca_file {own}")
 
     return tomlkit.dumps(
         {

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+from heartbeatd.adapter import NetworkSettings
 from heartbeatd.base.errors import NeedsOperator
+from heartbeatd.base.net import tls_context
 from heartbeatd.base.programs import Program
 from heartbeatd.base.secrets import Secret
 from heartbeatd.base.text import counted
@@ -51,6 +53,8 @@ class _Source(Part):
         for path in within(self.table, Path):
             if not os.access(path, os.R_OK):
                 raise NeedsOperator(f"{path} is missing or cannot be read; create it, or correct the path")
+        for settings in within(self.table, NetworkSettings):
+            tls_context(settings.ca_file)
         for program in within(self.table, Program):
             _find(program)
 

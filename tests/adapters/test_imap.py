@@ -8,7 +8,8 @@ import anyio
 import pytest
 from pydantic import ValidationError
 
-from heartbeatd.adapter import NeedsOperator, Transient, tls_context
+from heartbeatd.adapter import NeedsOperator, Transient
+from heartbeatd.base import net
 from heartbeatd_adapters.imap import page
 from tests.fakes.imap import PASSWORD, FakeImap
 from tests.fakes.server import HANG, RESET
@@ -310,9 +311,9 @@ def secured(tmp_path, monkeypatch, clock):
             monkeypatch.setenv("SSL_CERT_FILE", str(path))
         return FakeImap(clock, tls=context, starttls=starttls)
 
-    tls_context.cache_clear()
+    net._context.cache_clear()
     yield secured
-    tls_context.cache_clear()
+    net._context.cache_clear()
 
 
 @pytest.mark.parametrize("starttls", [False, True])

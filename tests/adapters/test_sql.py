@@ -17,8 +17,10 @@ import pytest
 from pydantic import ValidationError
 
 from heartbeatd.adapter import Failure, NeedsOperator, Transient
+from tests.fakes.tls import issue
 from tests.support.driver import Driver
 from tests.support.programs import require
+from tests.web.site import free_port
 from tests.worlds.sql import execute
 
 PASSWORD = "dummy-private"
@@ -40,8 +42,9 @@ class Sqlite:
 
 
 class Postgres:
-    def __init__(self, sockets):
-        self.url = f"postgresql://owner:{PASSWORD}@/postgres?host={quote(str(sockets))}"
+    def __init__(self, sockets, port=5432):
+        self.folder, self.port = Path(sockets), port
+        self.url = f"postgresql://owner:{PASSWORD}@/postgres?port={port}&host={quote(str(sockets))}"
 
     def run(self, statement):
         with psycopg.connect(self.url) as db:
@@ -54,7 +57,7 @@ class Postgres:
 
 @pytest.fixture(scope="module")
 def cluster():
-    """It listens on a socket in its own folder, and on no port."""
+    """It listens on a socket in its own folder, and with TLS on a loopback port."""
     programs = Path(require("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin")))).resolve().parent
     user = "nobody" if os.geteuid() == 0 else None
     with tempfile.TemporaryDirectory() as folder:
@@ -76,9 +79,13 @@ def cluster():
             "--no-sync",
             "--no-locale",
         )
-        run("pg_ctl", "-l", "log", "-o", f"-F -h '' -k {folder}", "start")
+        port, key = free_port(), issue(Path(folder))[1]
+        key.chmod(0o600)
+        shutil.chown(key, user or os.geteuid())
+        tls = f"-l -c ssl_cert_file={key} -c ssl_key_file={key}"
+        run("pg_ctl", "-l", "log", "-o", f"-F -h 127.0.0.1 -p {port} -k {folder} {tls}", "start")
         try:
-            yield Postgres(folder)
+            yield Postgres(folder, port)
         finally:
             run("pg_ctl", "-m", "immediate", "stop")
 
@@ -247,7 +254,7 @@ class TestPostgres:
             (PASSWORD, f"{PASSWORD}2", NeedsOperator, "user or password"),
             (PASSWORD, f"{PASSWORD}%zz", NeedsOperator, "percent-encode"),
             ("/postgres?", "/absent?", NeedsOperator, "no such database"),
-            ("?host=", "?port=1&host=", Transient, "cannot connect"),
+            ("&host=", "&port=1&host=", Transient, "cannot connect"),
         ],
     )
     async def test_a_failed_connection_says_why(self, postgres, watch, old, new, kind, message):
@@ -276,6 +283,24 @@ async def test_a_missing_root_certificate_is_not_called_a_missing_database(watch
         address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
         with pytest.raises(NeedsOperator, match="sslrootcert"):
             await watch(f"postgresql://owner@{address}/shop?sslmode=verify-full&gssencmode=disable").poll()
+
+
+@pytest.mark.parametrize(
+    ("host", "mode", "ca_file", "says"),
+    [
+        ("127.0.0.1", "prefer", "own", "root"),
+        ("127.0.0.1", "disable", "other", "certificate check; check `ca_file`"),
+        ("127.0.0.1", "prefer", "missing", "correct `ca_file`"),
+        ("db.acme.example", "require", "own", "certificate check; check `ca_file`"),
+        ("db.acme.example", "verify-ca", "own", "root"),
+    ],
+)
+async def test_a_ca_file_makes_postgres_prove_who_it_is(postgres, tmp_path, host, mode, ca_file, says):
+    files = {"own": postgres.folder / "ca.pem", "other": issue(tmp_path)[0], "missing": "no.pem"}
+    url = f"postgresql://owner:{PASSWORD}@{host}:{postgres.port}/postgres?hostaddr=127.0.0.1&sslmode={mode}"
+    table = {"kind": "sql", "url": url, "query": "SELECT * FROM disks", "ca_file": files[ca_file]}
+    source = Driver(table | {"expect_empty": True}, folder=tmp_path)
+    assert says in (str(await failure_of(source)) if "ca_file" in says else (await source.poll())[0].text)
 
 
 async def test_without_psycopg_it_names_the_extra(watch, monkeypatch, tmp_path):

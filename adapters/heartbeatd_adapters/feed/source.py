@@ -6,7 +6,16 @@ from datetime import datetime
 
 from pydantic import Field
 
-from heartbeatd.adapter import Adapter, Changes, Context, Duration, Item, Settings, WebUrl, in_thread
+from heartbeatd.adapter import (
+    Adapter,
+    Changes,
+    Context,
+    Duration,
+    Item,
+    NetworkSettings,
+    WebUrl,
+    in_thread,
+)
 from heartbeatd_adapters.feed.entries import (
     Document,
     Entry,
@@ -26,7 +35,7 @@ from heartbeatd_adapters.http.version import Version
 _PLAIN_PATH = re.compile(r"([/._-]+([a-z]{1,12}|\d{1,4}))*/?")
 
 
-class FeedSettings(Settings):
+class FeedSettings(NetworkSettings):
     url: WebUrl = Field(description="The address of the RSS, Atom or JSON feed.")
     headers: Headers = Field(default={}, description="Headers for the URL's own origin.")
     bulk: bool = Field(default=False, description="Treat entries like newsletters, which sleep.")
@@ -34,7 +43,7 @@ class FeedSettings(Settings):
 
     @property
     def request(self) -> HttpSettings:
-        return HttpSettings(url=self.url, headers=self.headers)
+        return HttpSettings(url=self.url, headers=self.headers, ca_file=self.ca_file)
 
     def identity(self) -> str:
         return self.request.identity()

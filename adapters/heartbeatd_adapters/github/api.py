@@ -6,6 +6,7 @@ import ssl
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,11 +14,20 @@ from github import Auth, Github
 from github.Requester import HTTPRequestsConnectionClass, HTTPSRequestsConnectionClass
 from requests import Response
 from requests.adapters import HTTPAdapter
-from requests.exceptions import RequestException, SSLError
 from requests.utils import get_environ_proxies, parse_header_links
 from urllib3.exceptions import HTTPError
 
-from heartbeatd.adapter import Lasting, NeedsOperator, Retrier, RetryAt, Transient, retry_after
+from heartbeatd.adapter import (
+    Lasting,
+    NeedsOperator,
+    Retrier,
+    RetryAt,
+    Transient,
+    certificate_problem,
+    retry_after,
+    tls_context,
+)
+from heartbeatd_adapters.github.settings import GitHubSettings
 
 Record = dict[str, Any]
 Connection = HTTPRequestsConnectionClass | HTTPSRequestsConnectionClass
@@ -57,17 +67,19 @@ class Page:
 
 
 class Api:
-    def __init__(self, base_url: str, token: str, now: Callable[[], datetime], retrier: Retrier) -> None:
+    def __init__(
+        self, settings: GitHubSettings, token: str, now: Callable[[], datetime], retrier: Retrier
+    ) -> None:
         self.token = token
         self.calls = 0
         self._now = now
         self._retrier = retrier
         self._spent_until: datetime | None = None
-        self._origin = _origin(base_url)
-        self._connection = _connect(self._origin)
+        self._origin = _origin(settings.base_url)
+        self._connection = _connect(self._origin, settings.ca_file)
         self._requester = Github(
             auth=Auth.Token(token),
-            base_url=base_url.rstrip("/"),
+            base_url=settings.base_url.rstrip("/"),
             user_agent="heartbeatd",
             retry=None,
             seconds_between_requests=None,
@@ -139,10 +151,9 @@ class Api:
         self._connection.session.hooks["response"] = [_LoopGuard()]
         try:
             return self._requester.requestJson("GET", url, headers=headers, cnx=self._connection)
-        except SSLError:
-            raise Transient("TLS to GitHub failed; if this lasts, check that its CA is trusted") from None
-        except (RequestException, HTTPError) as error:
-            raise Transient(f"cannot reach GitHub ({type(error).__name__}); check the network") from None
+        except (OSError, HTTPError) as error:  # all of requests' errors are OSErrors
+            unreachable = f"cannot reach GitHub ({type(error).__name__}); check the network"
+            raise Transient(certificate_problem(error, "GitHub") or unreachable) from None
         except RuntimeError:  # how PyGithub declines a redirect
             raise Refused("a redirect to another server", _USE_OWN_NAME) from None
         except ValueError:  # it parses the rate headers
@@ -168,12 +179,15 @@ def parse_time(text: str) -> datetime:
     return datetime.fromisoformat(text).astimezone(UTC)
 
 
-def _connect(origin: str) -> Connection:
-    """Create a connection to `origin` that trusts the machine's CAs and uses the environment's proxy."""
+def _connect(origin: str, ca_file: Path | None) -> Connection:
+    """Create a connection to `origin` that trusts `ca_file` or the machine's CAs, and uses any proxy."""
+    if ca_file:
+        tls_context(ca_file)  # explains a bad file, which requests would report as a network error
     url, trusted = urlsplit(origin), ssl.get_default_verify_paths()
     kind = HTTPSRequestsConnectionClass if url.scheme == "https" else HTTPRequestsConnectionClass
     host = url.netloc.removesuffix(f":{url.port}")  # an IPv6 address keeps its brackets
-    connection: Connection = kind(host, url.port, verify=trusted.cafile or trusted.capath or True)
+    verify = str(ca_file) if ca_file else trusted.cafile or trusted.capath or True
+    connection: Connection = kind(host, url.port, verify=verify)
     connection.session.mount(f"{url.scheme}://", _POOL)
     connection.session.trust_env = False  # or `requests` would scan the environment on every call
     connection.session.proxies = get_environ_proxies(origin)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from heartbeatd.adapter import OneOrMany, Secret, Settings, WebUrl
+from heartbeatd.adapter import NetworkSettings, OneOrMany, Secret, WebUrl
 
 Watch = Literal["issues", "comments", "releases", "runs"]
 
@@ -16,7 +16,7 @@ def _repo_name(value: str) -> str:
     return value.lower()
 
 
-class GitHubSettings(Settings):
+class GitHubSettings(NetworkSettings):
     token: Secret = Field(description="A classic personal access token.")
     notifications: bool = Field(default=True, description="Watch the notifications of the token's user.")
     repos: Annotated[tuple[Annotated[str, AfterValidator(_repo_name)], ...], OneOrMany] = Field(

@@ -120,7 +120,7 @@ class GitHub(Adapter[GitHubSettings, Cursor]):
 
     def _sign_in(self) -> _Session:
         token = self.settings.token.reveal_for_header("keep the token alone in `token`, on one line")
-        api = Api(self.settings.base_url, token, self.context.now, self.retrier)
+        api = Api(self.settings, token, self.context.now, self.retrier)
         account, login = _whose_token(api)
         followers = [Follower(each, api, login, self.context) for each in listings(self.settings)]
         return _Session(api, account, followers, self.context.now())

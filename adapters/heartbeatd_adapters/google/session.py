@@ -67,11 +67,11 @@ class Session:
         if not self._credentials.valid:
             self._credentials.refresh(self._ask_for_token)
         self._credentials.apply(headers)
-        reply = send(method, uri, headers, body, self._timeout())
+        reply = send(method, uri, headers, body, self._timeout(), self._settings.ca_file)
         if reply.status == 401:  # the access token was withdrawn before its time
             self._credentials.refresh(self._ask_for_token)
             self._credentials.apply(headers)
-            reply = send(method, uri, headers, body, self._timeout())
+            reply = send(method, uri, headers, body, self._timeout(), self._settings.ca_file)
         if reply.status != 200:
             wait = reply.headers.get("Retry-After")
             raise api_failure(self._service, reply.status, wait, reply.data, self._now())
@@ -79,7 +79,7 @@ class Session:
 
     def _ask_for_token(self, *, method: str, url: str, headers: dict[str, str], body: bytes) -> Reply:
         """Send google-auth's token request. A refusal raises here, or google-auth would sleep and retry."""
-        reply = send(method, url, headers, body, self._timeout())
+        reply = send(method, url, headers, body, self._timeout(), self._settings.ca_file)
         if reply.status == 429:
             raise rate_limit(reply.headers.get("Retry-After"), reply.data, self._now())
         if reply.status != 200:

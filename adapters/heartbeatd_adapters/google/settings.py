@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pydantic import Field, field_validator
 
-from heartbeatd.adapter import Secret, Settings, WebUrl
+from heartbeatd.adapter import NetworkSettings, Secret, WebUrl
 
 
 class Service(NamedTuple):
@@ -32,7 +32,7 @@ DRIVE = Service(
 )
 
 
-class GoogleSettings(Settings):
+class GoogleSettings(NetworkSettings):
     # No key is part of `identity`. Cursors hold the account that Google names, so another way of
     # signing in to the same account keeps its place.
 

@@ -15,6 +15,7 @@ from heartbeatd.adapter import (
     NeedsOperator,
     RetryAt,
     Transient,
+    certificate_problem,
     http_client,
     read_start,
     retry_after,
@@ -75,7 +76,7 @@ class Fetcher:
             raise NeedsOperator("`url` holds a character that a URL cannot; correct it") from None
         self._url = url.copy_with(userinfo=b"")
         self._private = _private_headers(settings, url)
-        self._client = http_client(keep_alive=_KEEP_ALIVE)
+        self._client = http_client(keep_alive=_KEEP_ALIVE, ca_file=settings.ca_file)
         self._used = False
 
     async def fetch(self, conditions: dict[str, str], target: Target) -> Reply:
@@ -156,14 +157,8 @@ class Fetcher:
         return NeedsOperator(f"{answered}; {_ADVICE.get(status, 'check `url`, `headers` and `json`')}")
 
     def _unreachable(self, error: BaseException) -> Failure:
-        cause: BaseException | None = error
-        while cause and not isinstance(cause, ssl.SSLCertVerificationError):
-            cause = cause.__cause__ or cause.__context__
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return NeedsOperator(
-                f"the certificate of {self._host} is not trusted ({cause.verify_message}); "
-                "renew it, or add its authority to this machine"
-            )
+        if problem := certificate_problem(error, self._host):
+            return NeedsOperator(problem)
         if isinstance(error, httpx.ConnectError):
             return Transient(f"cannot connect to {self._host}; check `url` and the network")
         return Transient(f"{self._host} gave a broken answer ({type(error).__name__}); it will be retried")

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, quote, urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from heartbeatd.adapter import MostlySettings, Secret, WebUrl
+from heartbeatd.adapter import MostlySettings, NetworkSettings, Secret, WebUrl
 from heartbeatd_adapters.fallback.settings import FallbackSettings, JmesPath, checked_jmespath
 
 LINK_HEADER = "header:Link"
@@ -95,7 +95,7 @@ def _next_page(text: str) -> str:
 Headers = Annotated[dict[Annotated[str, AfterValidator(_header_name)], Secret], MostlySettings]
 
 
-class HttpSettings(FallbackSettings):
+class HttpSettings(NetworkSettings, FallbackSettings):
     url: WebUrl = Field(description="The address to fetch.")
     link: WebUrl | None = Field(default=None, description="Where a page's items link to, if not its site.")
     headers: Headers = Field(default={}, description="Headers for the URL's own origin.")

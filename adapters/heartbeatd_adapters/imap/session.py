@@ -15,7 +15,15 @@ from typing import Any, TypeVar
 from imapclient import IMAPClient
 from imapclient.exceptions import CapabilityError, IMAPClientAbortError, IMAPClientError, LoginError
 
-from heartbeatd.adapter import Failure, Lasting, NeedsOperator, Retrier, Transient, tls_context
+from heartbeatd.adapter import (
+    Failure,
+    Lasting,
+    NeedsOperator,
+    Retrier,
+    Transient,
+    certificate_problem,
+    tls_context,
+)
 from heartbeatd_adapters.imap.settings import ImapSettings
 
 T = TypeVar("T")
@@ -155,19 +163,20 @@ class Session:
     def _connect(self) -> None:
         self._disconnect()
         settings = self._settings
+        context = tls_context(settings.ca_file, "imap") if settings.tls else None
         with self._as_failure():
             self._client = IMAPClient(
                 settings.host,
                 settings.server_port,
                 ssl=bool(settings.tls) and not settings.starttls,
-                ssl_context=tls_context() if settings.tls else None,
+                ssl_context=context,
                 timeout=self.retrier.timeout(),
             )
             self._client.normalise_times = False  # or they lose their zone
             # The library writes a command in pieces, and each would wait for the last to be acknowledged.
             self._client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if settings.starttls:
-                self._client.starttls(tls_context())
+                self._client.starttls(context)
 
     def _sign_in(self, user: str, password: str) -> None:
         # LOGIN sends the user unquoted, and can carry neither a line break nor anything beyond ASCII.
@@ -198,11 +207,8 @@ class Session:
 
     def _failure(self, error: Exception) -> Failure:
         host = self._host
-        if isinstance(error, ssl.SSLCertVerificationError):
-            return NeedsOperator(
-                f"the certificate of {host} is not trusted ({error.verify_message}); "
-                "check `host`, renew the certificate, or add its authority to this machine"
-            )
+        if problem := certificate_problem(error, host):
+            return NeedsOperator(problem)
         if isinstance(error, ssl.SSLError) and error.reason == "WRONG_VERSION_NUMBER":
             return NeedsOperator(
                 f'{host} does not use TLS on this port; set `tls = "starttls"` or fix `port`'

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, PlainValidator
 
-from heartbeatd.adapter import OneOrMany, Secret, Settings
+from heartbeatd.adapter import NetworkSettings, OneOrMany, Secret
 
 _TLS_PORT, _PLAIN_PORT = 993, 143
 
@@ -35,7 +35,7 @@ Folder = Annotated[
 ]
 
 
-class ImapSettings(Settings):
+class ImapSettings(NetworkSettings):
     host: Annotated[str, AfterValidator(_host)] = Field(description="The server's name.")
     port: int | None = Field(default=None, ge=1, le=65535, description="993, or 143 if `tls` is not true.")
     tls: Annotated[bool | Literal["starttls"], PlainValidator(_tls)] = Field(

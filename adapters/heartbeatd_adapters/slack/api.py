@@ -23,6 +23,7 @@ from heartbeatd.adapter import (
     Retrier,
     RetryAt,
     Transient,
+    certificate_problem,
     retry_after,
     tls_context,
 )
@@ -81,7 +82,7 @@ class _Connections:
         self.users = 0
         self.session = aiohttp.ClientSession(
             # Unlimited, or hung calls would queue the rest. A source makes one call at a time.
-            connector=aiohttp.TCPConnector(ssl=tls_context(), limit=0),
+            connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),  # each call has its own
         )
@@ -98,6 +99,7 @@ class Api:
 
     def __init__(self, settings: SlackSettings, context: Context, retrier: Retrier) -> None:
         token = settings.token.reveal_for_header(_NEW_TOKEN)
+        tls = tls_context(settings.ca_file)
         shared = _connections.get(None)
         if shared is None or not shared.users:
             shared = _Connections()
@@ -111,7 +113,7 @@ class Api:
         self._client = AsyncWebClient(
             token,
             settings.base_url,
-            ssl=tls_context(),
+            ssl=tls,
             session=shared.session,
             logger=_SILENT,
             retry_handlers=[],
@@ -189,7 +191,8 @@ class Api:
         except SlackApiError as error:
             raise self._failure(method, error.response) from None
         except (aiohttp.ClientError, OSError) as error:
-            raise Transient(f"cannot reach Slack ({type(error).__name__}); check the network") from None
+            unreachable = f"cannot reach Slack ({type(error).__name__}); check the network"
+            raise Transient(certificate_problem(error, "Slack") or unreachable) from None
         except (AttributeError, RecursionError, ValueError):  # the SDK, on a body that is no JSON object
             raise unreadable(method) from None
         if not isinstance(response.data, dict):

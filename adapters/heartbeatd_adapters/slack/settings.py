@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from heartbeatd.adapter import OneOrMany, Secret, Settings, WebUrl
+from heartbeatd.adapter import NetworkSettings, OneOrMany, Secret, WebUrl
 
 
 def is_channel_id(entry: str) -> bool:
@@ -21,7 +21,7 @@ def _channel(entry: str) -> str:
     return "#" + entry.removeprefix("#").lower()
 
 
-class SlackSettings(Settings):
+class SlackSettings(NetworkSettings):
     token: Secret = Field(description="The Slack app's User OAuth Token.")
     channels: Annotated[tuple[Annotated[str, AfterValidator(_channel)], ...], OneOrMany] = Field(
         default=(), description="Names or ids of the channels to watch whole."

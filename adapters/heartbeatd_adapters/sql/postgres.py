@@ -1,11 +1,13 @@
 """Queries PostgreSQL in a read-only transaction. Errors are reworded, as psycopg's can quote secrets."""
 
 from contextlib import suppress
+from pathlib import Path
 
 import anyio
 import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from heartbeatd.adapter import Failure, NeedsOperator, Transient
+from heartbeatd.adapter import Failure, NeedsOperator, Transient, tls_context
 from heartbeatd_adapters.fallback.content import Content
 from heartbeatd_adapters.sql.result import Result, only_reading
 
@@ -13,7 +15,8 @@ _BATCH = 500
 _CANCEL_SECONDS = 2
 # By words in libpq's message, as a failed connection has no SQLSTATE. The first that fits counts.
 _REFUSALS = {
-    "certificate": "fails the certificate check; check `sslmode`, `sslrootcert` and the host in `url`",
+    "certificate": "fails the certificate check; check `ca_file`, and `sslrootcert` and the host in `url`",
+    "does not support SSL": "does not offer TLS, which `ca_file` or `sslmode` asks for",
     "password": "refused the user or password; check them in `url`",
     "does not exist": "has no such database or role; check `url`",
     "pg_hba.conf": "does not allow this user from this machine; check its pg_hba.conf",
@@ -29,10 +32,12 @@ _TRANSIENT_CLASSES = (
 )  # of SQLSTATE: connection, locks, resources, shutdown
 
 
-async def ask(url: str, query: str) -> Content:
+async def ask(url: str, query: str, ca_file: Path | None) -> Content:
     try:
         db = await psycopg.AsyncConnection.connect(
-            url, fallback_application_name="heartbeatd", client_encoding="utf8"
+            _verified(url, ca_file) if ca_file else url,
+            fallback_application_name="heartbeatd",
+            client_encoding="utf8",
         )
     except (psycopg.Error, UnicodeError) as error:
         raise _unreachable(error) from None
@@ -46,6 +51,13 @@ async def ask(url: str, query: str) -> Content:
             if db.info.transaction_status == psycopg.pq.TransactionStatus.ACTIVE:
                 await db.cancel_safe()
         await db.close()
+
+
+def _verified(url: str, ca_file: Path) -> str:
+    """Return connection parameters that require TLS and check the certificate against `ca_file`."""
+    tls_context(ca_file)  # explains a bad file
+    mode = "verify-ca" if conninfo_to_dict(url).get("sslmode") == "verify-ca" else "verify-full"
+    return make_conninfo(url, sslmode=mode, sslrootcert=str(ca_file))
 
 
 async def _ask(db: psycopg.AsyncConnection, query: str) -> Content:

@@ -7,7 +7,15 @@ from typing import Self
 
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
-from heartbeatd.adapter import Adapter, Changes, NeedsOperator, Secret, in_thread, resolve_path
+from heartbeatd.adapter import (
+    Adapter,
+    Changes,
+    NeedsOperator,
+    NetworkSettings,
+    Secret,
+    in_thread,
+    resolve_path,
+)
 from heartbeatd_adapters.fallback.content import Content
 from heartbeatd_adapters.fallback.gate import Cursor, compare, compared_text
 from heartbeatd_adapters.fallback.settings import FallbackSettings
@@ -20,7 +28,7 @@ _URL_FORMS = "sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE"
 _READING = re.compile(r"(?:[\s(]|--[^\n]*|/\*.*?\*/)*+(?:select|with|values)\b", re.IGNORECASE | re.DOTALL)
 
 
-class SqlSettings(FallbackSettings):
+class SqlSettings(NetworkSettings, FallbackSettings):
     keeps_cursor = True
 
     url: Secret = Field(description=f"The database, as {_URL_FORMS}.")
@@ -72,4 +80,4 @@ class Sql(Adapter[SqlSettings, Cursor]):
             ) from None
         from heartbeatd_adapters.sql import postgres
 
-        return await postgres.ask(url, query)
+        return await postgres.ask(url, query, self.settings.ca_file)

@@ -35,6 +35,6 @@ async def test_a_ca_that_the_machine_trusts_is_accepted(github, source):
 
 @pytest.mark.parametrize(("trusted", "issued_to"), [(False, "127.0.0.1"), (True, "127.0.0.2")])
 async def test_a_wrong_certificate_gets_no_token(github, source):
-    with pytest.raises(Transient, match="TLS"):
+    with pytest.raises(Transient, match="certificate of GitHub is not trusted"):
         await source.poll()
     assert github.requests == []

@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from tests.process.test_backup import PACK, RESTORE, UNPACK
 from tests.setup.sandbox import PYTHON, Sandbox, eventually
 
 pytestmark = [
@@ -154,3 +155,30 @@ SystemCallFilter=@resources
         box.write("/etc/systemd/system/heartbeatd.service.d/override.conf", allowing)
         box.run("systemctl daemon-reload && systemctl restart heartbeatd")
         eventually(lambda: sources("verdict") == (allowed | forbidden).keys())
+
+
+def test_the_manuals_steps_restore_a_backup_and_move_to_a_machine_with_other_user_ids():
+    def follow(steps):
+        box.run(f'set -e; cd /tmp; sudo() {{ "$@"; }}\n{steps}')
+
+    def arrives(name, times=1):
+        box.write(f"/etc/heartbeatd/inbox/{name}.eml", f"From: a@acme.example\nSubject: {name}\n\nHi")
+        eventually(lambda: len(box.logged("verdict", subject=name)) == times)
+
+    with Sandbox("system") as box:
+        box.run("heartbeatd init -c /etc/heartbeatd/config.toml --watch inbox")
+        start(box)
+        eventually(lambda: '"health": "ok"' in box.run("heartbeatd status --json", status=None))
+        arrives("before")
+        follow("sudo heartbeatd backup FILE")
+        arrives("after")
+        follow(RESTORE)
+        eventually(lambda: len(box.logged("verdict", subject="after")) == 2)
+        follow(PACK)
+        box.run("rm -r /etc/heartbeatd /var/lib/heartbeatd /etc/systemd/system/heartbeatd.service")
+        box.run("uid=$(id -u heartbeatd) && userdel heartbeatd && useradd -r -u $uid another")
+        follow(UNPACK)
+        start(box)
+        arrives("moved")
+        assert box.run("stat -c %U /var/lib/heartbeatd/heartbeatd.db") == "heartbeatd"
+        assert len(box.logged("verdict", subject="before")) == 1 and not box.logged("source_failing")

@@ -4,6 +4,7 @@ from contextlib import aclosing
 from functools import cache
 
 import pytest
+import structlog
 from structlog.testing import capture_logs
 
 from tests.fakes.contracts import breaches
@@ -107,6 +108,7 @@ def contracts_kept():
 
 @pytest.fixture
 def logs():
+    structlog.reset_defaults()  # an earlier test's command may have raised the level
     with capture_logs() as entries:
         yield entries
 

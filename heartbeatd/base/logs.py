@@ -12,7 +12,8 @@ from heartbeatd.base.secrets import scrub
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 
 
-def set_up_logs(format: str, level: str) -> None:
+def set_up_logs(format: str, level: str, *, for_good: bool = False) -> None:
+    """Configure the log. With `for_good` it cannot be configured again, and each line is cheaper."""
     # Discard other libraries' logs, since SDKs log request bodies and URLs that hold mail and tokens.
     # Warnings stay enabled but are not printed, because Apprise reports its failure reasons that way.
     logging.disable(logging.INFO)
@@ -30,7 +31,7 @@ def set_up_logs(format: str, level: str) -> None:
         processors=[structlog.processors.add_log_level, _tidied, *rendering],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: _Stderr(),
-        cache_logger_on_first_use=True,
+        cache_logger_on_first_use=for_good,
     )
 
 

@@ -38,7 +38,7 @@ def run(
     from heartbeatd.config.load import load_config
     from heartbeatd.daemon import process
 
-    set_up_logs(log_format, log_level)
+    set_up_logs(log_format, log_level, for_good=True)
     succeeded = process.run(load_config(find_config(config)), once=once)
     sys.stdout.flush()
     os._exit(0 if succeeded else 1)  # without waiting for a thread that a hung service still holds

@@ -64,7 +64,7 @@ async def test_late_items_of_the_released_format_do_not_shorten_the_delay(rig):
     with closing(sqlite3.connect(state / "heartbeatd.db")) as db, db:
         db.execute(
             """INSERT INTO tallies (day, seat, source, notified, sleep, audited, misses)
-               VALUES ('2027-03-01', 'default', 'old', 12, 9, 9, 9)"""
+               VALUES ('2027-03-01', 'default', 'old', 12, 9, 9, 9), ('', 'default', 'old', 12, 9, 9, 9)"""
         )
     rig.models()
     await rig.start(audit={"rate": 1, "wait": "1h"}, sources={"old": {"kind": "scripted", "feed": "old"}})

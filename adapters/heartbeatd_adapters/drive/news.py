@@ -3,6 +3,9 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from pydantic import PlainSerializer, TypeAdapter
 
 from heartbeatd.adapter import Item
 from heartbeatd_adapters.drive.items import FOLDER, item_id, name_of, to_item
@@ -10,6 +13,7 @@ from heartbeatd_adapters.google.api import Json
 from heartbeatd_adapters.times import instant
 
 _LONGEST_RUN = timedelta(hours=4)
+_ITEM = TypeAdapter(Item)
 _MAX_HELD = 100
 _MAX_EDITORS = 10
 _NEVER = datetime.min.replace(tzinfo=UTC)
@@ -19,7 +23,7 @@ _NEVER = datetime.min.replace(tzinfo=UTC)
 class Editing:
     """A run of edits to one file, held so that the whole run becomes one item."""
 
-    item: Item
+    item: Annotated[Item, PlainSerializer(lambda item: _ITEM.dump_python(item, exclude_defaults=True))]
     """The item to report if no further edit follows."""
     began: datetime
     moved: datetime

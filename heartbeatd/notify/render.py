@@ -221,7 +221,9 @@ def _excerpt(line: Line, among: int, limit: int) -> str:
     """Return an excerpt, shorter as the list grows. Without a link it is all that the owner sees."""
     if not limit or (line.url and among > _IN_BRIEF):
         return ""
-    return line.excerpt if among <= _IN_FULL and limit == _WHOLE else one_line(line.excerpt, min(limit, 120))
+    if among <= _IN_FULL and limit == _WHOLE:
+        return line.excerpt
+    return one_line("; ".join(filter(str.strip, line.excerpt.splitlines())), min(limit, 120))
 
 
 def _entry(line: Line, alone: bool, page: str) -> str:

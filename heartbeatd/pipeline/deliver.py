@@ -1,5 +1,6 @@
 """The deliver stage: sends the outbox to each destination, a post at a time, and retries with backoff."""
 
+import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -165,7 +166,8 @@ class DeliverStage:
     def _can_echo(self, target: Target) -> bool:
         """Say whether a source might read a post, which then needs its ref to be recognised."""
         watched = (source.settings.identity() for source in self._runtime.config.sources.values())
-        return not target.is_dead_end or any(name in what for what in watched for name in target.addresses)
+        named = (re.search(rf"\b{re.escape(name)}\b", what) for what in watched for name in target.addresses)
+        return not target.is_dead_end or any(named)
 
     def _plan_retry(self, to: _Destination, message: Message, failure: Failure) -> None:
         runtime = self._runtime

@@ -163,7 +163,10 @@ def watch(
     note = without_links(one_line(note, _MAX_NOTE))
     if not (sender or words or thread or source):
         if every_time or not or_else:
-            raise ActionError("that watch would match everything; name a sender, words, a thread or a source")
+            raise ActionError(
+                "that watch would match everything; name a sender, words, a thread or a source, "
+                "or for a reminder give a note and or-else"
+            )
         if not note:
             raise ActionError("a reminder needs a note")
     if source and source not in (names := [row["name"] for row in browse.active_sources(db, seat)]):
@@ -180,7 +183,7 @@ def watch(
         if source not in ("", item["source"]):
             raise ActionError(f"that thread is not in source {source}; leave the source out")
         new = new._replace(thread=item["thread"], thread_item=item["id"], source=item["source"])
-    if len(watches.all_open(db, seat)) >= MAX_WATCHES:
+    if watches.count_open(db, seat) >= MAX_WATCHES:
         raise ActionError(f"a seat has at most {MAX_WATCHES} open watches; end one first")
     return watches.add(db, new)
 

@@ -81,6 +81,24 @@ class Item:
     """Who may have written it through a list or an alias. A VIP here wakes, but gets no shortcut."""
     bounce: bool = False
     """It reports that the owner's message did not arrive, so it skips triage."""
+    auto_reply: bool = False
+    """A machine answered for its sender, as with an absence notice, so it ends no watch."""
+
+
+class WatchHit(NamedTuple):
+    """A watch that woke an item. It is stored as a JSON list, so new fields go at the end."""
+
+    id: int
+    what: str
+    note: str
+    made_by: str
+    doubt: str = ""
+    """Why the item does not count as what the watch waits for."""
+
+    def __str__(self) -> str:
+        by = "" if self.made_by == OWNER else f", set by {self.made_by}"
+        doubt = self.doubt and f" (not counted, since {self.doubt})"
+        return ": ".join(filter(None, (f"Watch {self.id}{by}{doubt}", self.note or self.what)))
 
 
 class Priority(IntEnum):
@@ -128,6 +146,8 @@ class QueuedItem:
     """Set if the reviewer reads it before an agent that can act does."""
     retries: int = 0
     """How often its present stage has had to ask about it again."""
+    watches: tuple[WatchHit, ...] = ()
+    """The watches that woke it. Such an item passes every mute, and is always told."""
 
     @property
     def caught_late(self) -> bool:
@@ -227,6 +247,8 @@ class Line(NamedTuple):
     priority: int = Priority.NORMAL
     title: str = ""
     """Replaces the headline wherever excerpts are shown, since it may quote the item's text."""
+    watches: str = ""
+    """A line for each watch that woke the item, with its note."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -292,7 +314,7 @@ class Watch(NamedTuple):
     doubtful: int = 0
     """How many more have woken it, such as auto-replies."""
     gap: str = ""
-    """A source that lost its place meanwhile, and so may have missed a match."""
+    """A source that lost its place or refused a push meanwhile, and so may have missed a match."""
 
     @property
     def what(self) -> str:
@@ -304,6 +326,9 @@ class Watch(NamedTuple):
             self.source and not self.thread and f"in source {self.source}",
         )
         return without_links(" ".join(part for part in parts if part))
+
+    def hit(self, doubt: str = "") -> WatchHit:
+        return WatchHit(self.id, self.what, self.note, self.made_by, doubt)
 
 
 class Hold(NamedTuple):

@@ -40,8 +40,7 @@ class Pattern(NamedTuple):
 
     def matches(self, item: Headers) -> bool:
         if self.kind == "subject":
-            subject = folded(item.subject)
-            return all(word.search(subject) for word in _subject_words(self.text))
+            return has_words(folded(item.subject), self.text)
         if self.kind == "list":
             return bool(item.list_id) and is_sender(self.text, list_name(item.list_id))
         return is_sender(self.text, item.sender)
@@ -63,6 +62,12 @@ class Pattern(NamedTuple):
             return self.text
         whole_words = (word for word in _WORD_OR_GLOB.findall(folded(self.text)) if "*" not in word)
         return max(whole_words, key=len, default="")
+
+
+def has_words(text: str, words: str) -> bool:
+    """Say whether a text holds all of these words, in any order. Both are folded already."""
+    # A substring search is far faster than the regex, which then starts where the word first could.
+    return all((at := text.find(word)) >= 0 and whole.search(text, at) for word, whole in _words(words))
 
 
 def anchors(item: Headers) -> list[str]:
@@ -101,13 +106,16 @@ def from_entry(entry: str) -> Pattern:
 
 
 @lru_cache(maxsize=4096)
-def _subject_words(text: str) -> list[regex.Pattern[str]]:
+def _words(text: str) -> list[tuple[str, regex.Pattern[str]]]:
     """Compile each word of a subject pattern. A word that touches a `*` may be part of a longer one."""
     return [
-        phrase(
-            [word[0]],
-            open_start=text.endswith("*", 0, word.start()),
-            open_end=text.startswith("*", word.end()),
+        (
+            word[0],
+            phrase(
+                [word[0]],
+                open_start=text.endswith("*", 0, word.start()),
+                open_end=text.startswith("*", word.end()),
+            ),
         )
-        for word in re.finditer(r"[^\s*]+", text)
+        for word in sorted(re.finditer(r"[^\s*]+", text), key=lambda word: -len(word[0]))  # the rarest first
     ]

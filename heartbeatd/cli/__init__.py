@@ -17,19 +17,8 @@ from heartbeatd.store.database import StateError
 _MISUSE, _BAD_CONFIG = 2, 78
 _HELP = ["-h", "--help"]
 _MODULES = (
-    *(
-        "setup",
-        "try_source",
-        "running",
-        "backup",
-        "browse",
-        "brief",
-        "history",
-        "dashboard",
-        "steer",
-        "quiet",
-    ),
-    *("report", "tune", "price", "replay"),
+    *("setup", "try_source", "running", "backup", "browse", "brief", "history", "dashboard"),
+    *("steer", "quiet", "watch", "report", "tune", "price", "replay"),
 )
 """The modules that each have an `app` of commands. The help lists them in this order."""
 _QUICK = {

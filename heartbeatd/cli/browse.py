@@ -187,6 +187,10 @@ def _print_status(found: Status, now: float) -> None:
             print(wrapped(f"{notice.title}, {notice.when(now)}:"), wrapped(notice.detail, indent=2), sep="\n")
     for snooze in found.snoozes:
         print(wrapped(f"Snoozed: {snooze.describe()}"))
+    for watch in found.watches:
+        print(wrapped(watch.describe()))
+    if more := found.open_watches - len(found.watches):
+        print(f"`heartbeatd watch` lists {more:,} more.")
     print("Queue: " + ", ".join(f"{waiting:,} for {stage}" for stage, waiting in found.queue.items()))
     for held in found.held:
         print(wrapped(held.describe(now), indent=2))

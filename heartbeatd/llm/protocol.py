@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from heartbeatd.base.text import cut
-from heartbeatd.domain import Lesson, QueuedItem
+from heartbeatd.domain import Lesson, QueuedItem, WatchHit
+
+_MAX_WATCHES = 10
 
 
 class _Answer(BaseModel):
@@ -78,6 +80,7 @@ def request(
             "degraded": item.degraded,
             "severe": item.severe,
             "rule": queued.rule_hit and queued.why,
+            "watches": [_watch(hit) for hit in queued.watches[:_MAX_WATCHES]],
             "match": queued.match_text not in text and queued.match_text,
             "age": queued.age_if_late(now),
             "last_told": told and {"at": local(told[0]), "message": told[1]},
@@ -100,6 +103,11 @@ def request(
     marked = [{"label": one.label, "from": one.sender, "subject": cut(one.subject, 120)} for one in labels]
     extras = {name: value for name, value in (("sources", sources), ("labels", marked)) if value}
     return json.dumps(body | extras, ensure_ascii=False, separators=(",", ":"))
+
+
+def _watch(hit: WatchHit) -> dict[str, object]:
+    fields = {"id": hit.id, "for": hit.what, "note": hit.note, "set_by": hit.made_by, "doubt": hit.doubt}
+    return {name: value for name, value in fields.items() if value}
 
 
 def answers(text: str, shape: type[AnswerT]) -> dict[str, AnswerT] | None:

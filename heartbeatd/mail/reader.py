@@ -22,6 +22,10 @@ _MAX_TEXT = 100_000
 _MAX_SUBJECT = 1000
 _MAX_NAME = 320
 _MAIL_SYSTEM = r"(?i)(mail(er)?[-_. ]?daemon|post[-_.]?master|mail delivery \w+)(@|$| \()"
+_ABSENCE = re.compile(
+    r"(?i)\W*(auto(matic|mated)?[- ]?(reply|response)|out of (the )?office( auto ?reply)?"
+    r"|automatische antwort|réponse automatique|respuesta automática)\s*([]:(-]|re:|$)"
+)
 _SMTP_FAILURE = r"\b[45]\d\d[ -]#?[45]\.\d+\.\d+\b|(?m:^\W*55\d[ -])"
 
 
@@ -76,6 +80,7 @@ def _read(raw: bytes, id: str, me: Collection[str], receiver: str | None) -> Ite
         to_me=_to_me(message, me),
         bulk=_has_bulk_headers(message) and not (body.is_invitation or is_report),
         bounce=is_report and not _reports_success(body.text),
+        auto_reply=_is_auto_reply(message, subject),
         unverified=in_doubt or failed_authentication(message, author.address, receiver),
         attachments=tuple(body.attachments),
         degraded="; ".join(sorted(flaws)),
@@ -130,6 +135,20 @@ def _has_bulk_headers(message: Part) -> bool:
         _has_list_headers(message)
         or message.header("precedence").lower() in ("bulk", "list", "junk", "auto_reply")
         or message.header("auto-submitted").lower().startswith("auto")
+    )
+
+
+def _is_auto_reply(message: Part, subject: str) -> bool:
+    """Say whether it is an absence notice or a read receipt. A program's own report is neither."""
+    submitted = message.header("auto-submitted").lower()
+    is_reply = "in-reply-to" in message and not _has_list_headers(message)
+    return (
+        submitted.startswith("auto-replied")
+        or (submitted.startswith("auto") and is_reply)  # as Exchange writes it
+        or message.header("precedence").lower() == "auto_reply"
+        or any(name in message for name in ("x-autoreply", "x-autorespond"))
+        or "disposition-notification" in message.header("content-type").lower()
+        or bool(_ABSENCE.match(subject[:_MAX_SUBJECT]))
     )
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from heartbeatd.base.text import cut, one_line, span, without_links
-from heartbeatd.domain import ROUTINE_REASONS, Item, Line, Notification, Outcome
+from heartbeatd.domain import OWNER, ROUTINE_REASONS, Item, Line, Notification, Outcome, QueuedItem
+
+_MAX_WATCHES = 5
 
 
 def headline(sender: str, subject: str) -> str:
@@ -57,7 +59,7 @@ def _line(outcome: Outcome, now: float, *, with_message: bool) -> Line:
     sender = sender or ("" if item.subject.startswith(queued.source) else queued.source)
     text = item.summary or item.text
     excerpt = cut(text.strip(), 1000) if item.requested else one_line(text, 280)
-    says_why = not (explained or queued.review or queued.why in ROUTINE_REASONS)
+    says_why = not (explained or queued.review or queued.watches or queued.why in ROUTINE_REASONS)
     if queued.match_text and not item.requested:
         excerpt = f"…{one_line(queued.match_text, 450)}…"
     age = span(now - queued.seen_at) if queued.caught_late else queued.age_if_late(now)
@@ -74,4 +76,15 @@ def _line(outcome: Outcome, now: float, *, with_message: bool) -> Line:
         sender=sender,
         priority=queued.priority,
         title=title,
+        watches=_watches(queued),
     )
+
+
+def _watches(queued: QueuedItem) -> str:
+    """Write a line for each of the first watches that woke an item, unless its headline says as much."""
+    item, hits = queued.item, queued.watches
+    if len(hits) == 1 and item.id == f"watch {hits[0].id}":  # a deadline's own item
+        note = "" if hits[0].note == one_line(item.subject, 100) else hits[0].note
+        hits = (hits[0]._replace(what="", note=note),) * bool(note or hits[0].made_by != OWNER)
+    more = [f"and {len(hits) - _MAX_WATCHES} more"] * (len(hits) > _MAX_WATCHES)
+    return "\n".join([*map(str, hits[:_MAX_WATCHES]), *more])

@@ -16,6 +16,7 @@ _IN_FULL = 5
 _IN_BRIEF = 20
 _WHOLE = 10_000
 _SHORT_POST = 400
+_SHORT_NOTE = 80
 _ROOM_TO_SPARE_ONE = 1000
 # Chat services interpret these in any text as a disguised link or a mention of the whole channel.
 _LIVE_MARKUP = re.compile(
@@ -193,6 +194,7 @@ def _blocks(
                     excerpt=_excerpt(line, len(lines), own.excerpt * excerpts),
                     message=cut(line.message, own.message) if own.message else "",
                     why=line.why if own.excerpt else "",
+                    watches=cut(line.watches, max(own.message, _SHORT_NOTE)),
                     url=line.url if own.links and len(line.url) <= room else "",
                 )
                 entry = _entry(shown, alone, pages.get(line.item or 0, "") if own.message else "")
@@ -212,7 +214,7 @@ def _groups(lines: Sequence[Line], detail: _Detail) -> dict[int, list[Line]]:
     for least, key in keys:
         alike: dict[Hashable, list[Line]] = {}
         for line in lines if least <= len(lines) else ():
-            alike.setdefault((line.priority, key(line)), []).append(line)
+            alike.setdefault((line.priority, line.watches, key(line)), []).append(line)
         groups |= {id(line): group for group in alike.values() if len(group) >= least for line in group}
     return groups
 
@@ -229,7 +231,11 @@ def _excerpt(line: Line, among: int, limit: int) -> str:
 def _entry(line: Line, alone: bool, page: str) -> str:
     """Write one item. One that is alone has its headline in the title, so its own words come first."""
     is_repeat = not alone and line.title.endswith(f": {line.excerpt}")
-    rows = [line.message or ("" if is_repeat else line.excerpt), line.why and f"Why: {line.why}"]
+    rows = [
+        line.message or ("" if is_repeat else line.excerpt),
+        line.why and f"Why: {line.why}",
+        line.watches,
+    ]
     rows = [*rows, _tags(line).strip(" ()")] if alone else [f"• {line.headline}{_tags(line)}", *rows]
     return "\n".join(filter(None, [*map(_inert, rows), line.url, page and f"Details: {page}"]))
 

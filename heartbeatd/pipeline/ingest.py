@@ -1,10 +1,12 @@
-"""The ingest stage: drops duplicates and echoes, applies rules, mutes and labels, and queues the rest."""
+"""The ingest stage: drops duplicates and echoes, applies the rules and `steering`, and queues the rest."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import UTC
 from sqlite3 import Connection
+from typing import Literal
 from urllib.parse import quote
 
 from heartbeatd.adapter import Reading
@@ -16,9 +18,10 @@ from heartbeatd.config.model import Seat, Source
 from heartbeatd.domain import WAKING, Item, QueuedItem, Verdict
 from heartbeatd.gates import agent, echo, triage
 from heartbeatd.gates.unanswered import asks_the_owner
+from heartbeatd.gates.watches import Candidate
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import Stage
-from heartbeatd.pipeline.steering import first_verdict
+from heartbeatd.pipeline.steering import apply_watches, first_verdict
 from heartbeatd.store import counters, outbox, queue, returns, reviews, sources, unanswered, wakes
 
 _MAX_SEARCHED = 1_000_000
@@ -37,10 +40,12 @@ async def ingest(
     also: Callable[[Connection], None] = lambda _: None,
     *,
     ours: bool = False,
+    read_before: float | None = math.inf,
 ) -> int:
     """Store the items in one transaction with `also`, and return how many were new.
 
     Items that are `ours` are made from earlier ones, which have been through the rules already.
+    `read_before` is as in `Candidate`. By default the items have only just come, as in a push.
     """
     now = runtime.clock.now()
     day, seat = runtime.config.day(now), runtime.seats[source.seat]
@@ -52,8 +57,11 @@ async def ingest(
             if sources.see(db, row, str(raw.id)):
                 item = cleaned(raw, source.secrets)
                 queued = _enqueue(db, source, item, now)
-                is_echo = not ours and _is_echo(db, queued)
-                verdict = ECHO if is_echo else first_verdict(db, source, queued, item, raised=ours)
+                back = None if ours else _came_back(db, queued)
+                verdict = ECHO if back == "echo" else first_verdict(db, source, queued, item, raised=ours)
+                if not ours and back in (None, "reply"):
+                    candidate = Candidate(item, now, read_before, quotes_us=bool(back))
+                    verdict = apply_watches(db, queued, candidate, verdict)
                 if verdict and verdict.name == "sleep":
                     judged.append((queued, triage.routed(verdict, queued, seat, source, runtime.random)))
                 elif verdict:
@@ -77,20 +85,21 @@ async def ingest(
     return new
 
 
-def _is_echo(db: Connection, queued: QueuedItem) -> bool:
-    """Say whether an item is our own message, bare or in a gateway's wrapper."""
+def _came_back(db: Connection, queued: QueuedItem) -> Literal["echo", "wrapped", "reply"] | None:
+    """Say how an item holds our own message, if it does. A wrapper makes an echo only once it is known."""
     item, refs = queued.item, echo.refs_in(queued.item)
     sent = [message for ref in refs for message in outbox.fingerprints(db, ref)]
     if item.bounce and not sent:
         sent = [one for one in returns.latest_posts(db, queued.seat) if echo.is_returned_by(item, one)]
     if not (back := echo.as_return(item, sent)):
-        return False
+        return None
     if not back.added:
-        return True
+        return "echo"
     earlier = returns.add(db, queued, back.message, back.wrapper)
     if back.is_personal_reply and returns.reply_time(db, refs, item) >= echo.MIN_REPLY_TIME:
-        return earlier.hops >= echo.MAX_PERSONAL_HOPS
-    return earlier.wrapper_looped or (item.bulk and earlier.wrapper_seen) or earlier.hops >= echo.MAX_HOPS
+        return "echo" if earlier.hops >= echo.MAX_PERSONAL_HOPS else "reply"
+    is_known = earlier.wrapper_looped or (item.bulk and earlier.wrapper_seen)
+    return "echo" if is_known or earlier.hops >= echo.MAX_HOPS else "wrapped"
 
 
 async def sample_gate(runtime: Runtime, source: Source, reading: Reading) -> None:

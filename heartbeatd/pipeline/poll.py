@@ -1,5 +1,6 @@
 """The poll stage: asks each source what changed, on its schedule, and backs off when it fails."""
 
+import math
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE, Stage
 from heartbeatd.pipeline.source import Gap, OpenSource
 from heartbeatd.pipeline.unanswered import raise_unanswered
-from heartbeatd.store import journal, pushes, sources, unanswered
+from heartbeatd.store import journal, pushes, sources, unanswered, watches
 from heartbeatd.store.sources import Progress
 
 _HURRY_GAP = 5
@@ -97,6 +98,8 @@ class PollStage:
             runtime.scheduler.schedule(Stage.POLL, name)  # which closes it
         late = 0
         for name, source in runtime.config.sources.items():
+            since = progress[name].listening_since
+            progress[name].listening_since = math.inf if source.keys.paused else min(since, now)
             old = before and before.sources.get(name)
             failing = self._health.failure(*about(source))
             same = old and (old.keys, old.settings) == (source.keys, source.settings)
@@ -119,6 +122,9 @@ class PollStage:
         self._hurried.add(name)
         self._runtime.scheduler.schedule(Stage.POLL, name)
 
+    def progress(self, name: str) -> Progress:
+        return self._progress[name]
+
     async def push(self, name: str, items: Sequence[Item]) -> int:
         """Ingest items that were pushed to a source, and return how many were new."""
         return await self.pushes.take(self._runtime.sources[name], self._progress[name], items)
@@ -138,6 +144,8 @@ class PollStage:
                 runtime.failed = True
                 log.warning("source_failing", source=name, seat=source.seat, why="it is still rate limited")
             return due
+        if due and now > due + MINUTE:  # the machine was suspended
+            progress.listening_since = now
         waits.rate_limit = waits.backoff = None
         if name in self._hurried:
             self._hurried.remove(name)
@@ -155,7 +163,12 @@ class PollStage:
             return await self._failed(source, progress, failure, back_off=True)
         if not self._is_current(source, progress) and any(p is progress for p in self._progress.values()):
             return AT_ONCE  # it was renamed meanwhile, and reads the same again under its new name
-        new = await self._commit(source, progress, opened, changes)
+        if opened.cursor is None or not progress.reading:
+            progress.reading = now, None if opened.cursor is None else progress.last_success
+        began, read_before = progress.reading
+        new = await self._commit(source, progress, opened, changes, read_before)
+        if not changes.more:
+            progress.reading, progress.read_until = None, progress.read_until if changes.problem else began
         late_ms = round(1000 * (now - (due or now)))
         (log.info if new else log.debug)("tick", source=name, seat=source.seat, items=new, late_ms=late_ms)
         unchecked = None if changes.more else await raise_unanswered(runtime, source, progress.id, opened)
@@ -188,7 +201,12 @@ class PollStage:
             await opened.aclose()
 
     async def _commit(
-        self, source: Source, progress: Progress, opened: OpenSource, changes: Changes[Any]
+        self,
+        source: Source,
+        progress: Progress,
+        opened: OpenSource,
+        changes: Changes[Any],
+        read_before: float | None,
     ) -> int:
         """Store a poll's items with its cursor, and return how many items were new."""
         runtime, now = self._runtime, self._runtime.clock.now()
@@ -202,12 +220,15 @@ class PollStage:
 
         gap = None if takes_pushes(source) else self._gap(source, progress, opened, changes)
         if gap:
+            await runtime.store.write(watches.note_gap, source.seat, source.name)
             await self._health.notice(*about(source), _advice(source, gap, now, runtime.config.zone))
         if changes.notice and not changes.lost_place:
             await self._health.notice(*about(source), changes.notice)
         new = 0
         if changes.items or opened.cursor is None:
-            new = await ingest(runtime, source, progress.id, changes.items, save_cursor)
+            new = await ingest(
+                runtime, source, progress.id, changes.items, save_cursor, read_before=read_before
+            )
         elif changes.cursor is not opened.cursor:
             await runtime.store.write_unsynced(save_cursor)
         opened.cursor, opened.gap = changes.cursor, None

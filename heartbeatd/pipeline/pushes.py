@@ -19,7 +19,7 @@ from heartbeatd.pipeline.health import Health, about
 from heartbeatd.pipeline.ingest import ingest
 from heartbeatd.pipeline.poll_buffer import PollBuffer
 from heartbeatd.pipeline.runtime import Runtime
-from heartbeatd.store import journal, kv, pushes
+from heartbeatd.store import journal, kv, pushes, watches
 from heartbeatd.store.pushes import LastPush
 from heartbeatd.store.sources import Progress
 
@@ -67,6 +67,8 @@ class Pushes:
     async def refused(self, source: Source, why: str) -> None:
         """Fail the source until a push succeeds: this sender knew the secret, so an event may be lost."""
         failure = NeedsOperator(_REFUSED + why)
+        if not (self._runtime.store.outage or self.is_refusing(source)):
+            await self._runtime.store.write(watches.note_gap, source.seat, source.name)
         state = await self._health.failing(*about(source), failure)
         self._buffer.add_to_journal(source, journal.ERROR, {}, state.message)
 

@@ -15,6 +15,7 @@ class Stage(IntEnum):
     """The kinds of job, in the order that `run --once` takes them."""
 
     POLL = auto()
+    WATCHES = auto()
     TRIAGE = auto()
     SCREEN = auto()
     BATCH = auto()

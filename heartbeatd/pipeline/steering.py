@@ -1,4 +1,4 @@
-"""Applies the owner's mutes and labels: to new items, to those that already wait, and in prompts."""
+"""Applies the owner's mutes, labels and watches: to new items, to those that already wait, and in prompts."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,9 +8,10 @@ from heartbeatd.config.model import Seat, Source
 from heartbeatd.domain import WAKING, Item, Lesson, QueuedItem, Verdict
 from heartbeatd.gates import labels
 from heartbeatd.gates.rules import apply_rules
+from heartbeatd.gates.watches import Candidate, watched
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.reports.privacy import may_reach_a_model
-from heartbeatd.store import feedback, mutes
+from heartbeatd.store import feedback, mutes, watches
 
 
 def first_verdict(
@@ -26,6 +27,18 @@ def first_verdict(
     return verdict or (labels.apply_label(lesson, queued) if lesson else None)
 
 
+def apply_watches(
+    db: Connection, queued: QueuedItem, candidate: Candidate, verdict: Verdict | None
+) -> Verdict | None:
+    """Fire the watches that a new item matches, and return its verdict, which they overrule."""
+    in_force = watches.in_force_for(db, queued, candidate.earliest)
+    if not (hits := sorted(filter(None, map(candidate.hit, in_force)))):
+        return verdict
+    watches.count_hits(db, hits)
+    watches.mark_item(db, queued.id, hits)
+    return watched(hits, verdict)
+
+
 async def apply_new_mutes(runtime: Runtime) -> None:
     """Mute the waiting items that a new mute covers. This is the daemon's job, since it knows the VIPs."""
 
@@ -36,7 +49,7 @@ async def apply_new_mutes(runtime: Runtime) -> None:
             for queued in mutes.waiting_under(db, mute):
                 source = seat and runtime.source_of(seat, queued.source)
                 verdict = source and apply_rules(queued.item, source, mute=str(mute))
-                if verdict and verdict.muted and not queued.keyword:
+                if verdict and verdict.muted and not (queued.keyword or queued.watches):
                     mutes.withdraw(db, queued, verdict.why, now, runtime.config.day(now))
 
     if await runtime.store.read(mutes.any_new):

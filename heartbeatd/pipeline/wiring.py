@@ -31,6 +31,7 @@ from heartbeatd.pipeline.scheduler import Job, Scheduler, Stage
 from heartbeatd.pipeline.screen import ScreenStage
 from heartbeatd.pipeline.steering import apply_new_mutes
 from heartbeatd.pipeline.triage import TriageStage
+from heartbeatd.pipeline.watches import WatchStage
 from heartbeatd.store import ledger, outbox, queue, wakes
 from heartbeatd.store.connection import Store
 from heartbeatd.store.database import StateError
@@ -66,6 +67,7 @@ class Pipeline:
         self._deliver = DeliverStage(runtime, health, self.buttons, send)
         self._stages: dict[Stage, Callable[..., Awaitable[float | None]]] = {
             Stage.POLL: self.poller.run,  # which ends in `ingest`
+            Stage.WATCHES: WatchStage(runtime, health, self.poller).run,
             Stage.TRIAGE: TriageStage(runtime, client, health).run,
             Stage.SCREEN: ScreenStage(runtime, client, health).run,
             Stage.BATCH: BatchStage(runtime, self._agent).run,
@@ -94,6 +96,7 @@ class Pipeline:
         store = self.runtime.store
         await apply_new_mutes(self.runtime)
         await self.poller.start_backfills()
+        self.scheduler.schedule(Stage.WATCHES)
         for seat in await store.read(queue.seats_with_work):
             for stage in (Stage.TRIAGE, Stage.SCREEN, Stage.BATCH, Stage.REVIEW):
                 self.scheduler.schedule(stage, seat)

@@ -11,7 +11,7 @@ from heartbeatd.reports.period import local, zone_of
 from heartbeatd.store import browse, feedback, holds
 from heartbeatd.store.browse import Became, ItemFilter
 from heartbeatd.store.feedback import Label
-from heartbeatd.store.queue import Step
+from heartbeatd.store.queue import Step, watch_hits
 
 _STRIDE = 500
 _WAITING = {
@@ -69,6 +69,8 @@ class Story(Listed):
     feedback: Label | None
     held_for: str | None
     held_until: datetime | None
+    watches: list[str]
+    """The watches that woke it, each with its note."""
 
     @property
     def facts(self) -> list[tuple[str, str]]:
@@ -77,6 +79,7 @@ class Story(Listed):
             "Dated": f"{self.at:%b %d, %Y, %H:%M}" if self.at else "",
             "Attachments": ", ".join(self.attachments),
             "Not read": self.degraded,
+            "Woken by": "; ".join(self.watches),
         }
         return [(name, fact) for name, fact in facts.items() if fact]
 
@@ -138,6 +141,7 @@ def story(db: Connection, id: int, now: float) -> Story | None:
         feedback=feedback.label_of(db, id),
         held_for=hold.why if hold else None,
         held_until=local(hold.until, zone) if hold else None,
+        watches=list(map(str, watch_hits(row))),
     )
 
 

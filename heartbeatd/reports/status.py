@@ -9,11 +9,13 @@ from typing import Literal
 from heartbeatd.base.text import counted, cut
 from heartbeatd.reports.held import Held, all_held
 from heartbeatd.reports.period import local, zone_of
-from heartbeatd.store import browse, failures, kv, ledger, pushes, reviews, totals
+from heartbeatd.reports.watches import Watching, list_watches
+from heartbeatd.store import browse, failures, kv, ledger, pushes, reviews, totals, watches
 from heartbeatd.store.failures import Subject
 from heartbeatd.store.totals import ROLES, Scope
 
 _GRACE = 10
+_WATCHES_SHOWN = 5
 _COSTS = [f"{role}_usd" for role in ROLES]
 
 Health = Literal["ok", "starting", "paused", "failing", "silent", "overdue"]
@@ -92,6 +94,9 @@ class Status:
     last_reload: Reload | None
     snoozes: list[Snoozed]
     held: list[Held]
+    open_watches: int
+    watches: list[Watching]
+    """The few whose deadlines are nearest."""
 
 
 def source_statuses(db: Connection, now: float, seat: str | None) -> list[SourceStatus]:
@@ -149,6 +154,8 @@ def assess(db: Connection, now: float, *, running: bool, seat: str | None = None
         last_reload=reload and Reload(local(reload["at"], zone), reload["accepted"], reload["detail"]),
         snoozes=snoozes(db, now, seat),
         held=all_held(db, seat, now),
+        open_watches=watches.count_open(db, seat),
+        watches=list_watches(db, seat, _WATCHES_SHOWN),
     )
 
 

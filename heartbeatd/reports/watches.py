@@ -38,10 +38,10 @@ class Watching:
         return f"Watch {self.id}{whose}{by} waits for {what}.{self.note and f' Note: {self.note}'}"
 
 
-def list_watches(db: Connection, seat: str | None) -> list[Watching]:
+def list_watches(db: Connection, seat: str | None, limit: int = -1) -> list[Watching]:
     """Return the open watches of one seat or of all, the nearest deadline first."""
     zone = zone_of(db)
-    return [described(watch, zone) for watch in watches.all_open(db, seat)]
+    return [described(watch, zone) for watch in watches.all_open(db, seat, limit)]
 
 
 def described(watch: Watch, zone: tzinfo | None) -> Watching:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from sqlite3 import Connection, Row
 from typing import Any, NamedTuple
 
-from heartbeatd.domain import WAKING, Item, Priority, QueuedItem, Verdict
+from heartbeatd.domain import WAKING, Item, Priority, QueuedItem, Verdict, WatchHit
 
 GATE_SAMPLE = "gate_sample"
 """The verdict on a poll that did not trip a threshold. It is reviewed, but never delivered."""
@@ -147,5 +147,10 @@ def _queued(row: Row) -> QueuedItem:
         item=item,
         why=row["why"] or "",
         rule_hit=row["verdict"] == "rule",
+        watches=watch_hits(row),
         **columns,
     )
+
+
+def watch_hits(item: Row) -> tuple[WatchHit, ...]:
+    return tuple(WatchHit(*hit) for hit in json.loads(item["watches"])) if item["watches"] else ()

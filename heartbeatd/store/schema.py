@@ -445,7 +445,7 @@ MIGRATIONS = (
         ending TEXT
     );
     CREATE INDEX watches_of_seat ON watches (seat, until);
-    CREATE INDEX watches_open ON watches (until) WHERE ending IS NULL;
+    CREATE INDEX watches_open ON watches (until, seat) WHERE ending IS NULL;
     -- The watches that woke the item, as a JSON list of `WatchHit`.
     ALTER TABLE items ADD COLUMN watches TEXT;
     """,

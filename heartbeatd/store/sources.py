@@ -1,6 +1,7 @@
 """Stores each source's cursor, schedule and seen ids."""
 
 import hashlib
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from sqlite3 import Connection
@@ -47,7 +48,13 @@ class Progress:
     deadline: float | None = None
     """The timeout of the running poll. `status` uses it to tell a slow poll from a missed one."""
     phase: float = 0
-    """A time that its interval is counted from. It is not stored."""
+    """A time that its interval is counted from. Neither it nor any field below is stored."""
+    reading: tuple[float, float | None] | None = None
+    """While pages remain: when the first began, and the poll before it, which is None in a backfill."""
+    read_until: float = 0
+    """When the last poll began that read to the end with no problem."""
+    listening_since: float = math.inf
+    """Since when a push would have been received, with no restart, pause or suspend."""
 
 
 def register(db: Connection, listings: Iterable[Listing], now: float) -> dict[str, Progress]:

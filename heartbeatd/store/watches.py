@@ -1,9 +1,12 @@
 """Stores watches. One that has passed its deadline is kept a while, since an earlier item can come late."""
 
+import json
+import math
+from collections.abc import Sequence
 from sqlite3 import Connection, Row
 from typing import Literal
 
-from heartbeatd.domain import Watch
+from heartbeatd.domain import Priority, QueuedItem, Watch, WatchHit
 
 Ending = Literal["matched", "cancelled", "lapsed"]
 
@@ -23,9 +26,53 @@ def get_open(db: Connection, id: int) -> Watch | None:
     return next(iter(_select(db, "id = ? AND ending IS NULL", id)), None)
 
 
-def all_open(db: Connection, seat: str | None) -> list[Watch]:
+def all_open(db: Connection, seat: str | None, limit: int = -1) -> list[Watch]:
     """Return the open watches of one seat or of all, the nearest deadline first."""
-    return _select(db, "ending IS NULL AND coalesce(seat = ?, 1) ORDER BY until, id", seat)
+    return _select(db, "ending IS NULL AND coalesce(seat = ?, 1) ORDER BY until LIMIT ?", seat, limit)
+
+
+def count_open(db: Connection, seat: str | None) -> int:
+    query = "SELECT count(*) FROM watches WHERE ending IS NULL AND coalesce(seat = ?, 1)"
+    return int(db.execute(query, (seat,)).fetchone()[0])
+
+
+def due(db: Connection, now: float) -> tuple[list[Watch], float]:
+    """Return the open watches whose deadline has passed, and the next deadline."""
+    (later,) = db.execute(
+        "SELECT min(until) FROM watches WHERE ending IS NULL AND until > ?", (now,)
+    ).fetchone()
+    return _select(db, "ending IS NULL AND until <= ? ORDER BY until", now), later or math.inf
+
+
+def in_force_for(db: Connection, queued: QueuedItem, came: float) -> list[Watch]:
+    """Return the watches, reminders aside, that fit an item's source and thread and the time that it came."""
+    condition = """seat = ? AND until >= ? AND coalesce(ending, 'lapsed') = 'lapsed'
+        AND source IN ('', ?) AND thread IN ('', ?) AND (sender != '' OR words != '' OR source != '')"""
+    return _select(db, condition, queued.seat, came, queued.source, queued.item.thread)
+
+
+def count_hits(db: Connection, hits: Sequence[WatchHit]) -> None:
+    """Count an item against the watches that it woke, and end those that fire once."""
+    db.executemany(
+        """UPDATE watches SET matches = matches + :sure, doubtful = doubtful + NOT :sure,
+               ending = iif(:sure AND NOT every_time, 'matched', ending) WHERE id = :id""",
+        [{"id": hit.id, "sure": not hit.doubt} for hit in hits],
+    )
+
+
+def mark_item(db: Connection, id: int, hits: Sequence[WatchHit]) -> None:
+    """Store with an item the watches that woke it. It then goes ahead in a backlog, as a keyword does."""
+    query = f"UPDATE items SET watches = ?, priority = max(priority, {Priority.KEYWORD:d}) WHERE id = ?"
+    db.execute(query, (json.dumps(hits), id))
+
+
+def note_gap(db: Connection, seat: str, source: str) -> None:
+    """Record on the open watches that a source may have lost an item."""
+    db.execute(
+        """UPDATE watches SET gap = :source
+           WHERE seat = :seat AND ending IS NULL AND source IN ('', :source)""",
+        {"seat": seat, "source": source},
+    )
 
 
 def end(db: Connection, id: int, ending: Ending) -> None:

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
 from typing import ClassVar, Generic, Protocol, TypeVar
 
 import anyio
@@ -14,6 +14,7 @@ from heartbeatd.base.errors import Failure, NeedsOperator, RetryAt, Transient
 from heartbeatd.base.fields import ConfigPath, Duration, OneOrMany, Table, WebUrl, resolve_path
 from heartbeatd.base.net import certificate_problem, http_client, read_start, retry_after, tls_context
 from heartbeatd.base.programs import Finished, Program
+from heartbeatd.base.renewals import Renewals
 from heartbeatd.base.retries import Lasting, Retrier, Sleep
 from heartbeatd.base.secrets import MostlySettings, Secret, scrub
 from heartbeatd.base.threads import in_thread
@@ -45,6 +46,7 @@ __all__ = [
     "Program",
     "Push",
     "Reading",
+    "Renewals",
     "Retrier",
     "RetryAt",
     "Secret",
@@ -107,6 +109,10 @@ class Context:
     """Waits this many seconds on the clock of `now`."""
     recovering: bool = False
     """True if the backfill stands in for an unreadable cursor. Do not emit undated things one by one."""
+    zone: tzinfo = UTC
+    """The owner's time zone."""
+    renewals: Renewals = field(default_factory=Renewals)
+    """Keeps credentials that the service replaces as they are used."""
 
 
 @dataclass(frozen=True)
@@ -184,6 +190,8 @@ class SignIn(Protocol):
     """An OAuth sign-in in progress. The owner opens `url`, and pastes back where it led."""
 
     url: str
+    user_code: str
+    """If not empty, the owner enters this at `url` and pastes nothing, and `finish("")` waits for them."""
 
     def finish(self, pasted_url: str) -> str:
         """Return the credentials to save, or raise a `Failure`, after which it can be called again."""

@@ -9,15 +9,21 @@ import os
 import resource
 import subprocess
 import time
+from datetime import UTC, datetime, timedelta
 from statistics import median
 
 from benchmarks.speed.harness import bench, cpu_seconds, own_table, wait_until
 
-KINDS = ("http", "feed", "gmail", "calendar", "drive", "github", "slack", "imap", "files", "sql", "command")
+KINDS = (
+    *("http", "feed", "gmail", "calendar", "ical", "outlook", "outlook-calendar"),
+    *("drive", "github", "slack", "imap", "files", "sql", "command"),
+)
 SOURCES = 200
 EVERY = 10
 """Long enough for idle connections to expire, as they do at the default interval."""
 ROUNDS = 2
+MEETINGS = 50
+"""In each calendar that is read whole."""
 
 
 def quiet_poll_ms(run, kind, made):
@@ -65,11 +71,17 @@ def main():
     args = parser.parse_args()
     for kind in args.kinds:
         with bench() as run:
-            made = run.world(kind)
+            made = run.world(kind.partition("-")[0])
+            if kind.startswith("outlook"):
+                made.server.page_size = 200  # as the source asks
+            if kind in ("ical", "outlook-calendar"):
+                made.table = made.calendar_table
+                for day in range(MEETINGS):
+                    made.schedule(f"Meeting {day}", datetime.now(UTC) + timedelta(days=day))
             made.publish("old news")
             if kind == "http" and args.urlwatch:
-                print(f"{'urlwatch':10} {urlwatch_ms(run, made, args.urlwatch):5.2f} ms", flush=True)
-            print(f"{kind:10} {quiet_poll_ms(run, kind, made):5.2f} ms", flush=True)
+                print(f"{'urlwatch':16} {urlwatch_ms(run, made, args.urlwatch):5.2f} ms", flush=True)
+            print(f"{kind:16} {quiet_poll_ms(run, kind, made):5.2f} ms", flush=True)
 
 
 if __name__ == "__main__":

@@ -131,7 +131,7 @@ def _show(text: str, config: Config) -> Draft | None:
 
 def _try(draft: Draft, config: Config) -> bool:
     sys.stdout.flush()
-    trial = run_until_signalled(lambda: try_source(draft.source, config.seats[draft.source.seat]))
+    trial = run_until_signalled(lambda: try_source(draft.source, config))
     print(f"\n{describe(trial, PAUSE, RECENT)}\n")
     for error in trial.errors:
         print(wrapped(f"It failed: {error}"))

@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,6 +26,7 @@ from heartbeatd.cli.output import print_json
 from heartbeatd.config.files import ConfigError, find_config, read_text
 
 if TYPE_CHECKING:
+    from heartbeatd.adapter import SignIn
     from heartbeatd.setup.questions import Question
 
 app = typer.Typer()
@@ -123,30 +125,61 @@ def google(
     drive: Annotated[bool, typer.Option("--drive", help="Also ask to see Drive's file list.")] = False,
 ) -> None:
     """Sign in to Gmail and Calendar. It needs no browser on this machine."""
+    with _refusing():
+        client = read_text(client_json)[1]
+    _sign_in("drive" if drive else "gmail", client, config, out, "google.json", ", and tick every box")
+
+
+@auth.command()
+def microsoft(
+    client_id: Annotated[str, typer.Argument(metavar="CLIENT_ID", help="Your app registration's id.")],
+    config: ConfigOption = None,
+    tenant: Annotated[
+        str, answer_option("DOMAIN", "A work account's tenant. Omit it for a personal one.")
+    ] = "",
+    device_code: Annotated[
+        bool, typer.Option("--device-code", help="Enter a code in the browser, and paste nothing.")
+    ] = False,
+    out: Annotated[
+        Path | None, answer_option("FILE", "Where to save it, if not microsoft.json beside the config.")
+    ] = None,
+    base_url: Annotated[str, answer_option("URL", "A server that stands in for Microsoft's.")] = "",
+) -> None:
+    """Sign in to Outlook mail and calendar. It needs no browser on this machine."""
+    client = {"client_id": client_id, "tenant": tenant, "device_code": device_code, "base_url": base_url}
+    advice = "" if tenant else ", and use a personal account (a work account needs --tenant)"
+    _sign_in("outlook", dumps(client), config, out, "microsoft.json", advice)
+
+
+def _sign_in(kind: str, client: str, config: Path | None, out: Path | None, name: str, advice: str) -> None:
     from heartbeatd.config.kinds import adapter_type
     from heartbeatd.setup.ownership import acting_for, require_writable, save
 
     silence_libraries()
     path = find_config(config)
-    out = Path(os.path.expanduser(out or path.with_name("google.json"))).absolute()  # noqa: PTH111
+    out = Path(os.path.expanduser(out or path.with_name(name))).absolute()  # noqa: PTH111
     with _refusing():
-        sign_in = adapter_type("drive" if drive else "gmail").start_sign_in(read_text(client_json)[1])
+        sign_in = adapter_type(kind).start_sign_in(client)
         require_writable(out)
         if out.exists() and (before := read_text(out)[1].strip()):
-            if '"refresh_token"' not in before:
+            if ('"RefreshToken"' if kind == "outlook" else '"refresh_token"') not in before:
                 raise Refused(f"{out} holds something other than a sign-in; name another file with --out")
             print(f"This replaces the sign-in in {out}. For a second account, use --out.\n")
-    print(f"Open this link in any browser, and tick every box:\n\n{sign_in.url}\n")
-    print("The browser then fails to load a page at 127.0.0.1. Copy that page's whole address.")
+        print(f"Open this link in any browser{advice}:\n\n{sign_in.url}\n")
+        save(out, _finish(sign_in), acting_for(path))
+    print(f"Saved {out}\nName it as `credentials`, and try it: heartbeatd check --live{_config_option(path)}")
+
+
+def _finish(sign_in: "SignIn") -> str:
+    if sign_in.user_code:
+        print(f"Enter the code {sign_in.user_code} there. Waiting...", flush=True)
+        return sign_in.finish("")
+    print("The browser then fails to load a page at 127.0.0.1 or localhost. Copy that page's whole address.")
     while True:
         try:
-            saved = sign_in.finish(typer.prompt("Address"))
-            break
+            return sign_in.finish(typer.prompt("Address"))
         except Failure as failure:
             print(f"Not signed in: {failure}", file=sys.stderr)
-    with _refusing():
-        save(out, saved, acting_for(path))
-    print(f"Saved {out}\nName it as `credentials`, and try it: heartbeatd check --live{_config_option(path)}")
 
 
 @service.command()

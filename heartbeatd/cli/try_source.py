@@ -51,7 +51,7 @@ def try_(
         raise Refused(f"{loaded.path} has no source; add a [sources.NAME] table, or use `heartbeatd hire`")
     if not (found := loaded.sources.get(source)):
         raise typer.BadParameter(printable(unknown("source", source, loaded.sources)), param_hint="SOURCE")
-    trial = run_until_signalled(lambda: try_source(found, loaded.seats[found.seat], pause, recent))
+    trial = run_until_signalled(lambda: try_source(found, loaded, pause, recent))
     if json:
         print_json(trial)
     elif trial.runs:

@@ -33,13 +33,25 @@ _KINDS = {
     "github": "repos watch base_url",
     "gmail": "user base_url labels",
     "http": _FALLBACK + "url link select next_page updated",
+    "ical": "user addresses remind_before",
     "imap": "host port tls user folders addresses sent",
+    "outlook": "watch folders addresses remind_before tenant client_id user base_url",
     "slack": "channels app base_url",
     "sql": _FALLBACK,
     "webhook": "rows id title",
 }
 """The safe keys of each built-in adapter. Nothing is known about a third party's."""
-_TAKE_A_SECRET = ("api_key", "credentials", "password", "ping_url", "secret", "token", "url", "urls")
+_TAKE_A_SECRET = (
+    "api_key",
+    "client_secret",
+    "credentials",
+    "password",
+    "ping_url",
+    "secret",
+    "token",
+    "url",
+    "urls",
+)
 
 
 def redacted(raw: bytes, secrets: Collection[str]) -> str:

@@ -1,6 +1,6 @@
 """An open adapter and its cursor. Every call has a timeout, and raises only a `Failure`."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self, TypeVar
@@ -9,10 +9,12 @@ import anyio
 from pydantic import ValidationError
 
 from heartbeatd.adapter import Changes, Context
+from heartbeatd.base.clock import Clock
 from heartbeatd.base.errors import Failure, Transient, unexpected
+from heartbeatd.base.renewals import Renewals
 from heartbeatd.base.text import span
 from heartbeatd.config.kinds import adapter_type, cursor_codec
-from heartbeatd.config.model import Source
+from heartbeatd.config.model import Config, Source
 from heartbeatd.domain import Item
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.store import sources
@@ -67,6 +69,8 @@ class OpenSource:
             thorough=runtime.once,
             unseen=lambda ids: runtime.store.read(sources.unseen, progress.id, ids),
             sleep=runtime.clock.sleep,
+            zone=runtime.config.zone,
+            renewals=Renewals(runtime.config.state_dir),
         )
         opened = cls(source, context, cursor)
         opened.gap, opened.asked_since = gap, asked_since
@@ -94,3 +98,21 @@ class OpenSource:
             except Exception as error:
                 raise Transient(f"{unexpected(error)}; please report this bug") from None
         raise Transient(f"it did not finish within {span(self._timeout)}; see why, or raise `timeout`")
+
+
+def trial_context(
+    source: Source,
+    config: Config,
+    since: datetime | None,
+    unseen: Callable[[Sequence[str]], Awaitable[list[str]]],
+) -> Context:
+    """Return the context for polls outside the daemon, which store nothing."""
+    return Context(
+        name=source.name,
+        now=Clock().utc,
+        backfill_since=since,
+        thorough=False,
+        unseen=unseen,
+        zone=config.zone,
+        renewals=Renewals(config.state_dir, read_only=True),
+    )

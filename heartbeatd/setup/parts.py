@@ -48,6 +48,7 @@ class Part(ABC):
 class _Source(Part):
     kind = "source"
     source: Source
+    config: Config
 
     def inspect(self) -> None:
         for path in within(self.table, Path):
@@ -61,7 +62,7 @@ class _Source(Part):
     async def attempt(self) -> Shown:
         if self.source.keys.paused:
             return Shown("untried", f"it is paused: {self.source.keys.paused}")
-        return await probes.poll(self.source)
+        return await probes.poll(self.source, self.config)
 
 
 @dataclass
@@ -139,7 +140,7 @@ def parts_of(
 ) -> list[Part]:
     """List a config's parts. One that several seats share is listed once, so it is tested once."""
     parts: list[Part] = [
-        _Source(s.name, None if s.keys.paused else (s.settings, s.keys.secret), s) for s in sources
+        _Source(s.name, None if s.keys.paused else (s.settings, s.keys.secret), s, config) for s in sources
     ]
     parts += _models(config, seats, wake_agent)
     parts += _destinations(seats, sources)

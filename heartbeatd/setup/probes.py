@@ -10,7 +10,6 @@ from urllib.request import getproxies, proxy_bypass
 
 import anyio
 
-from heartbeatd.adapter import Context
 from heartbeatd.base.clock import Clock
 from heartbeatd.base.errors import Failure, NeedsOperator, Transient
 from heartbeatd.base.net import tls_context
@@ -26,7 +25,7 @@ from heartbeatd.llm.prices import Prices
 from heartbeatd.llm.prompts import agent_prompt, triage_prompt
 from heartbeatd.notify.ntfy import new_reply_topic
 from heartbeatd.notify.send import describe, send
-from heartbeatd.pipeline.source import OpenSource
+from heartbeatd.pipeline.source import OpenSource, trial_context
 from heartbeatd.setup.needs import Gate
 
 Status = Literal["ok", "untried", "warning", "failed"]
@@ -47,13 +46,13 @@ class Shown(NamedTuple):
     """The cost, or None if the model has no price."""
 
 
-async def poll(source: Source) -> Shown:
+async def poll(source: Source, config: Config) -> Shown:
     """Run a first poll and discard its result."""
 
     async def unseen(ids: Sequence[str]) -> list[str]:
         return list(ids)
 
-    context = Context(name=source.name, now=Clock().utc, backfill_since=None, thorough=False, unseen=unseen)
+    context = trial_context(source, config, None, unseen)
     patience, notice = source.keys.timeout, ""
     deadline = anyio.current_time() + patience
     async with aclosing(OpenSource(source, context)) as watch:

@@ -10,19 +10,19 @@ from typing import TypeVar, cast
 
 import anyio
 
-from heartbeatd.adapter import Context, Reading
+from heartbeatd.adapter import Reading
 from heartbeatd.base.clock import Clock
 from heartbeatd.base.errors import Failure, unexpected
 from heartbeatd.base.secrets import scrub
 from heartbeatd.base.text import cut, one_line, printable
 from heartbeatd.base.units import DAY
 from heartbeatd.config.kinds import adapter_type
-from heartbeatd.config.model import Seat, Source
+from heartbeatd.config.model import Config, Source
 from heartbeatd.domain import Item
 from heartbeatd.gates import triage
 from heartbeatd.gates.rules import apply_rules
 from heartbeatd.pipeline.ingest import cleaned
-from heartbeatd.pipeline.source import OpenSource
+from heartbeatd.pipeline.source import OpenSource, trial_context
 from heartbeatd.trial.unstable import Unstable, unstable_between
 
 PAUSE = 1.1  # so that a clock that shows seconds has moved
@@ -83,10 +83,10 @@ class Trial:
         self.errors = list(dict.fromkeys([*self.errors, one_line(scrub(str(why)), 1000)]))
 
 
-async def try_source(source: Source, seat: Seat, pause: float = PAUSE, recent: float = RECENT) -> Trial:
+async def try_source(source: Source, config: Config, pause: float = PAUSE, recent: float = RECENT) -> Trial:
     trial = Trial(source.name, source.keys.kind, source.keys.paused)
     try:
-        await _Gatherer(source, seat, trial).gather(pause, recent)
+        await _Gatherer(source, config, trial).gather(pause, recent)
     except Failure as failure:
         trial.fail(failure)
     except Exception as error:  # an adapter can raise anything as it is built
@@ -95,8 +95,9 @@ async def try_source(source: Source, seat: Seat, pause: float = PAUSE, recent: f
 
 
 class _Gatherer:
-    def __init__(self, source: Source, seat: Seat, trial: Trial) -> None:
-        self._source, self._seat, self._trial = source, seat, trial
+    def __init__(self, source: Source, config: Config, trial: Trial) -> None:
+        self._source, self._config, self._trial = source, config, trial
+        self._seat = config.seats[source.seat]
         self._clock = Clock()
         self._seen: set[str] = set()
 
@@ -119,8 +120,7 @@ class _Gatherer:
         async def unseen(ids: Sequence[str]) -> list[str]:
             return [id for id in ids if id not in self._seen]
 
-        name, now = self._source.name, self._clock.utc
-        context = Context(name=name, now=now, backfill_since=since, thorough=False, unseen=unseen)
+        context = trial_context(self._source, self._config, since, unseen)
         return aclosing(OpenSource(self._source, context))
 
     async def _run(self, watch: OpenSource, *, to_the_end: bool = True) -> Run:

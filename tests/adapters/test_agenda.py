@@ -8,7 +8,7 @@ import pytest
 from tests.support.driver import Clock, Driver
 from tests.worlds import world as make_world
 
-pytestmark = pytest.mark.parametrize("kind", ["calendar"])
+pytestmark = pytest.mark.parametrize("kind", ["calendar", "ical", "outlook"])
 NOON = datetime(2091, 3, 5, 12, tzinfo=UTC)
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 

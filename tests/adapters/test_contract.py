@@ -17,7 +17,9 @@ KINDS = sorted(distribution("heartbeatd").entry_points.select(group="heartbeatd.
 SERVED = [kind for kind in KINDS if kind not in ("command", "files", "imap", "sql")]
 every_kind = pytest.mark.parametrize("kind", KINDS)
 served_kinds = pytest.mark.parametrize("kind", SERVED)
-kinds_of_many_calls = pytest.mark.parametrize("kind", ["calendar", "drive", "github", "gmail", "slack"])
+kinds_of_many_calls = pytest.mark.parametrize(
+    "kind", ["calendar", "drive", "github", "gmail", "outlook", "slack"]
+)
 
 
 @pytest.fixture
@@ -165,4 +167,4 @@ async def test_a_source_only_reads(world, source):
     world.publish("news")
     await source.poll()
     writes = {request.path for request in world.server.requests if request.method != "GET"}
-    assert writes <= {"/token", "/api/auth.test"}
+    assert writes <= {"/token", "/api/auth.test", "/consumers/oauth2/v2.0/token"}

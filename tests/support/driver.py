@@ -28,7 +28,7 @@ class Clock:
 class Driver:
     """`items` holds what the core would have queued, and `emitted` what came before dedupe."""
 
-    def __init__(self, table, *, folder, clock=None, backfill_since=None, thorough=False):
+    def __init__(self, table, *, folder, clock=None, backfill_since=None, thorough=False, **context):
         self.clock = clock or Clock()
         self.folder = folder
         self.items, self.emitted, self.notices = [], [], []
@@ -43,6 +43,7 @@ class Driver:
             thorough=thorough,
             unseen=self._unseen,
             sleep=self._sleep,
+            **context,
         )
         self._configure(table)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pydantic import Field, field_validator
 
 from heartbeatd.adapter import NetworkSettings, Secret, WebUrl
+from heartbeatd_adapters.oauth import path_unless_json
 
 
 class Service(NamedTuple):
@@ -45,8 +46,7 @@ class GoogleSettings(NetworkSettings):
     @field_validator("credentials", mode="before")
     @classmethod
     def _path_unless_json(cls, value: object) -> object:
-        is_path = isinstance(value, str) and not value.lstrip().startswith("{")
-        return {"file": value} if is_path else value
+        return path_unless_json(value)
 
     @field_validator("user")
     @classmethod

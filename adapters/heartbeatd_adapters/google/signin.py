@@ -4,12 +4,13 @@ import base64
 import hashlib
 import json
 import secrets
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import urlencode
 
 from heartbeatd.adapter import NeedsOperator, Transient
 from heartbeatd_adapters.google.errors import garbled, json_object
 from heartbeatd_adapters.google.settings import CALENDAR, DRIVE, GMAIL
 from heartbeatd_adapters.google.transport import send
+from heartbeatd_adapters.oauth import pasted_answer
 
 _CLIENT_FIELDS = ("client_id", "client_secret", "auth_uri", "token_uri")
 # Nothing listens there: the browser shows an error, with the code in its address bar.
@@ -19,6 +20,8 @@ _GET_A_CLIENT = 'create an OAuth client of type "Desktop app" in the Cloud conso
 
 class SignIn:
     """Show `url`, then give `finish` what the owner pastes. After a failure both can be used again."""
+
+    user_code = ""
 
     def __init__(self, client_json: str, *, drive: bool = False) -> None:
         self._services = (GMAIL, CALENDAR, DRIVE) if drive else (GMAIL, CALENDAR)
@@ -62,16 +65,7 @@ class SignIn:
         return json.dumps(saved, indent=2) + "\n"
 
     def _code_in(self, pasted_url: str) -> str:
-        url = "".join(pasted_url.split()).strip("\"'<>")  # terminals wrap long lines
-        answer = dict(parse_qsl(url.partition("?")[2].partition("#")[0]))
-        if "code" not in answer and "error" not in answer:
-            raise NeedsOperator(
-                f"that is not the address Google sent you to; paste all of it, starting {_REDIRECT}"
-            )
-        if answer.get("state") != self._state:
-            raise NeedsOperator(
-                "that address is cut short or from another sign-in; open this link and paste the result"
-            )
+        answer = pasted_answer(pasted_url, service="Google", redirect=_REDIRECT, state=self._state)
         if answer.get("error") == "access_denied":
             raise NeedsOperator(
                 "access was denied; publish the Cloud app or add yourself as a test user, "

@@ -68,7 +68,9 @@ def too_large(host: str) -> Failure:
 
 
 class Fetcher:
-    def __init__(self, settings: HttpSettings, now: Callable[[], datetime]) -> None:
+    def __init__(self, settings: HttpSettings, now: Callable[[], datetime], advice: str = "") -> None:
+        """`advice` says what to check after a refusal, for a source whose keys are not those of `http`."""
+        self._advice = advice
         self._settings, self._now, self._host = settings, now, settings.host
         try:
             url = httpx.URL(settings.url)
@@ -149,6 +151,8 @@ class Fetcher:
             return RetryAt(f"{answered} and asked for a pause", min(at, now + LONGEST_WAIT))
         if status in (304, 408, 429) or status >= 500:
             return Transient(f"{answered}; it will be retried")
+        if self._advice:
+            return NeedsOperator(f"{answered}; {self._advice}")
         if self._private and not self._is_home(response.url):
             return NeedsOperator(
                 f"{answered} after a redirect to another origin, which gets no `headers`; "

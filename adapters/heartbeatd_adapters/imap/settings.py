@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, PlainValidator
 
 from heartbeatd.adapter import NetworkSettings, OneOrMany, Secret
+from heartbeatd_adapters.addresses import Addresses
 
 _TLS_PORT, _PLAIN_PORT = 993, 143
 
@@ -24,12 +25,6 @@ def _tls(value: object) -> object:
     return value
 
 
-def _address(address: str) -> str:
-    if not re.fullmatch(r"[^\s@<>]+@[^\s@<>]+", address):
-        raise ValueError('expected an address alone, such as "you@example.org"')
-    return address
-
-
 Folder = Annotated[
     str, Field(min_length=1), AfterValidator(lambda name: "INBOX" if name.upper() == "INBOX" else name)
 ]
@@ -46,9 +41,7 @@ class ImapSettings(NetworkSettings):
     folders: Annotated[tuple[Folder, ...], OneOrMany] = Field(
         default=("INBOX",), min_length=1, description="The folders to watch."
     )
-    addresses: Annotated[tuple[Annotated[str, AfterValidator(_address)], ...], OneOrMany] = Field(
-        default=(), description="All your addresses, aliases included."
-    )
+    addresses: Addresses = Field(default=(), description="All your addresses, aliases included.")
     sent: Folder | None = Field(default=None, description="The folder of sent mail, if it is not found.")
 
     @property

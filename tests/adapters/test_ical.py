@@ -149,6 +149,12 @@ async def test_an_alarm_is_no_part_of_its_event(after):
     assert await after(with_alarm("second", "Plans")) == ["Changed event: Plans"]
 
 
+async def test_an_end_beside_a_duration_is_read_as_thunderbird_writes_it(source, after):
+    await after()
+    await after(event("a", "Budget", START, "DURATION:PT0S"))
+    assert [(item.text[-6:], item.degraded) for item in source.items] == [("30 min", "")]
+
+
 async def test_a_new_stamp_or_reply_is_no_news_even_beside_news(after):
     await after(event("a", "Budget", START, "ATTENDEE:mailto:dana@acme.example"))
     replied = "ATTENDEE;PARTSTAT=ACCEPTED:mailto:dana@acme.example", "SEQUENCE:1"
@@ -259,10 +265,12 @@ async def test_a_reset_address_keeps_its_place_and_another_calendar_does_not(sit
     assert "another calendar" in source.notices[0]
 
 
-async def test_backfill_goes_by_the_time_of_the_last_edit(site, tmp_path):
+@pytest.mark.parametrize(("recovering", "titles"), [(False, ["Day 1", "Lunch"]), (True, ["Day 1"])])
+async def test_backfill_goes_by_the_time_of_the_last_edit(site, tmp_path, recovering, titles):
     site.show(LUNCH, *(event(n, f"Day {n}", START, f"LAST-MODIFIED{when(NOW - n * DAY)}") for n in (1, 5)))
-    async with Driver(site.table, folder=tmp_path, clock=site.clock, backfill_since=NOW - 2 * DAY) as source:
-        assert [item.subject for item in await source.poll()] == ["New event: Day 1"]
+    context = {"backfill_since": NOW - 2 * DAY, "recovering": recovering}
+    async with Driver(site.table, folder=tmp_path, clock=site.clock, **context) as source:
+        assert sorted(item.subject.removeprefix("New event: ") for item in await source.poll()) == titles
 
 
 async def test_a_secret_that_is_no_address_says_so(source, monkeypatch):

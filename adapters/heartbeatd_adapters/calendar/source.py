@@ -19,12 +19,11 @@ from heartbeatd.adapter import (
 from heartbeatd_adapters.calendar.meetings import list_meetings
 from heartbeatd_adapters.calendar.sync import Place, Sync
 from heartbeatd_adapters.events.agenda import Agenda, agenda_period, appointments
-from heartbeatd_adapters.events.changes import Owner, compare
+from heartbeatd_adapters.events.changes import Owner, compare, edited_since
 from heartbeatd_adapters.events.items import to_items
 from heartbeatd_adapters.events.reminders import RemindBefore, Upcoming, needed_until
 from heartbeatd_adapters.google.api import Api
 from heartbeatd_adapters.google.settings import CALENDAR, GoogleSettings
-from heartbeatd_adapters.times import instant
 
 Cursor = dict[str, Place]
 
@@ -121,7 +120,6 @@ class Calendar(Adapter[CalendarSettings, Cursor]):
 def _news(sync: Sync, before: Place, owner: Owner, now: datetime) -> tuple[Place, list[Item]]:
     snapshot, changes = compare(sync.place.events, sync.events, owner, now)
     if before.token is None:
-        since = before.backfill_since
-        changes = [c for c in changes if since and (instant(c.event.get("updated", "")) or since) >= since]
+        changes = edited_since(changes, before.backfill_since)
     revision = f"{sync.calendar} {before.token} {before.page}"
     return replace(sync.place, events=snapshot), to_items(changes, owner, revision)

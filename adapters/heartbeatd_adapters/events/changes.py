@@ -7,6 +7,7 @@ from typing import Literal
 
 from heartbeatd_adapters.events.event import Event, Person, damage, written_time
 from heartbeatd_adapters.events.snapshot import BLANK, Known, remember
+from heartbeatd_adapters.times import instant
 
 KEPT_AFTER_END = timedelta(days=1)
 _NOT_MEETINGS = ("birthday", "workingLocation")
@@ -69,6 +70,15 @@ def compare(
             changes.append(Change(kind, event, before, after))
     horizon = (now - KEPT_AFTER_END).timestamp()
     return {id: entry for id, entry in known.items() if entry.over > horizon}, changes
+
+
+def edited_since(changes: Iterable[Change], since: datetime | None, *, undated: bool = True) -> list[Change]:
+    """Keep the changes to events that were edited since a time, as for a backfill. None keeps none."""
+
+    def is_recent(updated: datetime | None) -> bool:
+        return since is not None and (updated >= since if updated else undated)
+
+    return [change for change in changes if is_recent(instant(change.event.get("updated", "")))]
 
 
 def series_id(event_id: str) -> str:

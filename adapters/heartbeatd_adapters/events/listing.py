@@ -34,12 +34,6 @@ def same_schedule(known: Known, series: Event) -> bool:
     return series.get("status") != "cancelled" and now.same_time(known) and now.rule == known.rule
 
 
-def edited_since(change: Change, since: datetime) -> bool:
-    """Return whether an event was edited since a time. An undated one counts only for a backfill of all."""
-    updated = instant(change.event.get("updated", ""))
-    return updated >= since if updated else since.timestamp() <= 0
-
-
 def _with_new_ids(snapshot: Mapping[str, Known], listed: Mapping[str, Event]) -> dict[str, Known]:
     """Follow the events whose id alone has changed, since some feeds make up new ids for every request."""
     gone = {entry._replace(own=False): id for id, entry in snapshot.items() if id not in listed}

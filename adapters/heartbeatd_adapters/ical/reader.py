@@ -169,16 +169,17 @@ class Reader:
         rules = [rule for rule in series["recurrence"] if rule.startswith("RRULE")]
         if all("COUNT=" in rule for rule in rules):
             for last in deque[Any](query.all(), maxlen=1):
-                series[LAST_END] = int(self._aware(last.end).timestamp())
+                series[LAST_END] = int(self._aware(last["DTEND"].dt).timestamp())
         found = query.between(self._start, self._end)
         if len(found) > _MAX_MEETINGS:
             raise TooSlow
         return [self._event(series["id"], meeting) for meeting in found]
 
     def _event(self, id: str, component: Any) -> Event:
-        start = component.start
-        has_end = "DTEND" in component or "DURATION" in component or not isinstance(start, datetime)
-        end = component.end if has_end else start
+        from recurring_ical_events import EventAdapter
+
+        times = EventAdapter(component)  # unlike icalendar, it accepts what clients write against the rules
+        start, end = times.start, times.end
         link = _text(component, "URL")
         event: Event = {
             "id": id,
@@ -210,7 +211,7 @@ class Reader:
         """Yield each excluded date as a cancelled occurrence."""
         for dates in _all(component, "EXDATE") if "recurrence" in series else ():
             for excluded in getattr(dates, "dts", ()):
-                name = self._occurrence(series["id"], excluded.dt, component.start)
+                name = self._occurrence(series["id"], excluded.dt, component["DTSTART"].dt)
                 yield name | {"status": "cancelled", "excluded": True}
 
     def _occurrence(self, id: str, original: date, start: date) -> Event:

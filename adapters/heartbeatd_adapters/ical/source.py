@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 
 from heartbeatd.adapter import Adapter, Appointment, Changes, Context, in_thread, scrub
 from heartbeatd_adapters.events.agenda import Agenda, agenda_period, appointments
-from heartbeatd_adapters.events.changes import Owner
+from heartbeatd_adapters.events.changes import Owner, edited_since
 from heartbeatd_adapters.events.event import Event
 from heartbeatd_adapters.events.items import to_items
-from heartbeatd_adapters.events.listing import compare_listing, edited_since
+from heartbeatd_adapters.events.listing import compare_listing
 from heartbeatd_adapters.events.reminders import Upcoming, needed_until
 from heartbeatd_adapters.events.snapshot import Known
 from heartbeatd_adapters.http.body import decompressed
@@ -132,7 +132,7 @@ class Ical(Adapter[IcalSettings, Cursor]):
         )
         if lost or not before:
             since = None if lost else self.context.backfill_since
-            changes = [change for change in changes if since and edited_since(change, since)]
+            changes = edited_since(changes, since, undated=not self.context.recovering)
         meetings = list(map(_scrubbed, document.meetings)) if self.settings.remind_before else []
         parsed = Parsed(
             now, content, address, events, Agenda.of(document.meetings, _OWNER, *period), meetings

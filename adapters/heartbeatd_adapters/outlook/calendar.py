@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 from heartbeatd.adapter import Changes, Context, Item
 from heartbeatd_adapters.events.agenda import Agenda, agenda_period
-from heartbeatd_adapters.events.changes import Change, Owner, compare, series_id
+from heartbeatd_adapters.events.changes import Change, Owner, compare, edited_since, series_id
 from heartbeatd_adapters.events.event import Event, occurrence, original_start, written_time
 from heartbeatd_adapters.events.items import to_items
-from heartbeatd_adapters.events.listing import edited_since, same_schedule
+from heartbeatd_adapters.events.listing import same_schedule
 from heartbeatd_adapters.events.reminders import Upcoming
 from heartbeatd_adapters.events.snapshot import Known
 from heartbeatd_adapters.outlook.errors import Json
@@ -86,12 +86,10 @@ class Calendar:
             await self._follow_missing(before, listed, events, known, now)
         known, changes = compare(known, events.values(), _OWNER, now)
         if before:
-            changes = [
-                c for c in changes if edited_since(c, before.since) or not _came_into_view(c, before, listed)
-            ]
+            recent = edited_since(changes, before.since)
+            changes = [c for c in changes if c in recent or not _came_into_view(c, before, listed)]
         else:
-            since = self._context.backfill_since
-            changes = [change for change in changes if since and edited_since(change, since)]
+            changes = edited_since(changes, self._context.backfill_since)
         self._upcoming = Upcoming.of(meetings, _OWNER, now, self._settings.remind_before)
         view = View(
             since=before.since if before else self._context.backfill_since or now,

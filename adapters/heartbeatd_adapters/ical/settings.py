@@ -2,11 +2,12 @@
 
 import re
 from base64 import b64encode
+from pathlib import Path
 from typing import Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
-from heartbeatd.adapter import NeedsOperator, Secret, Settings
+from heartbeatd.adapter import NeedsOperator, NetworkSettings, Secret
 from heartbeatd_adapters.addresses import Addresses
 from heartbeatd_adapters.events.reminders import RemindBefore
 from heartbeatd_adapters.http.settings import HttpSettings
@@ -14,11 +15,11 @@ from heartbeatd_adapters.http.settings import HttpSettings
 _EXPECTED = 'an https, http or webcal URL, such as "https://example.org/calendar.ics"'
 
 
-def _request(url: str, headers: dict[str, Secret]) -> HttpSettings:
-    return HttpSettings(url=re.sub(r"(?i)^webcals?://", "https://", url), headers=headers)
+def _request(url: str, headers: dict[str, Secret], ca_file: Path | None = None) -> HttpSettings:
+    return HttpSettings(url=re.sub(r"(?i)^webcals?://", "https://", url), headers=headers, ca_file=ca_file)
 
 
-class IcalSettings(Settings):
+class IcalSettings(NetworkSettings):
     # No key is part of `identity`. A secret address can be reset, so the events tell calendars apart.
 
     url: Secret = Field(description="The calendar's ICS address: https, http or webcal.")
@@ -50,6 +51,6 @@ class IcalSettings(Settings):
             login = b64encode(f"{self.user}:{self.password.reveal()}".encode()).decode()
             headers["Authorization"] = Secret("literal", f"Basic {login}")
         try:
-            return _request(self.url.reveal(), headers)
+            return _request(self.url.reveal(), headers, self.ca_file)
         except ValidationError:
             raise NeedsOperator(f"{self.url} does not hold {_EXPECTED}; correct it") from None

@@ -1,6 +1,7 @@
 """Sends Graph's requests with aiohttp, which takes about half the CPU that httpx does."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -24,12 +25,12 @@ class Reply(NamedTuple):
 
 
 class Connection:
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, ca_file: Path | None) -> None:
         self._root = root
         scheme, host, *_ = urlsplit(root)
         proxy = None if proxy_bypass(host) else getproxies().get(scheme)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=tls_context(), keepalive_timeout=_KEEP_ALIVE),
+            connector=aiohttp.TCPConnector(ssl=tls_context(ca_file), keepalive_timeout=_KEEP_ALIVE),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),  # each call has its own
             proxy=proxy if not proxy or "://" in proxy else f"http://{proxy}",

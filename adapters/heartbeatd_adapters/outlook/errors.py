@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from heartbeatd.adapter import Failure, Lasting, RetryAt, Transient, retry_after
+from heartbeatd.adapter import Failure, Lasting, RetryAt, Transient, certificate_problem, retry_after
 
 Json = dict[str, Any]
 
@@ -46,4 +46,7 @@ def endless() -> Transient:
 
 
 def unreachable(error: Exception) -> Transient:
-    return Transient(f"cannot reach Microsoft ({type(error).__name__}); check the network if it lasts")
+    return Transient(
+        certificate_problem(error, "Microsoft")
+        or f"cannot reach Microsoft ({type(error).__name__}); check the network if it lasts"
+    )

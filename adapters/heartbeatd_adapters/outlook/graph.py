@@ -146,7 +146,7 @@ class Graph:
         if not self._connection:
             from heartbeatd_adapters.outlook.connection import Connection  # not just to read a config
 
-            self._connection = Connection(self._root)
+            self._connection = Connection(self._root, self._settings.ca_file)
         return await self._connection.get(link, token.value, most, self.retrier.timeout())
 
     async def _signed_in(self) -> "Token":
@@ -161,7 +161,9 @@ class Graph:
         # msal is slow to import: not on the event loop, and not just to read a config.
         from heartbeatd_adapters.outlook.identity import Transport, acquire
 
-        transport = Transport(self._settings.base_url, self._context.now, self.retrier.timeout)
+        transport = Transport(
+            self._settings.base_url, self._context.now, self.retrier.timeout, self._settings.ca_file
+        )
         return acquire(
             self._settings, transport, self._context.renewals, self._token.value if self._token else ""
         )

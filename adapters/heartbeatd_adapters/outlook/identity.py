@@ -6,6 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -56,9 +57,14 @@ class Transport:
     """msal's HTTP client. It sends every request to the one sign-in server, whichever host msal names."""
 
     def __init__(
-        self, base_url: str | None, now: Callable[[], datetime], timeout: Callable[[], float]
+        self,
+        base_url: str | None,
+        now: Callable[[], datetime],
+        timeout: Callable[[], float],
+        ca_file: Path | None = None,
     ) -> None:
         self._root, self._now, self._timeout = (base_url or _LOGIN).rstrip("/"), now, timeout
+        self._tls = tls_context(ca_file)
 
     def get(self, url: str, **options: Any) -> httpx.Response:
         return self._send("GET", url, options)
@@ -75,7 +81,7 @@ class Transport:
                 data=options.get("data"),
                 headers=options.get("headers"),
                 timeout=self._timeout(),
-                verify=tls_context(),
+                verify=self._tls,
             )
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise unreachable(error) from None

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from heartbeatd.adapter import OneOrMany, Secret, Settings, WebUrl
+from heartbeatd.adapter import NetworkSettings, OneOrMany, Secret, WebUrl
 from heartbeatd_adapters.addresses import Address, Addresses
 from heartbeatd_adapters.events.reminders import RemindBefore
 from heartbeatd_adapters.oauth import path_unless_json
@@ -26,7 +26,7 @@ def checked_tenant(tenant: str) -> str:
 Folder = Annotated[str, Field(min_length=1), AfterValidator(str.casefold)]
 
 
-class OutlookSettings(Settings):
+class OutlookSettings(NetworkSettings):
     credentials: Secret | None = Field(
         default=None, description="What `heartbeatd auth microsoft` saved: a path or a secret."
     )

@@ -17,6 +17,7 @@ from heartbeatd.base.programs import Finished, Program
 from heartbeatd.base.renewals import Renewals
 from heartbeatd.base.retries import Lasting, Retrier, Sleep
 from heartbeatd.base.secrets import MostlySettings, Secret, scrub
+from heartbeatd.base.text import span
 from heartbeatd.base.threads import in_thread
 from heartbeatd.base.units import DAY, HOUR, MIB, MINUTE
 from heartbeatd.domain import Item
@@ -64,6 +65,7 @@ __all__ = [
     "resolve_path",
     "retry_after",
     "scrub",
+    "span",
     "tls_context",
 ]
 
@@ -73,6 +75,11 @@ class Settings(Table):
 
     keeps_cursor: ClassVar[bool] = False
     """True if the cursor outlives a change of identity, as the adapter can tell a fix by the content."""
+
+    @property
+    def is_check(self) -> bool:
+        """Whether it is an uptime check, whose every `Reading` decides "up", "failed" (once) or "down"."""
+        return False
 
     def identity(self) -> str:
         """Name what is watched. If this changes, the source takes a new baseline. Only a hash is stored."""

@@ -25,7 +25,8 @@ Passage = tuple[int, str, str]
 PERSONAL = "not from a list or a bot"
 REQUESTED = "you asked to hear of changes here"
 UNTRIAGED = "this source skips triage"
-ROUTINE_REASONS = (PERSONAL, REQUESTED, UNTRIAGED)
+DIRECT = "it goes straight to you"
+ROUTINE_REASONS = (PERSONAL, REQUESTED, UNTRIAGED, DIRECT)
 """Reasons for a wake that say nothing about the item, so notifications leave them out."""
 
 OWNER = "owner"
@@ -83,6 +84,12 @@ class Item:
     """It reports that the owner's message did not arrive, so it skips triage."""
     auto_reply: bool = False
     """A machine answered for its sender, as with an absence notice, so it ends no watch."""
+    direct: bool = False
+    """It goes to the owner at once, past triage and the agent, as the news that a site is down does."""
+    problem: str = ""
+    """Names, within its source, the standing problem that it reports."""
+    resolves: str = ""
+    """Makes it the all-clear for this `problem`. It is not queued, and goes only to whoever was told."""
 
 
 class WatchHit(NamedTuple):

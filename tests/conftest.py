@@ -18,6 +18,7 @@ LAUNCHERS = (
     "playwright",
     "benchmarks.faults",
     "tests.fakes.imap",
+    "tests.support.alertmanager",
     "tests.support.dovecot",
     "tests.support.ntfy",
     "tests.web.site",

@@ -20,8 +20,10 @@ from heartbeatd.adapter import (
     decode_text,
     in_thread,
 )
+from heartbeatd_adapters.alerts import read_alerts
 from heartbeatd_adapters.fallback.content import digest, field_text, listed
 from heartbeatd_adapters.fallback.parsing import read_json, read_json_lines
+from heartbeatd_adapters.fallback.reading import charset_of
 from heartbeatd_adapters.fallback.rows import row_item
 from heartbeatd_adapters.fallback.settings import JmesPath
 from heartbeatd_adapters.fallback.unreadable import REPLACEMENT, is_binary, lost_bytes, marked
@@ -52,8 +54,12 @@ class Webhook(Adapter[WebhookSettings, bool]):
     def _items(self, push: Push) -> list[Item]:
         text, media_type, lost = _read(push)
         rows, degraded = self._rows(text, media_type)
-        if len(rows) > MAX_ROWS:
+        is_shaped = self.settings.rows or self.settings.id or len(rows) != 1
+        alerts = [] if is_shaped else read_alerts(rows[0], self.settings.title)
+        if len(alerts or rows) > MAX_ROWS:
             raise NeedsOperator(f"the body has over {MAX_ROWS:,} rows; send fewer at a time")
+        if alerts:
+            return alerts
         delivery = next(filter(None, map(push.headers.get, _DELIVERY_HEADERS)), "")
         events: dict[str | int, list[object]] = {}
         for position, (row, _) in enumerate(groupby(rows)):  # a row that repeats the last is dropped
@@ -115,9 +121,11 @@ def _read(push: Push) -> tuple[str, str, str]:
             with suppress(Failure):
                 fields["payload"] = read_json(payload, None)
         return json.dumps(fields), "application/json", lost
-    text = decode_text(push.body, header.get_content_charset()).text.strip()
+    text = decode_text(push.body, charset_of(push.headers.get("Content-Type", ""))).text.strip()
     if not text:
-        raise NeedsOperator("the body is empty; send JSON, a form or plain text")
+        raise NeedsOperator(
+            "the body is empty; send JSON, a form or plain text, or set `expect_by` for a check-in"
+        )
     if is_binary(text):
         raise NeedsOperator("the body is not text; send it as UTF-8, uncompressed")
     return text, header.get_content_type(), lost_bytes(push.body, text)

@@ -133,14 +133,15 @@ def _count(run: "Run") -> str:
 def _gate(run: "Run", *, in_full: bool) -> Iterator[str]:
     if reading := run.reading:
         numbers = ", ".join(f"{name} {value:,.12g}" for name, value in reading.numbers.items())
-        yield wrapped(f"Gate: {reading.decision} ({numbers})", 2)
+        about = numbers or reading.detail
+        yield wrapped(f"Gate: {reading.decision}" + f" ({about})" * bool(about), 2)
         if in_full and (idle := int(reading.numbers.get("severe_only", 0))):
             yield wrapped(
                 f"`severe` matches {counted(idle, 'row')} that `where` does not. Such rows never fire; "
                 "widen `where` if they should.",
                 2,
             )
-        if in_full and not run.items and (rows := reading.nearest or reading.detail):
+        if in_full and numbers and not run.items and (rows := reading.nearest or reading.detail):
             yield "  The nearest rows:"
             yield from _excerpt(rows, _MAX_LINES)
     if run.notice:

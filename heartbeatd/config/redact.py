@@ -23,7 +23,10 @@ _TABLES = {
     "notify": "quiet_hours max_per_hour digest",
 }
 _PRICE = "input output cache_read cache_write_5m cache_write_1h"
-_SOURCE = "kind every cron timeout seat backfill paused expect_every unanswered_after purpose rejected rubric"
+_SOURCE = (
+    "kind every cron timeout seat backfill paused expect_every expect_by unanswered_after "
+    "purpose rejected rubric"
+)
 _KINDS = {
     "calendar": "user base_url calendars remind_before",
     "command": _FALLBACK + "command format",
@@ -32,7 +35,7 @@ _KINDS = {
     "files": "path glob sent",
     "github": "repos watch base_url",
     "gmail": "user base_url labels",
-    "http": _FALLBACK + "url link select next_page updated",
+    "http": _FALLBACK + "url link select next_page updated expect_status expect_text slower_than",
     "ical": "user addresses remind_before",
     "imap": "host port tls user folders addresses sent",
     "outlook": "watch folders addresses remind_before tenant client_id user base_url",

@@ -13,7 +13,7 @@ from heartbeatd.base.secrets import Secret
 from heartbeatd.base.senders import sender_pattern
 from heartbeatd.base.units import DAY, HOUR, MINUTE
 from heartbeatd.config.backends import KINDS, BackendConfig
-from heartbeatd.config.times import Cron, DigestTime, Quiet, Seconds, ZoneName
+from heartbeatd.config.times import Cron, Deadline, DigestTime, Quiet, Seconds, ZoneName
 
 DEFAULT_RUBRIC = "It needs a reply, a decision or an action within 24 hours, or it sets a deadline."
 
@@ -168,6 +168,7 @@ class SourceKeys(Table):
     backfill: Annotated[float | None, PlainValidator(_backfill)] = None
     paused: Annotated[str, BeforeValidator(_pause_reason)] = ""
     expect_every: Interval | None = None
+    expect_by: Deadline | None = None
     unanswered_after: Interval | None = None
     secret: Secret | None = None
     urgent: bool = False

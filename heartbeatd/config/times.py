@@ -65,6 +65,14 @@ def _cron(line: str) -> str:
     return line
 
 
+def _deadline(value: object) -> str:
+    """Parse a time of day or a cron line, and return a cron line."""
+    if isinstance(value, str) and len(value.split()) > 2:
+        return _cron(value)
+    when = _time_of_day(value)
+    return f"{when.minute} {when.hour} * * *"
+
+
 def _zone_name(name: str) -> str:
     zones = {zone.lower(): zone for zone in available_timezones()}
     if name.lower() in zones:
@@ -79,6 +87,7 @@ def _digest(value: object) -> object:
 
 Seconds = Annotated[float, BeforeValidator(lambda value: parse_duration(value).total_seconds())]
 Cron = Annotated[str, AfterValidator(_cron)]
+Deadline = Annotated[str, PlainValidator(_deadline)]
 ZoneName = Annotated[str, AfterValidator(_zone_name)]
 Quiet = Annotated[QuietHours | None, PlainValidator(QuietHours.parse)]
 DigestTime = Annotated[time | Literal[False], PlainValidator(_digest)]

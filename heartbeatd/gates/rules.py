@@ -10,7 +10,7 @@ from heartbeatd.base.senders import is_sender
 from heartbeatd.base.words import folded, phrase
 from heartbeatd.config.model import Source
 from heartbeatd.config.tables import Rules
-from heartbeatd.domain import REQUESTED, UNTRIAGED, Item, Verdict
+from heartbeatd.domain import DIRECT, REQUESTED, UNTRIAGED, Item, Verdict
 from heartbeatd.mail.quotes import without_context
 
 _AROUND_MATCH = 200
@@ -34,6 +34,8 @@ def apply_rules(item: Item, source: Source, *, raised: bool = False, mute: str =
         mute = ""
     if (ignored or mute) and not (keyword or vip or claimed or item.severe):
         return Verdict("ignore", "rules", ignored) if ignored else _muted(mute)
+    if item.direct:
+        return Verdict("rule", "rules", DIRECT)
     if keyword and not (ignored or mute):
         return Verdict("rule", "rules", f'keyword "{keyword}"', keyword=True, match_text=match_text)
     if item.severe:

@@ -26,6 +26,25 @@ def build_notifications(outcomes: Sequence[Outcome], now: float) -> list[Notific
     return [_note(told, now) for told in routes.values()]
 
 
+def all_clear(item: Item, told: Sequence[QueuedItem], cleared_at: float, now: float) -> Notification:
+    """Build the notification that ends a problem. `told` has the items that reported it, oldest first."""
+    last = told[-1]
+    lasted = f"It cleared {span(cleared_at - told[0].seen_at)} after #{told[0].id}"
+    excerpt = cut(item.text, 1000) or f"{lasted}: {one_line(last.item.title or last.item.subject, 140)}"
+    line = Line(
+        headline("", item.subject), excerpt=excerpt, url=item.url, sender=last.source, title=item.title
+    )
+    return Notification(
+        seat=last.seat,
+        route=last.route,
+        kind="wake",
+        created_at=now,
+        lines=[line],
+        urgent=last.urgent,
+        low=True,
+    )
+
+
 def _note(told: list[Outcome], now: float) -> Notification:
     told.sort(key=lambda outcome: -outcome.queued.priority)
     first = told[0]
@@ -37,6 +56,8 @@ def _note(told: list[Outcome], now: float) -> Notification:
         preface = f"Sent as it came, since {first.reason}."
     elif first.decision == "handed_over":
         preface = "Your agent has this too, but cannot confirm that it told you."
+    elif first.queued.item.direct:
+        preface = first.reason
     elif shared:
         preface = without_links(first.reason)
     return Notification(

@@ -92,14 +92,16 @@ class Pacer:
     def next_message(self, ready: Sequence[Notification]) -> Message:
         """Choose from notifications that nothing holds, which come with the highest priority first.
 
-        They go one at a time while there is a token for each. After that they are merged.
+        They go one at a time while there is a token for each. After that they merge, as all-clears do.
         """
         first, now = ready[0], self._now
         bucket, kept = next((b, kept) for b, kept in self._buckets(first) if b.free_at(kept + 1) <= now)
         notes = [note for note in ready if (bucket, kept) in self._buckets(note)]
         tokens = max(bucket.tokens(now) - kept, 1)
         merged = any(n.kind == "fallback" or n.released or now - n.created_at > _MERGE_AFTER for n in notes)
-        return Message(notes if merged or len(notes) > tokens else [first], bucket, min(tokens, MAX_POSTS))
+        all_clears = [note for note in notes if note.low and note.kind == "wake"]
+        alone = all_clears if first in all_clears else [first]
+        return Message(notes if merged or len(notes) > tokens else alone, bucket, min(tokens, MAX_POSTS))
 
     def _buckets(self, note: Notification) -> list[tuple[Bucket, int]]:
         """Return the buckets that a notification may draw on, each with the tokens that it must leave."""

@@ -37,12 +37,24 @@ class BatchStage:
         if quiet != self._recorded_quiet.get(name):
             await runtime.store.write_unsynced(holds.record_quiet_hours, name, quiet)
             self._recorded_quiet[name] = quiet
+        direct_due = runtime.gathering_until(name) or await self._send_direct(seat, now)
         status = await runtime.store.read(wakes.batch_status, name, now, quiet)
         lapse_due = math.inf if status.open else await self._agent.expire_outage(seat)
         if (due := self._due(seat, status, now)) > now:
-            return min(due, lapse_due, status.snooze_ends or math.inf, *quiet.values())
+            return min(due, direct_due, lapse_due, status.snooze_ends or math.inf, *quiet.values())
         await self._open_batch(seat, status, now, quiet)
         return AT_ONCE
+
+    async def _send_direct(self, seat: Seat, now: float) -> float:
+        """Put the direct items in the outbox, whatever the agent is doing. Return when more are due."""
+        runtime = self._runtime
+        items = await runtime.store.read(wakes.direct, seat.name, now)
+        if items and not runtime.gathering_until(seat.name):
+            checks = runtime.checks(seat.name)
+            all_down = len(checks) > 1 and checks <= {queued.source for queued in items}
+            doubt = f"All {len(checks)} checks failed at once, so the fault may be this machine's network."
+            await conclude(runtime, seat, [Outcome(queued, "plain", doubt * all_down) for queued in items])
+        return runtime.gathering_until(seat.name) or math.inf
 
     def _due(self, seat: Seat, status: BatchStatus, now: float) -> float:
         if len(status.open) >= _MAX_FOR_VIPS:

@@ -19,10 +19,11 @@ from heartbeatd.domain import WAKING, Item, QueuedItem, Verdict
 from heartbeatd.gates import agent, echo, triage
 from heartbeatd.gates.unanswered import asks_the_owner
 from heartbeatd.gates.watches import Candidate
+from heartbeatd.pipeline.deadlines import Deadlines
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import Stage
 from heartbeatd.pipeline.steering import apply_watches, first_verdict
-from heartbeatd.store import counters, outbox, queue, returns, reviews, sources, unanswered, wakes
+from heartbeatd.store import counters, outbox, problems, queue, returns, reviews, sources, unanswered, wakes
 
 _MAX_SEARCHED = 1_000_000
 _MAX_STORED = 20_000
@@ -41,23 +42,33 @@ async def ingest(
     *,
     ours: bool = False,
     read_before: float | None = math.inf,
+    pushed: bool = False,
 ) -> int:
     """Store the items in one transaction with `also`, and return how many were new.
 
     Items that are `ours` are made from earlier ones, which have been through the rules already.
     `read_before` is as in `Candidate`. By default the items have only just come, as in a push.
+    A push meets `expect_by` even if it holds nothing new.
     """
     now = runtime.clock.now()
     day, seat = runtime.config.day(now), runtime.seats[source.seat]
 
-    def commit(db: Connection) -> tuple[int, Judged]:
+    only_by_agent = seat.agent.tells_the_owner and not (source.route or seat.notify).urls
+
+    def commit(db: Connection) -> tuple[int, bool, Judged]:
         new = tokens = 0
-        judged = []
+        judged, arrivals, cleared = [], list[float | None]([now] * pushed), False
         for raw in items:
-            if sources.see(db, row, str(raw.id)):
-                item = cleaned(raw, source.secrets)
+            if raw.resolves:
+                cleared |= problems.resolve(db, row, cleaned(raw, source.secrets), now)
+            elif sources.see(db, row, str(raw.id)):
+                item = cleaned(replace(raw, direct=False) if only_by_agent else raw, source.secrets)
                 queued = _enqueue(db, source, item, now)
+                if item.problem:
+                    problems.report(db, row, item.problem, queued.id, now)
                 back = None if ours else _came_back(db, queued)
+                if not (ours or back == "echo" or pushed):
+                    arrivals.append(item.at.timestamp() if item.at else None)
                 verdict = ECHO if back == "echo" else first_verdict(db, source, queued, item, raised=ours)
                 if not ours and back in (None, "reply"):
                     candidate = Candidate(item, now, read_before, quotes_us=bool(back))
@@ -75,10 +86,14 @@ async def ingest(
                 tokens += (len(item.subject) + min(len(item.text), agent.TEXT_LIMIT)) // 4
         store_verdicts(db, seat, judged, now, day)
         counters.add(db, day, {(seat.name, source.name, "item_tokens"): tokens})
+        if source.keys.expect_by:
+            cleared |= Deadlines(source, row, runtime.config.zone).record(db, arrivals, now)
         also(db)
-        return new, judged
+        return new, cleared, judged
 
-    new, judged = await runtime.store.write(commit)
+    new, cleared, judged = await runtime.store.write(commit)
+    if cleared:
+        runtime.scheduler.schedule(Stage.ALL_CLEAR, seat.name)
     announce_verdicts(runtime, seat, judged)
     if new > len(judged):
         runtime.scheduler.schedule(Stage.TRIAGE, seat.name)
@@ -123,7 +138,7 @@ def store_verdicts(db: Connection, seat: Seat, judged: Judged, now: float, day: 
     counts = Counter[tuple[str, str, str]]()
     for queued, verdict in judged:
         held_until, due_at = 0.0, now
-        if verdict.name in WAKING and not verdict.vip:
+        if verdict.name in WAKING and not (verdict.vip or queued.item.direct):
             if queued.item.thread and (woke_at := wakes.thread_woke_at(db, queued)):
                 held_until = woke_at + seat.agent.cooldown
             due_at = max(now + seat.agent.batch_wait, held_until)
@@ -206,4 +221,6 @@ def cleaned(item: Item, own: Collection[Secret] = ()) -> Item:
         list_id=list_name(line(item.list_id, 320)),
         attachments=tuple(line(name, 200) for name in (item.attachments or ())[:50]),
         degraded=line(item.degraded, 300),
+        problem=line(item.problem, 300),
+        resolves=line(item.resolves, 300),
     )

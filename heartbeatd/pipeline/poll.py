@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
+from functools import partial
 from random import Random
 from sqlite3 import Connection
 from typing import Any
@@ -20,7 +21,8 @@ from heartbeatd.base.units import MINUTE
 from heartbeatd.config.model import Config, Source
 from heartbeatd.config.times import next_cron
 from heartbeatd.domain import Item
-from heartbeatd.pipeline import places
+from heartbeatd.pipeline import deadlines, places
+from heartbeatd.pipeline.checks import Checks
 from heartbeatd.pipeline.health import Health, about
 from heartbeatd.pipeline.ingest import ingest, sample_gate
 from heartbeatd.pipeline.poll_buffer import PollBuffer
@@ -57,6 +59,9 @@ class PollStage:
         self._open: dict[str, OpenSource] = {}
         self._stale: set[str] = set()
         self._hurried: set[str] = set()
+        self._checks = Checks(runtime, self.hurry)
+        self._deadlines: dict[str, float] = {}
+        """Each source's next `expect_by` deadline, once those before it have been checked."""
         self.pushes = Pushes(runtime, health, buffer)
 
     async def register(self, config: Config) -> dict[str, Progress]:
@@ -71,6 +76,7 @@ class PollStage:
             edited.update(listing.name for listing in listings if listing.edited)
             stored = sources.register(db, listings, self._runtime.clock.now())
             pushes.register(db, pushed_to)
+            deadlines.register(db, config, stored, self._runtime.clock.now())
             unanswered.keep_only(
                 db, [stored[s.name].id for s in config.sources.values() if s.keys.unanswered_after]
             )
@@ -97,6 +103,7 @@ class PollStage:
             del self._waits[name]
             runtime.scheduler.schedule(Stage.POLL, name)  # which closes it
         late = 0
+        self._deadlines.clear()
         for name, source in runtime.config.sources.items():
             since = progress[name].listening_since
             progress[name].listening_since = math.inf if source.keys.paused else min(since, now)
@@ -114,6 +121,7 @@ class PollStage:
             elif failing or due <= now:  # sources that fall due together start one after another
                 due, late = now + late * _STAGGER % source.keys.every, late + 1
             progress[name].phase = due
+            due = self._by_deadline(source, due, progress[name].last_success or now)
             self._buffer.plan(progress[name], max(due, retry_at or 0), urgent=True)
             runtime.scheduler.schedule(Stage.POLL, name)
 
@@ -166,9 +174,15 @@ class PollStage:
         if opened.cursor is None or not progress.reading:
             progress.reading = now, None if opened.cursor is None else progress.last_success
         began, read_before = progress.reading
+        if is_check := source.settings.is_check:
+            self._checks.gather(source, changes)
         new = await self._commit(source, progress, opened, changes, read_before)
         if not changes.more:
             progress.reading, progress.read_until = None, progress.read_until if changes.problem else began
+        if is_check:
+            self._checks.answered(source, changes)
+        if source.keys.expect_by and not changes.more and now >= self._deadlines.get(name, 0):
+            await self._tell_missed(source, progress, now)
         late_ms = round(1000 * (now - (due or now)))
         (log.info if new else log.debug)("tick", source=name, seat=source.seat, items=new, late_ms=late_ms)
         unchecked = None if changes.more else await raise_unanswered(runtime, source, progress.id, opened)
@@ -246,6 +260,24 @@ class PollStage:
             await sample_gate(runtime, source, reading)
         return new
 
+    async def _tell_missed(self, source: Source, progress: Progress, started: float) -> None:
+        """Report the `expect_by` deadlines that passed, with nothing new, before this poll started."""
+        runtime = self._runtime
+        its = deadlines.Deadlines(source, progress.id, runtime.config.zone)
+        missed = await runtime.store.read(its.missed, started)
+        await ingest(
+            runtime, source, progress.id, missed, partial(its.mark_checked, polled_at=started), ours=True
+        )
+        if runtime.sources[source.name] is source:
+            self._deadlines[source.name] = its.after(started)
+
+    def _by_deadline(self, source: Source, due: float, polled_at: float) -> float:
+        """Bring a poll forward to the next `expect_by` deadline, which only a poll can check."""
+        if not (line := source.keys.expect_by):
+            return due
+        known = self._deadlines.get(source.name, 0)
+        return min(due, known if known > polled_at else next_cron(line, polled_at, self._runtime.config.zone))
+
     def _gap(
         self, source: Source, progress: Progress, opened: OpenSource, changes: Changes[Any]
     ) -> Gap | None:
@@ -305,9 +337,9 @@ class PollStage:
     def _next_regular(self, source: Source, progress: Progress, started: float) -> float:
         runtime = self._runtime
         started = min(started, runtime.clock.now())  # the clock may have been set back during the poll
-        return _next_poll(
-            runtime.sources[source.name], progress, started, runtime.config.zone, runtime.random
-        )
+        source = runtime.sources[source.name]
+        due = _next_poll(source, progress, started, runtime.config.zone, runtime.random)
+        return self._by_deadline(source, due, started)
 
 
 def _advice(source: Source, gap: Gap, now: float, zone: tzinfo) -> str:

@@ -55,8 +55,8 @@ class Pushes:
                 this = LastPush(uuid4().hex, content, now, now)
             named = [replace(item, id=item.id or f"{this.id}-{n}") for n, item in enumerate(items)]
             remember = partial(pushes.save_last, source=source.name, push=this)
-            new = await ingest(runtime, source, progress.id, named, remember)
-        if new:
+            new = await ingest(runtime, source, progress.id, named, remember, pushed=True)
+        if new or not items:  # a check-in counts for `expect_every`
             progress.last_item = now
             self._buffer.save(progress)
         if self.is_refusing(source):

@@ -4,7 +4,7 @@ import hashlib
 from functools import lru_cache
 from random import Random
 
-from heartbeatd.base.clock import Clock
+from heartbeatd.base.clock import Clock, Timer
 from heartbeatd.base.secrets import Secret
 from heartbeatd.config.model import Config, Seat, Source
 from heartbeatd.config.tables import Route
@@ -27,6 +27,8 @@ class Runtime:
         """Whether anything has failed, which decides the exit status of `run --once`."""
         self.reviewing: set[str] = set()
         """The seats that have a review in flight."""
+        self.gathering: dict[str, Timer] = {}
+        """The seats whose direct items and all-clears wait for the other uptime checks to answer."""
         self.seats: dict[str, Seat] = {}
         self.sources: dict[str, Source] = {}
         """Like `seats`, this keeps those that a reload removed, whose items must still be delivered."""
@@ -56,6 +58,15 @@ class Runtime:
     def kept_from_models(self, seat: Seat) -> list[str]:
         """Return the seat's sources that have `agent = false`."""
         return self._without_agent.get(seat.name, [])
+
+    def checks(self, seat: str) -> set[str]:
+        """Return the seat's uptime checks that are not paused."""
+        sources = self.config.sources.values()
+        return {s.name for s in sources if s.seat == seat and s.settings.is_check and not s.keys.paused}
+
+    def gathering_until(self, seat: str) -> float:
+        """Return when the seat stops waiting for its uptime checks, or 0 if it is not waiting."""
+        return self.gathering[seat].ends_at if seat in self.gathering else 0
 
     def route(self, seat: Seat, name: str) -> Route:
         source = self.source_of(seat, name)

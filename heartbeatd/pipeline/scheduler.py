@@ -21,6 +21,7 @@ class Stage(IntEnum):
     BATCH = auto()
     AGENT = auto()
     REVIEW = auto()
+    ALL_CLEAR = auto()
     DIGEST = auto()
     DELIVER = auto()
     KEEP_WARM = auto()

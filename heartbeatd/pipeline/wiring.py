@@ -16,6 +16,7 @@ from heartbeatd.llm.pool import BackendPool, OpenBackend
 from heartbeatd.notify.send import Send, send
 from heartbeatd.pipeline import periodic
 from heartbeatd.pipeline.agent import AgentStage
+from heartbeatd.pipeline.all_clears import send_all_clears
 from heartbeatd.pipeline.batch import BatchStage
 from heartbeatd.pipeline.buttons import Buttons
 from heartbeatd.pipeline.deliver import DeliverStage
@@ -73,6 +74,7 @@ class Pipeline:
             Stage.BATCH: BatchStage(runtime, self._agent).run,
             Stage.AGENT: self._agent.run,
             Stage.REVIEW: self._review.run,
+            Stage.ALL_CLEAR: partial(send_all_clears, runtime),
             Stage.DIGEST: partial(send_digest, runtime),
             Stage.DELIVER: self._deliver.run,
             Stage.KEEP_WARM: self._keep_warm.run,
@@ -122,6 +124,7 @@ class Pipeline:
         self._deliver.forget_backoff()
         self.buttons.refresh()
         for seat in self.runtime.seats:
+            self.scheduler.schedule(Stage.ALL_CLEAR, seat)
             self.scheduler.schedule(Stage.DIGEST, seat)
             if self.health.failure(seat, AGENT):
                 self.scheduler.schedule(Stage.BATCH, seat)

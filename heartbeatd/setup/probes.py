@@ -61,6 +61,8 @@ async def poll(source: Source, config: Config) -> Shown:
             if changes.problem:
                 raise changes.problem
             notice = changes.notice or notice
+            if source.settings.is_check and changes.reading and changes.reading.detail:
+                notice = f"the site is not up: {changes.reading.detail}"
             if not changes.more:
                 return Shown("warning", notice) if notice else Shown("ok", "a first poll succeeded")
             watch.cursor = changes.cursor

@@ -28,14 +28,19 @@ def routes_with_notes(db: Connection) -> list[tuple[str, str]]:
 def unsent(db: Connection, seat: str, route: str, others: Collection[str], limit: int) -> list[Notification]:
     """Return unsent notifications, those with the highest priority first.
 
-    A notification that went to a URL is not sent again after that URL is edited.
+    A notification that went to a URL is not sent again after that URL is edited. An all-clear is left out
+    until its problem has been sent.
     """
+    is_unsent = """{0}.done_at IS NULL AND NOT EXISTS (SELECT 1 FROM receipts
+        WHERE note = {0}.id AND destination NOT IN (SELECT value FROM json_each(:others)))"""
     rows = db.execute(
-        """SELECT id, ref, kind, urgent, priority, low, released, created_at, content FROM notes
-           WHERE seat = ? AND route = ? AND done_at IS NULL AND NOT EXISTS (
-               SELECT 1 FROM receipts WHERE note = id AND destination NOT IN (SELECT value FROM json_each(?)))
-           ORDER BY priority DESC, urgent DESC, id LIMIT ?""",
-        (seat, route, json.dumps(list(others)), limit),
+        f"""SELECT id, ref, kind, urgent, priority, low, released, created_at, content FROM notes
+            WHERE seat = :seat AND route = :route AND {is_unsent.format("notes")}
+                AND (follows IS NULL OR NOT EXISTS (
+                    SELECT 1 FROM json_each(notes.follows) CROSS JOIN notes problem ON problem.id = value
+                    WHERE problem.route = :route AND {is_unsent.format("problem")}))
+            ORDER BY priority DESC, urgent DESC, id LIMIT :limit""",
+        {"seat": seat, "route": route, "others": json.dumps(list(others)), "limit": limit},
     )
     notes = []
     for row in rows:

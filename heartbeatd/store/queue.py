@@ -39,11 +39,11 @@ def add(
     traits = json.dumps({name: getattr(item, name) for name in _TRAITS} | wording)
     pressing = urgent or item.severe
     about = (item.id, item.at and item.at.timestamp(), item.sender, item.sender_name, item.subject, item.url)
-    groups = (item.thread, item.list_id)
+    groups = (item.thread, item.list_id, item.direct)
     id = db.execute(
         """INSERT INTO items (seat, source, route, urgent, always_told, priority, seen_at, state,
-                              key, at, sender, sender_name, subject, url, thread, list_id, traits)
-           VALUES (?, ?, ?, ?, ?, ?, ?, 'triage', ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+                              key, at, sender, sender_name, subject, url, thread, list_id, direct, traits)
+           VALUES (?, ?, ?, ?, ?, ?, ?, 'triage', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
         (seat, source, route, urgent, pressing, Priority.URGENT * pressing, now, *about, *groups, traits),
     ).lastrowid
     assert id
@@ -134,6 +134,7 @@ def _queued(row: Row) -> QueuedItem:
         url=row["url"],
         thread=row["thread"],
         list_id=row["list_id"],
+        direct=bool(row["direct"]),
         **traits | {name: tuple(traits.get(name, ())) for name in ("attachments", "claimed_senders")},
     )
     columns: dict[str, Any] = {name: row[name] for name in _FIELDS}

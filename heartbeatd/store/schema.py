@@ -449,4 +449,27 @@ MIGRATIONS = (
     -- The watches that woke the item, as a JSON list of `WatchHit`.
     ALTER TABLE items ADD COLUMN watches TEXT;
     """,
+    """
+    ALTER TABLE items ADD COLUMN direct INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX items_direct ON items (seat) WHERE direct AND state = 'wake';
+    -- When the problem that the item reports ended.
+    ALTER TABLE items ADD COLUMN cleared_at REAL;
+    -- `all_clear` holds its words as JSON once the problem has ended, and `note` the note that has them.
+    CREATE TABLE problems (
+        item INTEGER PRIMARY KEY REFERENCES items ON DELETE CASCADE,
+        source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE,
+        name TEXT NOT NULL,
+        all_clear TEXT,
+        note INTEGER
+    );
+    CREATE INDEX problems_named ON problems (source, name);
+    CREATE INDEX problems_cleared ON problems (source, name) WHERE all_clear NOT NULL AND note IS NULL;
+    -- For an all-clear, a JSON list of the notes that must reach a destination first.
+    ALTER TABLE notes ADD COLUMN follows TEXT;
+    -- `state` is an `Expectation`.
+    CREATE TABLE expectations (
+        source INTEGER PRIMARY KEY REFERENCES sources ON DELETE CASCADE,
+        state TEXT NOT NULL
+    );
+    """,
 )

@@ -186,5 +186,9 @@ def see(db: Connection, source: int, key: str) -> bool:
     return bool(db.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (source, _digest(key))).rowcount)
 
 
+def forget(db: Connection, source: int, keys: Iterable[str]) -> None:
+    db.executemany("DELETE FROM seen WHERE source = ? AND digest = ?", [(source, _digest(k)) for k in keys])
+
+
 def _digest(key: str) -> bytes:
     return hashlib.blake2b(key.encode(errors="surrogatepass"), digest_size=12).digest()

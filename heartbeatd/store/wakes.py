@@ -15,7 +15,7 @@ SNOOZES_OF_ITEM = f"""snoozes z WHERE z.seat = items.seat AND z.until > :now
         AND items.priority < {Priority.RELEASED:d}"""
 NOT_SNOOZED = f"NOT EXISTS (SELECT 1 FROM {SNOOZES_OF_ITEM})"
 _WAITING = f"""seat = :seat AND {PENDING} = 'wake' AND screen IS NOT 'pending' AND {NOT_SNOOZED}
-               AND (urgent OR route NOT IN (SELECT value FROM json_each(:quiet)))"""
+               AND NOT direct AND (urgent OR route NOT IN (SELECT value FROM json_each(:quiet)))"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +57,12 @@ def waiting(
 ) -> list[QueuedItem]:
     condition = _WAITING if cooling_too else f"{_WAITING} AND held_until <= :now"
     return select(db, condition, _values(seat, now, quiet), limit)
+
+
+def direct(db: Connection, seat: str, now: float) -> list[QueuedItem]:
+    """Return the waiting items that go straight to the outbox, where quiet hours apply."""
+    ids = "SELECT id FROM items INDEXED BY items_direct WHERE seat = :seat AND direct AND state = 'wake'"
+    return select(db, f"id IN ({ids}) AND {NOT_SNOOZED}", {"seat": seat, "now": now})
 
 
 def open_wake(db: Connection, batch: Sequence[QueuedItem], key: str, now: float, *, simple: bool) -> None:

@@ -63,7 +63,9 @@ async def receive(context: RequestContext, name: str) -> web.Response:
 
 
 async def _items(context: RequestContext, source: Source) -> Sequence[Item]:
-    runtime = context.pipeline.runtime
+    runtime, body = context.pipeline.runtime, await context.body()
+    if (source.keys.expect_by or source.keys.expect_every) and not body.strip():
+        return []  # a check-in
     lent = Context(
         name=source.name,
         now=runtime.clock.utc,
@@ -75,7 +77,7 @@ async def _items(context: RequestContext, source: Source) -> Sequence[Item]:
     )
     async with aclosing(adapter_type(source.keys.kind)(source.settings, lent)) as adapter:
         try:
-            return await adapter.pushed(Push(await context.body(), context.request.headers))
+            return await adapter.pushed(Push(body, context.request.headers))
         except Failure as failure:
             raise _refusal(source, 400, str(failure)) from None
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import json
 import subprocess
 import sys
 from contextlib import AsyncExitStack
@@ -365,3 +366,15 @@ async def test_a_kept_connection_that_the_server_closes_is_no_failure(web, watch
     web.serve("two")
     web.faults.append(RESET)
     assert "+two" in (await source.poll())[0].text.replace(" ", "")
+
+
+@pytest.mark.parametrize(("kind", "keys"), [("http", {"rows": "items", "id": "id"}), ("feed", {})])
+async def test_json_is_utf_8_whatever_it_quotes(tmp_path, kind, keys):
+    entry = {"id": "1", "content_text": "<meta charset=koi8-r> Grüße"}
+    feed = {"version": "https://jsonfeed.org/version/1.1", "title": "News"}
+    with FakeWeb() as web:
+        async with Driver({"kind": kind, "url": web.url, **keys}, folder=tmp_path) as source:
+            for entries in ([entry | {"id": "0"}], [entry]):
+                web.serve(json.dumps(feed | {"items": entries}, ensure_ascii=False), "application/feed+json")
+                items = await source.poll()
+    assert "Grüße" in items[0].text

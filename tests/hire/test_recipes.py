@@ -17,7 +17,7 @@ NAMES = sorted(path.stem for path in ROOT.glob("examples/recipes/*.toml"))
 
 @pytest.mark.parametrize("name", NAMES)
 def test_every_recipe_joins_a_config_with_its_keys_and_comments(name, tmp_path):
-    (path := tmp_path / "config.toml").write_text("# Mine.\n")
+    (path := tmp_path / "config.toml").write_text("# Mine.\ndaemon.listen = 8787\n")
     config, recipe = load_config(path), recipes()[name]
     draft = checked(composed(recipe, Brief("watch it"), config, "default"), config)
     refuse_inventions(draft)  # a model is shown them as examples

@@ -2,12 +2,17 @@
 
 import os
 import tomllib
+from contextlib import aclosing
+from datetime import UTC, datetime
 
+import anyio
 import pytest
 
 from tests.fakes import crm, linear
 from tests.fakes.web import FakeWeb
 from tests.recipes.tables import RECIPES, recipe
+from tests.support.alertmanager import alertmanager
+from tests.web.site import Site
 from tests.worlds.sql import execute
 
 
@@ -42,7 +47,8 @@ async def test_overdue_invoices(rig):
     assert len(told(rig)) == 1
     execute(db, "UPDATE invoices SET paid_at = date('now')")
     await rig.run("8d")
-    assert [told(rig), api.requests] == [[], []]
+    (text,) = told(rig)
+    assert "overdue-invoices is clear again" in text and api.requests == []
 
 
 async def test_traffic_drop(rig):
@@ -145,3 +151,83 @@ async def test_crm(rig, monkeypatch):
     text = "".join(told(rig))
     assert [f"Deal {id:03}" in text for id in range(1, 7)] == [False] + [True] * 5
     assert "status won" in text
+
+
+async def test_site_check(rig):
+    web = rig.serve(FakeWeb())
+    web.serve("<button>Add to basket</button>", "text/html")
+    await start(rig, "site-check", web.url)
+    await rig.run("10m")
+    assert told(rig) == []
+    web.serve("Database error", "text/html")
+    await rig.run("5h")
+    down, again = told(rig)
+    assert down.startswith("site-check is down") and 'without "Add to basket"' in down
+    assert again.startswith("site-check is still down")
+
+
+async def test_backup_check_in(rig, monkeypatch):
+    monkeypatch.setenv("BACKUP_HOOK_SECRET", "dummy-secret")
+    async with aclosing(Site(rig)) as site:
+        await site.start(sources={"mail": None, "backup-check-in": recipe("backup-check-in")})
+        answer = await site.stranger.post(
+            "/hooks/backup-check-in", headers={"Authorization": "Bearer dummy-secret"}
+        )
+        await rig.run("1d")
+        assert (answer.status_code, told(rig)) == (202, [])
+        await rig.run("1d")
+    (text,) = told(rig)
+    assert text.startswith("backup-check-in: nothing came by Wed 3 Mar 09:00\nThe last came Mon 1 Mar 12:00.")
+
+
+async def test_alertmanager(rig, monkeypatch, tmp_path):
+    """The real program, with the recipe's receiver. It repeats itself, and sends each alert in two groups."""
+    monkeypatch.setenv("ALERT_HOOK_SECRET", "dummy-secret")
+    (tmp_path / "secret").write_text("dummy-secret")
+    lines = (RECIPES / "alertmanager.toml").read_text().splitlines()
+    receivers = "\n".join(line[4:] for line in lines if line.startswith("#   "))
+    route = """
+route:
+  receiver: heartbeatd
+  group_wait: 0s
+  group_interval: 100ms
+  repeat_interval: 200ms
+  routes: [{group_by: [alertname], continue: true}, {group_by: [instance]}]
+"""
+
+    def alert(instance, severity, **times):
+        return {
+            "labels": {"alertname": "DiskFull", "instance": instance, "severity": severity},
+            "annotations": {"summary": f"Only 2 % is free on {instance} ✗"},
+            "generatorURL": f"https://prometheus.example/{instance}",
+            "startsAt": "2020-01-01T00:00:00Z",
+            **times,
+        }
+
+    async def after(*alerts):
+        """Post alerts, let the program push many times, and return what the owner heard."""
+        (await client.post("/api/v2/alerts", json=alerts)).raise_for_status()
+        enough = len(rig.logged("pushed")) + 10
+        with anyio.fail_after(60):
+            while len(rig.logged("pushed")) < enough:  # noqa: ASYNC110 (the log has no event to wait on)
+                await anyio.sleep(0.05)
+        await rig.run("15m")
+        heard = [(sent.title, sent.extras.level, sent.body) for sent in rig.sent]
+        rig.sent.clear()
+        return heard
+
+    async with aclosing(Site(rig)) as site:
+        await site.start(sources={"mail": None, "alertmanager": recipe("alertmanager")})
+        receivers = receivers.replace("http://127.0.0.1:8787", site.url)
+        config = receivers.replace("/etc/alertmanager/heartbeatd-secret", str(tmp_path / "secret")) + route
+        async with alertmanager(tmp_path, config) as client:
+            ((title, level, body),) = await after(alert("nas", "warning"))
+            assert (title, level) == ("Firing: DiskFull on nas", "normal")
+            assert "Only 2 % is free on nas ✗" in body and "https://prometheus.example/nas" in body
+            ((*heard, _),) = await after(alert("db", "critical"))
+            assert heard == ["Firing: DiskFull on db", "high"]
+            ((*heard, _),) = await after(alert("db", "critical", endsAt=datetime.now(UTC).isoformat()))
+            assert heard == ["Resolved: DiskFull on db", "low"]
+            ((*heard, _),) = await after(alert("db", "critical"))  # with the same start
+            assert heard == ["Firing: DiskFull on db", "high"]
+    assert not rig.logged("push_refused")

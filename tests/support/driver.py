@@ -32,6 +32,7 @@ class Driver:
         self.clock = clock or Clock()
         self.folder = folder
         self.items, self.emitted, self.notices = [], [], []
+        self.all_clears = []
         self.problem = None
         self.stored_cursor = None
         self._seen = set()
@@ -70,7 +71,9 @@ class Driver:
         self.notices += [changes.notice] if changes.notice else []
         self.emitted += changes.items
         for item in changes.items:
-            if item.id not in self._seen:
+            if item.resolves:
+                self.all_clears.append(item)
+            elif item.id not in self._seen:
                 self._seen.add(item.id)
                 self.items.append(item)
         return changes.more and not changes.problem

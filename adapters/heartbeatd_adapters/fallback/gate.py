@@ -1,6 +1,7 @@
 """Chooses the gate that the settings ask for, and keeps its state in the cursor."""
 
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from heartbeatd.adapter import Changes, ComparedText, Context, Item
 from heartbeatd_adapters.fallback.content import Content, cut, decoded, digest, field_text, listed, storable
@@ -10,6 +11,7 @@ from heartbeatd_adapters.fallback.judge import compiled
 from heartbeatd_adapters.fallback.lines import describe_change
 from heartbeatd_adapters.fallback.rows import SeenRows, new_rows
 from heartbeatd_adapters.fallback.settings import FallbackSettings
+from heartbeatd_adapters.fallback.standing import standing_output
 from heartbeatd_adapters.fallback.threshold import Alarm, tripped_rows
 from heartbeatd_adapters.fallback.unreadable import REPLACEMENT, marked
 from heartbeatd_adapters.fallback.wording import title_problem
@@ -29,6 +31,8 @@ class Cursor:
     """The content's `lost_bytes`. It is None only in a cursor of format 1, which decoded otherwise."""
     lost_revision: str = ""
     """A hash chain through the changes of `lost_bytes`."""
+    told_at: datetime | None = None
+    """With `expect_empty`, when the output that stands was last reported."""
 
 
 def is_format_1(cursor: Cursor | None) -> bool:
@@ -97,12 +101,15 @@ def _gated(
     damped = damp(items, before.damping, context, changed=changed)
     comparable = before.snapshot and not (changed and is_reselected(before.snapshot, snapshot, content))
     lost = bool(cursor) and not (comparable or settings.expect_empty)
-    after = Cursor(snapshot, damped.cursor)
-    return Changes(damped.items, after, notice=EDITED if lost else damped.notice, lost_place=lost)
+    items, told_at = list(damped.items), None
+    if settings.expect_empty:
+        items, told_at = standing_output(content, snapshot, damped, before.told_at, settings, context)
+    after = Cursor(snapshot, damped.cursor, told_at=told_at)
+    return Changes(items, after, notice=EDITED if lost else damped.notice, lost_place=lost)
 
 
 def unchanged(cursor: Cursor, context: Context) -> Changes[Cursor]:
-    """Record a poll whose content is known to be unchanged. With `where`, call `compare` instead."""
+    """Record a poll whose content is unchanged. With `where` or `told_at`, call `compare` instead."""
     if not (cursor.damping.streak or cursor.damping.held):  # nearly every poll
         return Changes([], cursor)
     damped = damp([], cursor.damping, context, changed=False)

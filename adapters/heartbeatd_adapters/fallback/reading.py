@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from email.message import Message
 
 from heartbeatd.adapter import Failure, decode_text
 from heartbeatd_adapters.fallback.content import Content
@@ -10,6 +11,14 @@ from heartbeatd_adapters.fallback.parsing import read_json, read_json_lines
 from heartbeatd_adapters.fallback.settings import FallbackSettings
 from heartbeatd_adapters.fallback.table import read_csv
 from heartbeatd_adapters.fallback.unreadable import lost_bytes
+
+
+def charset_of(content_type: str) -> str | None:
+    """Return the charset that a Content-Type header names. JSON that names none is UTF-8, by its standard."""
+    header = Message()
+    header["Content-Type"] = content_type
+    is_json = header.get_content_type().endswith(("json", "jsonl"))
+    return header.get_content_charset() or ("utf-8" if is_json else None)
 
 
 def read_content(

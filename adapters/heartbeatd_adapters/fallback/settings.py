@@ -69,6 +69,8 @@ class FallbackSettings(Settings):
             raise ValueError("`title` can hold a {field} only with `id`, since without it there are no rows")
         if self.where and not self.id:
             raise ValueError("`where` needs `id`, the field that tells one row from another")
-        if not self.where and (keys := self.model_fields_set & {"min_rows", "severe", "repeat", "rearm"}):
+        if not self.where and (keys := self.model_fields_set & {"min_rows", "severe", "rearm"}):
             raise ValueError(f"`{min(keys)}` needs `where`")
+        if "repeat" in self.model_fields_set and not (self.where or self.expect_empty or self.is_check):
+            raise ValueError("`repeat` needs `where`, `expect_empty` or `expect_status`")
         return self

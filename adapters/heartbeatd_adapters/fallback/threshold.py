@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from heartbeatd.adapter import Changes, Context, Item, NeedsOperator, Reading
 from heartbeatd_adapters.fallback.content import (
@@ -19,9 +19,11 @@ from heartbeatd_adapters.fallback.ids import aliases
 from heartbeatd_adapters.fallback.judge import judge, nearest
 from heartbeatd_adapters.fallback.rows import holds_any, rows_of, sample_of
 from heartbeatd_adapters.fallback.settings import FallbackSettings
+from heartbeatd_adapters.fallback.standing import all_clear, is_due
 from heartbeatd_adapters.fallback.unreadable import marked
 from heartbeatd_adapters.fallback.wording import filled, label, listing, row_line
 
+_PROBLEM = "where"
 _SAMPLE_ROWS = 10
 _JOURNAL_ROWS = 3
 _TOLD_ROWS = 8
@@ -53,7 +55,7 @@ def tripped_rows(
     present = {*gate.matches, *(key + _SEVERE for key in gate.severe)}
     fresh = present - before.reported.keys()
     holds = bool(gate.severe) or len(gate.matches) >= settings.min_rows
-    trips = holds and (bool(fresh) or _is_due(before.fired_at, now, settings.repeat))
+    trips = holds and (bool(fresh) or is_due(before.fired_at, now, settings.repeat))
     problem = NeedsOperator(gate.problem) if gate.problem else None
     if problem and gate.is_blind and not trips:
         raise problem
@@ -73,7 +75,8 @@ def tripped_rows(
 
     any_unreported = len(gate.rows) > sum(not key.endswith(_SEVERE) for key in after.reported)
     sample = (lambda: gate.sample(after.reported)) if any_unreported else None
-    return Changes([], after, problem=problem, reading=replace(reading, sample=sample))
+    ended = [all_clear(_PROBLEM, before.revision, context)] if before.reported and not after.reported else []
+    return Changes(ended, after, problem=problem, reading=replace(reading, sample=sample))
 
 
 def _reading(
@@ -123,11 +126,6 @@ def _still_reported(
     """Count a clear poll for each key that was judged and is absent, and drop those that reach `rearm`."""
     clear = {key: 0 if key in present else polls + (key not in unjudged) for key, polls in reported.items()}
     return {key: polls for key, polls in clear.items() if polls < rearm}
-
-
-def _is_due(fired_at: datetime | None, now: datetime, repeat: timedelta) -> bool:
-    """Return whether to repeat an alert. The slack stops a slightly early daily poll from skipping a day."""
-    return fired_at is None or abs(now - fired_at) >= repeat - min(repeat / 100, timedelta(seconds=10))
 
 
 class _Gate:
@@ -190,6 +188,7 @@ class _Gate:
             or f"{self._context.name}{count}: {listing(label(r, self._id) for r in matching)}",
             summary="\n".join(lines + [f"and {more:,} more"] * (more > 0)),
             severe=bool(self.severe),
+            problem=_PROBLEM,
         )
 
     def sample(self, reported: Mapping[str, int]) -> Item:

@@ -113,7 +113,7 @@ def decompressed(reply: Reply, host: str) -> bytes:
     return body
 
 
-def _link(settings: HttpSettings) -> str:
+def link_of(settings: HttpSettings) -> str:
     """Return the URL to show: by default only the site, since any other part of `url` may be a secret."""
     return settings.link or f"{urlsplit(settings.url).scheme}://{settings.host}/"
 
@@ -126,7 +126,7 @@ async def _page(body: bytes, reply: Reply, settings: HttpSettings, *, upgrading:
         earlier = format_1_text(body, reply.charset or (declared[1].decode() if declared else None))
         if earlier != html:
             content = replace(content, earlier=await _page_text(earlier, reply, settings))
-    return replace(content, url=_link(settings), lost_bytes=await in_thread(lambda: lost_bytes(body, html)))
+    return replace(content, url=link_of(settings), lost_bytes=await in_thread(lambda: lost_bytes(body, html)))
 
 
 async def _page_text(html: str, reply: Reply, settings: HttpSettings) -> Content:

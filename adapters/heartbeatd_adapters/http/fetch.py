@@ -21,6 +21,7 @@ from heartbeatd.adapter import (
     retry_after,
 )
 from heartbeatd_adapters.fallback.content import MAX_BYTES
+from heartbeatd_adapters.fallback.reading import charset_of
 from heartbeatd_adapters.http.settings import HttpSettings, Target
 
 _MAX_REDIRECTS = 10
@@ -52,7 +53,7 @@ class Reply:
 
     @property
     def charset(self) -> str | None:
-        return self._parsed().charset_encoding
+        return charset_of(self.headers.get("Content-Type", ""))
 
     @property
     def next_link(self) -> str | None:
@@ -82,12 +83,15 @@ class Fetcher:
         self._used = False
 
     async def fetch(self, conditions: dict[str, str], target: Target) -> Reply:
-        """Return a 2xx reply, a 304 if there are `conditions`, or a GraphQL 400, whose body says why."""
+        """Return a 2xx reply, a 304 if there are `conditions`, or a GraphQL 400, whose body says why.
+
+        An uptime check gets a reply of any status.
+        """
         try:
             if self._used:  # the server may close a kept connection just as it is used
                 with suppress(httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
                     return await self._follow(conditions, target)
-            self._used = True
+            self._used = not self._settings.is_check
             return await self._follow(conditions, target)
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, ssl.SSLError) as error:
             raise self._unreachable(error) from None  # its message may quote the URL
@@ -107,6 +111,8 @@ class Fetcher:
         if self._is_home(url):
             headers.update(self._private)
         headers["Accept-Encoding"] = "gzip"
+        if self._settings.is_check:  # a kept connection would hide an expired certificate or a closed port
+            headers["Connection"] = "close"
         return self._client.build_request(method, url, content=body, headers=headers)
 
     async def _follow(self, conditions: dict[str, str], target: Target) -> Reply:
@@ -121,6 +127,9 @@ class Fetcher:
             response = await self._client.send(request, stream=True)
             status, onward = response.status_code, response.next_request
             try:
+                if self._settings.is_check and (onward is None or status in self._settings.expect_status):
+                    body = await self._read(response) if self._settings.expect_text else b""
+                    return Reply(first, request.url, status, response.headers, body, self._now())
                 if onward is None:
                     explained = status == 400 and self._settings.is_graphql
                     if not (response.is_success or (conditions and status == 304) or explained):

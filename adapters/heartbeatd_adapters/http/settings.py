@@ -3,19 +3,23 @@
 import json
 import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl, quote, urlsplit
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from heartbeatd.adapter import MostlySettings, NetworkSettings, Secret, WebUrl
+from heartbeatd.adapter import Duration, MostlySettings, NetworkSettings, Secret, WebUrl
+from heartbeatd_adapters.fallback.content import listed
 from heartbeatd_adapters.fallback.settings import FallbackSettings, JmesPath, checked_jmespath
 
 LINK_HEADER = "header:Link"
 _CREDENTIAL_PARAMETER = re.compile(
     r".*(token|secret|password|signature|api[-_]?key)|key|sig|auth", re.IGNORECASE
+)
+_CONTENT_KEYS = frozenset(
+    ("format", "rows", "select", "next_page", "updated", "id", "where", "volatile", "expect_empty")
 )
 PAGE = "{page}"
 SINCE = re.compile(r"\{since(_s|_ms)?\}")
@@ -116,6 +120,23 @@ class HttpSettings(NetworkSettings, FallbackSettings):
         default=None, min_length=1, description="With {since}: the field that says when a row last changed."
     )
 
+    expect_status: Annotated[tuple[Annotated[int, Field(ge=200, le=599)], ...], BeforeValidator(listed)] = (
+        Field(
+            default=(),
+            description="Makes it an uptime check: the site is up if it answers with one of these.",
+        )
+    )
+    expect_text: str | None = Field(
+        default=None, min_length=1, description="Text that a site that is up sends."
+    )
+    slower_than: Duration = Field(
+        default=timedelta(seconds=15), gt=timedelta(0), description="A slower site counts as down."
+    )
+
+    @property
+    def is_check(self) -> bool:
+        return bool(self.expect_status)
+
     @cached_property
     def target(self) -> Target:
         return Target(self.url, self.body)
@@ -139,6 +160,17 @@ class HttpSettings(NetworkSettings, FallbackSettings):
 
     def view(self) -> str:
         return repr((self.rows, self.select, self.format) if self.format else (self.rows, self.select))
+
+    @model_validator(mode="after")
+    def _check_or_content(self) -> Self:
+        given = self.model_fields_set
+        if self.is_check and (keys := given & _CONTENT_KEYS):
+            raise ValueError(
+                f"`expect_status` only checks that the site is up; give `{min(keys)}` its own source"
+            )
+        if not self.is_check and given & {"expect_status", "expect_text", "slower_than"}:
+            raise ValueError("an uptime check needs a status, such as expect_status = 200")
+        return self
 
     @model_validator(mode="after")
     def _page_or_json(self) -> Self:

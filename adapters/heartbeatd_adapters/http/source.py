@@ -11,6 +11,7 @@ from heartbeatd_adapters.http.fetch import Fetcher
 from heartbeatd_adapters.http.pagination import Pages
 from heartbeatd_adapters.http.settings import HttpSettings
 from heartbeatd_adapters.http.updates import Updates, updated_rows
+from heartbeatd_adapters.http.uptime import Uptime, fault_of, judge
 from heartbeatd_adapters.http.version import Version, short_hash
 
 _NO_TEXT = (
@@ -26,6 +27,7 @@ class HttpCursor:
     """How the last good reply was parsed, so that a login page in place of data is noticed."""
     version: Version | None = None
     updates: Updates | None = None
+    uptime: Uptime | None = None
 
 
 class Http(Adapter[HttpSettings, HttpCursor]):
@@ -46,6 +48,8 @@ class Http(Adapter[HttpSettings, HttpCursor]):
     async def changes(self, cursor: HttpCursor | None) -> Changes[HttpCursor]:
         settings = self.settings
         self._fetcher = self._fetcher or Fetcher(settings, self.context.now)
+        if settings.is_check:
+            return await self._check(self._fetcher, cursor)
         if not (settings.updated or settings.next_page):
             return await self._single(self._fetcher, cursor)
         pages = Pages(self._fetcher, settings)
@@ -61,6 +65,13 @@ class Http(Adapter[HttpSettings, HttpCursor]):
     async def aclose(self) -> None:
         if self._fetcher:
             await self._fetcher.aclose()
+
+    async def _check(self, fetcher: Fetcher, cursor: HttpCursor | None) -> Changes[HttpCursor]:
+        if fault := await fault_of(fetcher, self.settings):
+            self._fetcher = None  # so that a credential in `headers` is read again
+            await fetcher.aclose()
+        found = judge(fault, (cursor and cursor.uptime) or Uptime(), self.settings, self.context)
+        return _with_cursor(found, HttpCursor(uptime=found.cursor), cursor)
 
     async def _single(self, fetcher: Fetcher, cursor: HttpCursor | None) -> Changes[HttpCursor]:
         now, known = self.context.now(), self._known_version(cursor)
@@ -78,8 +89,8 @@ class Http(Adapter[HttpSettings, HttpCursor]):
                 # It is still compared, as text that goes or comes is news. With no version, it is read again.
                 problem = NeedsOperator(_NO_TEXT.format(self.settings.host))
                 return _with_cursor(replace(found, problem=problem), HttpCursor(found.cursor, kind), cursor)
-        # `where` counts polls and may read the clock, and a problem stands, so each reply is judged afresh.
-        if self.settings.where or found.problem:
+        # `where` counts polls and may read the clock, and problems and output stand, so each reply is read.
+        if self.settings.where or found.problem or found.cursor.told_at:
             return _with_cursor(found, HttpCursor(found.cursor, kind), cursor)
         saved_will_do = cursor and known and cursor.version and cursor.version.is_trusted(now)
         if cursor and saved_will_do and (found.cursor, kind) == (cursor.compared, cursor.kind):

@@ -40,8 +40,12 @@ app.add_typer(service, name="service", rich_help_panel=SET_UP)
 def init(
     config: ConfigOption = None,
     watch: Annotated[
-        list[str] | None, answer_option("WHAT", "A service, such as gmail, or a path or a URL. Repeatable.")
+        list[str] | None,
+        answer_option("WHAT", "Such as gmail, outlook or ical, a path or a URL. Repeatable."),
     ] = None,
+    imap_host: Annotated[str, answer_option("HOST", "The server of a mailbox to watch by IMAP.")] = "",
+    imap_user: Annotated[str, answer_option("NAME", "The user name on that server.")] = "",
+    site: Annotated[list[str] | None, answer_option("URL", "A site that must stay up. Repeatable.")] = None,
     vip: Annotated[list[str] | None, answer_option("SENDER", "Who always wakes it. Repeatable.")] = None,
     triage: Annotated[str, answer_option("NAME", "builtin, anthropic, claude-code or ollama.")] = "",
     agent: Annotated[str, answer_option("NAME", "none, anthropic, claude-code, openclaw or hermes.")] = "",
@@ -65,6 +69,7 @@ def init(
         raise Refused(f"{path} is already there; edit it, name another with -c, or replace it with --force")
     flags = dict(watch=watch, vip=vip, triage=[triage], agent=[agent], about=[about], notify=notify)  # noqa: C408
     flags |= {"channel": [channel], "to": [to], "agent-id": [agent_id]}
+    flags |= {"imap-host": [imap_host], "imap-user": [imap_user], "site": site}
     answers = _answers(flags, interactive=sys.stdin.isatty() and not yes)
     option = _config_option(path)
     with _refusing():
@@ -221,8 +226,10 @@ def _config_option(path: Path) -> str:
 
 def _answers(flags: dict[str, list[str] | None], *, interactive: bool) -> dict[str, list[str]]:
     """Collect the answers for `init`. Every flag is validated before any question is asked."""
-    from heartbeatd.setup.questions import OPENCLAW_EXAMPLES, QUESTIONS, applies
+    from heartbeatd.setup.questions import DETAILS, OPENCLAW_EXAMPLES, QUESTIONS, applies
 
+    implied = [watched for name, watched in DETAILS.items() if any(flags[name] or ())]
+    flags = flags | {"watch": [*(flags["watch"] or ()), *implied]}
     answers = {}
     for name, question in QUESTIONS.items():
         try:
@@ -232,8 +239,11 @@ def _answers(flags: dict[str, list[str] | None], *, interactive: bool) -> dict[s
     for name, question in QUESTIONS.items():
         if interactive and applies(name, answers) and not any(flags[name] or ()):
             answers[name] = _ask(question)
-            while name == "to" and not answers[name]:  # a channel is no use without it
+            while name in ("to", *DETAILS) and not answers[name]:  # an earlier answer is no use without it
                 answers[name] = _ask(question)
+    for name, watched in DETAILS.items():
+        if applies(name, answers) and not answers[name]:
+            raise typer.BadParameter(f"{watched} needs --{name}", param_hint="--watch")
     for name in OPENCLAW_EXAMPLES:
         if answers[name] and answers["agent"] != ["openclaw"]:
             raise typer.BadParameter("it needs --agent openclaw", param_hint=f"--{name}")

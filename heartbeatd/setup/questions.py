@@ -15,6 +15,7 @@ from heartbeatd.base.fields import WebUrl
 from heartbeatd.base.secrets import Secret
 from heartbeatd.base.senders import matches_no_sender
 from heartbeatd.base.text import unknown
+from heartbeatd.config.kinds import adapter_type
 from heartbeatd.config.tables import Rules
 from heartbeatd.notify.send import open_target
 
@@ -53,13 +54,33 @@ def _choice(group: str, answer: str) -> str:
 def _watched(answer: str) -> str:
     """Parse a starter's name, a URL or an absolute path."""
     if "://" in answer:
-        return TypeAdapter[str](WebUrl).validate_python(answer)
+        return _web_url(answer)
     if answer.lower() in STARTERS["watch"] or not ("/" in answer or os.path.exists(answer)):  # noqa: PTH110
         return _choice("watch", answer)
     path = os.path.abspath(os.path.expanduser(answer))  # noqa: PTH100, PTH111 (these never raise)
     if not os.path.exists(path):  # noqa: PTH110
         raise ValueError(f"there is no {path}; create it first, or begin a web address with https://")
     return path
+
+
+def _web_url(answer: str) -> str:
+    return TypeAdapter[str](WebUrl).validate_python(answer)
+
+
+def imap_server(answer: str) -> dict[str, str | int]:
+    """Split HOST or HOST:PORT into the keys of an `imap` source."""
+    parts = re.fullmatch(r"([^:]+):([0-9]+)", answer)
+    return {"host": parts[1], "port": int(parts[2])} if parts else {"host": answer}
+
+
+def _imap_host(answer: str) -> str:
+    try:
+        adapter_type("imap").settings_type.model_validate(
+            imap_server(answer) | {"user": "x", "password": "x"}
+        )
+    except ValidationError:
+        raise ValueError('expected a name, such as "imap.example.org" or "nas.lan:1993"') from None
+    return answer
 
 
 def _vip(answer: str) -> str:
@@ -85,19 +106,27 @@ def applies(name: str, answers: Mapping[str, Sequence[str]]) -> bool:
     """Say whether a question is worth asking, given the other answers."""
     if name == "about":
         return (*answers["triage"], *answers["agent"]) != ("builtin", "none")
+    if name in DETAILS:
+        return DETAILS[name] in answers["watch"]
     if name in OPENCLAW_EXAMPLES:
         return "openclaw" in answers["agent"] and (name != "to" or bool(answers["channel"]))
     return True
 
 
+DETAILS = {"imap-host": "imap", "imap-user": "imap", "site": "site"}
+"""The questions that something to watch cannot do without, each with that thing."""
 OPENCLAW_EXAMPLES = {"channel": "telegram", "to": "123456789", "agent-id": "mail"}
 QUESTIONS = {
     "watch": Question(
-        f"What should it watch? Any of {_listed('watch')},\na folder's path or a URL, with commas between",
+        f"What should it watch? Any of these, with commas between:\n{_listed('watch')},\n"
+        "a folder's path, or the URL of a page whose changes you want",
         _watched,
         ("inbox", "disk"),
         several=True,
     ),
+    "imap-host": Question("Which IMAP server? Such as imap.example.org", _imap_host),
+    "imap-user": Question("With which user name? It is usually your address", str),
+    "site": Question("Which sites must stay up? Such as https://example.org", _web_url, several=True),
     "vip": Question(
         "Who must always reach you? Such as boss@acme.example, github:octocat", _vip, several=True
     ),

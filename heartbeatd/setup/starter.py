@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from heartbeatd.config.backends import KINDS, Traits
 from heartbeatd.setup.ownership import acting_for, make_folder, save
-from heartbeatd.setup.questions import OPENCLAW_EXAMPLES, STARTERS
+from heartbeatd.setup.questions import OPENCLAW_EXAMPLES, STARTERS, imap_server
 
 Answers = Mapping[str, Sequence[str]]
 
@@ -44,6 +44,13 @@ _AUDIT = """\
 screen = true                             # and reads what woke, to spare the agent a turn
 
 """
+_FILES = 'kind = "files"\npath = {}'
+_PAGE = 'kind = "http"\nurl = {}\nevery = "15m"'
+_SITE_CHECK = """\
+kind = "http"
+url = {}
+expect_status = 200                       # tells you when it is down, and when it is back up
+# expect_text = "Welcome"                 # an error page can have that status too"""
 
 
 def write_config(path: Path, answers: Answers, config_option: str) -> list[str]:
@@ -84,7 +91,7 @@ def _config(answers: Answers) -> str:
     has_model, acts = _traits(triage).is_called, _traits(agent).can_act
     backend = triage.partition("\n[")[0].strip()  # without the tables that follow it
     return _CONFIG.format(
-        sources="\n".join(_sources(answers["watch"])),
+        sources="\n".join(_sources(answers)),
         vips=line("vips", answers["vip"], ["boss@acme.example"]),
         about=line("about", "".join(answers["about"]), "I run engineering at Acme, and am on call."),
         triage=triage,
@@ -98,22 +105,25 @@ def _traits(table: str) -> Traits:
     return KINDS[tomllib.loads(table)["kind"]]
 
 
-def _sources(watched: Sequence[str]) -> Iterator[str]:
-    ready = [STARTERS["watch"][name]["toml"] for name in watched if name in STARTERS["watch"]]
-    yield from ready
-    taken = set(re.findall(r"\[sources\.(\w+)]", "".join(ready)))
-    for place in (place for place in watched if place not in STARTERS["watch"]):
-        if place.startswith("/"):
-            title = Path(place).name
-            keys = f'kind = "files"\npath = {_toml(place)}'
-        else:
-            title = urlsplit(place).hostname or ""
-            keys = f'kind = "http"\nurl = {_toml(place)}\nevery = "15m"'
+def _sources(answers: Answers) -> Iterator[str]:
+    starters = STARTERS["watch"]
+    ready = [starters[name]["toml"] for name in answers["watch"] if name in starters]
+    yield from (table.replace("$login", _imap_login(answers)) for table in ready if table)
+    taken = set(re.findall(r"\[sources\.([\w-]+)]", "".join(ready)))
+    others = [(url, _SITE_CHECK) for url in answers["site"]]
+    others += [(at, _FILES if at.startswith("/") else _PAGE) for at in answers["watch"] if at not in starters]
+    for place, keys in others:
+        title = Path(place).name if keys is _FILES else urlsplit(place).hostname or ""
         name = free_name("-".join(re.findall(r"[a-z0-9]+", title.lower())) or "source", taken)
         taken.add(name)
-        yield f"[sources.{name}]\n{keys}\n"
+        yield f"[sources.{name}]\n{keys.format(_toml(place))}\n"
 
 
-def _toml(value: Sequence[str]) -> str:
+def _imap_login(answers: Answers) -> str:
+    keys = imap_server("".join(answers["imap-host"])) | {"user": "".join(answers["imap-user"])}
+    return "\n".join(f"{key} = {_toml(value)}" for key, value in keys.items())
+
+
+def _toml(value: Sequence[str] | int) -> str:
     """Format a TOML value with JSON's escapes. tomlkit writes newer escapes, which tomllib refuses."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")

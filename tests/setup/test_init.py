@@ -1,15 +1,25 @@
+import json
 import os
+import re
 import subprocess
 import tomllib
 
 import pytest
+from tests.fakes.ical import FakeIcal
 
 from heartbeatd.config.files import user_config
 from heartbeatd.config.load import load_config
 from heartbeatd.setup.questions import STARTERS
+from tests.fakes.web import FakeWeb
 from tests.setup.terminal import at_a_terminal
+from tests.support import dovecot
 from tests.support.cli import heartbeatd
+from tests.support.driver import Clock
 
+DETAILS = {
+    "imap": ("--imap-host", "127.0.0.1", "--imap-user", "me"),
+    "site": ("--site", "http://127.0.0.1:9"),
+}
 CHOICES = [(group, name) for group, choices in STARTERS.items() for name in choices]
 
 
@@ -45,7 +55,7 @@ def test_the_disk_source_names_only_full_disks(path, tmp_path):
 
 @pytest.mark.parametrize(("group", "name"), CHOICES)
 def test_every_choice_is_valid_and_its_files_are_private(path, group, name):
-    result = heartbeatd("init", "-c", path, f"--{group}", f" {name.upper()}")
+    result = heartbeatd("init", "-c", path, f"--{group}", f" {name.upper()}", *DETAILS.get(name, ()))
     assert f"-c '{path}'" in result.out
     load_config(path)
     assert all(mode(made) in (0o600, 0o700) for made in path.parent.iterdir())
@@ -88,6 +98,12 @@ def test_answers_stay_text(path, tmp_path):
         ("--watch", "gmial", '"gmail"'),
         ("--watch", "/no/such/folder", "create"),
         ("--watch", "ftp://127.0.0.1", "https"),
+        ("--watch", "imap", "--imap-host"),
+        ("--watch", "site", "--site"),
+        ("--imap-host", "127.0.0.1", "--imap-user"),
+        ("--imap-host", "imaps://127.0.0.1", "name"),
+        ("--imap-host", "127.0.0.1:99999", "name"),
+        ("--site", "shop.example", "https"),
         ("--vip", "acme.example", "sender"),
         ("--agent", "gpt", "hermes"),
         ("--channel", "telegram", "--agent openclaw"),
@@ -149,3 +165,36 @@ def test_openclaws_destination_is_whole_or_left_as_a_next_step(path):
     assert "Set `channel`" in heartbeatd(*init).out
     assert "Set `channel`" not in heartbeatd(*init, "--channel", "slack", "--to", "U1", "--agent-id", "m").out
     assert load_config(path).seats["default"].agent.to == "U1"
+
+
+def test_everything_at_once_passes_check_and_lacks_only_its_secrets(path):
+    watched = [word for name in STARTERS["watch"] for word in ("--watch", name, *DETAILS.get(name, ()))]
+    assert heartbeatd("init", "-c", path, *watched).status == 0
+    report = json.loads(heartbeatd("check", "--json", "-c", path).out)
+    assert report["ok"] and len(report["sources"]) == len(STARTERS["watch"]) + 1  # Outlook is two
+    lacking = {finding["name"] for finding in report["findings"] if finding["status"] == "warning"}
+    assert lacking >= {"imap", "ical", "outlook"} and "127-0-0-1" not in lacking
+    path.write_text(re.sub(r"(?m)^# (?=\w+ = )", "", path.read_text()))  # its suggestions are valid too
+    assert load_config(path).sources["imap"].settings.ca_file == path.with_name("ca.pem")
+
+
+def test_a_mailbox_a_calendar_and_a_site_work_once_its_next_steps_are_done(path):
+    with dovecot.serve() as mail, FakeIcal(Clock()) as calendar, FakeWeb() as site:
+        site.serve("Welcome")
+        imap = ("--imap-host", f"127.0.0.1:{mail.tls_port}", "--imap-user", "me@acme.example")
+        heartbeatd("init", "-c", path, "--watch", "ical", "--site", site.url, *imap)
+        path.with_name("imap-password").write_text(f"{dovecot.PASSWORD}\n")
+        path.with_name("ical-url").write_text(f"{calendar.table['url']}\n")
+        assert "`ca_file`" in heartbeatd("check", "--live", "-c", path).out
+        path.with_name("ca.pem").write_bytes(mail.ca_file.read_bytes())
+        path.write_text(path.read_text().replace("# ca_file", "ca_file"))
+        assert "3 ok, 0 failed" in heartbeatd("check", "--live", "-c", path).out
+
+
+def test_on_a_terminal_it_asks_for_the_mailbox_and_the_sites_until_it_has_them(path):
+    sites = ["http://127.0.0.1:9/{0}", "http://127.0.0.1:9/$login"]
+    keys = f'imap, site\n\nno host\nNAS.lan:143\nCORP\\me "x"\n\n{", ".join(sites)}\n\n\n\n\n'
+    at_a_terminal(keys, "init", "-c", path)
+    imap, *checks = (source.settings for source in load_config(path).sources.values())
+    assert (imap.host, imap.port, imap.user) == ("nas.lan", 143, 'CORP\\me "x"')
+    assert [(check.url, check.expect_status) for check in checks] == [(url, (200,)) for url in sites]

@@ -12,7 +12,7 @@ from tests.adapters.test_contract import KINDS
 from tests.fakes.imap import FakeImap
 from tests.fakes.server import FakeServer
 from tests.fakes.tls import issue
-from tests.setup.conftest import logging_restored  # noqa: F401 (fixture)
+from tests.fakes.web import FakeWeb
 from tests.support.cli import heartbeatd
 from tests.support.driver import Clock, Driver, failure_of
 from tests.worlds import world as make_world
@@ -92,6 +92,26 @@ async def test_a_bad_file_is_explained_and_its_fix_needs_no_restart(source, tmp_
         assert "is not trusted" in str(await failure_of(source))
         file.write_bytes(file.read_bytes() + (tmp_path / "ca.pem").read_bytes())
         assert await failure_of(source) is None
+
+
+async def test_a_site_check_trusts_the_file_and_a_bad_file_is_no_outage(tls, tmp_path):
+    with FakeWeb() as site:
+        site.serve("Welcome")
+
+        def check(**keys):
+            return Driver({"kind": "http", "url": site.url, "expect_status": 200} | keys, folder=tmp_path)
+
+        async with (
+            check(ca_file="ca.pem") as trusting,
+            check() as doubting,
+            check(ca_file="no.pem") as broken,
+        ):
+            for _ in range(2):
+                await trusting.poll()
+                await doubting.poll()
+                assert "correct `ca_file`" in str(await failure_of(broken))
+    assert trusting.items == broken.items == []
+    assert "is not trusted" in doubting.items[0].text and "`ca_file`" in doubting.items[0].text
 
 
 async def test_a_mail_server_is_not_offered_the_protocol_of_an_http_source(tls, tmp_path, clock):

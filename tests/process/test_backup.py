@@ -15,6 +15,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from heartbeatd.adapter import Renewals
 from heartbeatd.store.database import open_for_daemon, transaction
 from tests.process.conftest import Home
 from tests.support.cli import heartbeatd
@@ -76,6 +77,7 @@ def test_a_move_keeps_the_items_the_cursors_and_the_tokens(old, tmp_path):
     tell(old, daemon, "before")
     scraper = {"Authorization": f"Bearer {old.cli('dashboard', '--metrics').out.strip()}"}
     daemon.stop()
+    Renewals(tmp_path / "old/var/lib/heartbeatd").save("dummy-sign-in", "renewed")
     old.mail("meanwhile")
     assert follow(PACK, tmp_path / "old", tmp_path) == ["disable"]
     assert (tmp_path / "heartbeatd.tar").stat().st_mode & 0o777 == 0o600
@@ -86,6 +88,7 @@ def test_a_move_keeps_the_items_the_cursors_and_the_tokens(old, tmp_path):
     moved = old.start()
     moved.wait_for("verdict", subject="meanwhile")
     assert judged(moved) == ["meanwhile"] and "before" in old.cli("items").out
+    assert Renewals(tmp_path / "new/var/lib/heartbeatd").latest("dummy-sign-in") == "renewed"
     port = old.tables["daemon"]["listen"]
     assert httpx.get(f"http://127.0.0.1:{port}/metrics", headers=scraper).status_code == 200
 

@@ -5,11 +5,11 @@ import subprocess
 import tomllib
 
 import pytest
-from tests.fakes.ical import FakeIcal
 
 from heartbeatd.config.files import user_config
 from heartbeatd.config.load import load_config
 from heartbeatd.setup.questions import STARTERS
+from tests.fakes.ical import FakeIcal
 from tests.fakes.web import FakeWeb
 from tests.setup.terminal import at_a_terminal
 from tests.support import dovecot

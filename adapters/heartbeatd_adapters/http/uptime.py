@@ -60,7 +60,8 @@ async def fault_of(fetcher: Fetcher, settings: HttpSettings) -> str:
     except TimeoutError:
         return f"{host} did not answer within {round(limit, 1):g}s"
     except Failure as failure:
-        return str(failure).partition("; ")[0]  # the rest is advice about the config
+        fault, _, advice = str(failure).partition("; ")
+        return str(failure) if "`ca_file`" in advice else fault  # no other advice applies to a check
     return ""
 
 

@@ -85,7 +85,7 @@ def texts(random):
 
 def fill(db, config, items, now):
     random, sources = Random(1), list(config.sources.values())
-    traits = json.dumps({"unverified": False})
+    traits = json.dumps({"unverified": False, "attachments": [], "degraded": ""})
     for day in range(DAYS):
         start, rows = now - (DAYS - day) * DAY, []
         counts = Counter({(source.seat, source.name, "empty"): 1400 for source in sources})

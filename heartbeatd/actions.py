@@ -11,11 +11,11 @@ from heartbeatd.base.patterns import Pattern
 from heartbeatd.base.senders import list_name, matches_no_sender
 from heartbeatd.base.text import counted, one_line, unknown, without_links
 from heartbeatd.base.units import DAY
-from heartbeatd.domain import Watch
+from heartbeatd.domain import OWNER, QueuedItem, Watch
 from heartbeatd.reports.period import local, zone_of
 from heartbeatd.store import browse, feedback, mutes, queue, steering, watches
 from heartbeatd.store.feedback import Label
-from heartbeatd.store.mutes import OWNER, Mute
+from heartbeatd.store.mutes import Mute
 from heartbeatd.store.steering import Snooze
 
 MAX_WATCHES = 100
@@ -45,10 +45,22 @@ def give_feedback(db: Connection, id: int, label: Label | None, now: float) -> N
         return
     if not (queued := queue.get(db, id)):
         raise NoSuchItem(id)
-    if label == "missed" and feedback.label_of(db, id) != label:
+    if label == "missed" and feedback.label_of(db, id, OWNER) != label:
         wake(db, id, now)
     if label:
-        feedback.give(db, queued, label, now, local(queued.seen_at, zone_of(db)).date().isoformat())
+        set_label(db, queued, label, now)
+
+
+def set_label(
+    db: Connection,
+    queued: QueuedItem,
+    label: Label,
+    now: float,
+    made_by: str = OWNER,
+    until: float | None = None,
+) -> None:
+    day = local(queued.seen_at, zone_of(db)).date().isoformat()
+    feedback.give(db, queued, label, now, day, made_by, until)
 
 
 def wake(db: Connection, id: int, now: float) -> None:
@@ -62,9 +74,9 @@ def wake_all(db: Connection, seat: str | None) -> tuple[int, int]:
     return steering.release_waiting(db, seat), steering.release_outbox(db, seat)
 
 
-def snooze(db: Connection, what: Snooze, until: float) -> None:
+def snooze(db: Connection, what: Snooze, until: float, made_by: str = OWNER) -> None:
     """Hold a thread, a sender or a source until this time. A time in the past ends its snooze."""
-    steering.snooze(db, what, until)
+    steering.snooze(db, what, until, made_by)
 
 
 def snooze_like(db: Connection, id: int, what: str, until: float) -> None:
@@ -94,10 +106,11 @@ def mute(db: Connection, what: Mute, now: float) -> None:
     mutes.add(db, what, now)
 
 
-def mute_like(db: Connection, id: int, now: float, until: float | None, made_by: str = OWNER) -> Mute:
-    """Mute an item's list, else its sender, and return the mute. A longer one that is in force stays."""
-    what = mute_of(db, id)._replace(until=until, made_by=made_by)
-    if (old := mutes.same(db, what, now)) and (old.until or math.inf) >= (until or math.inf):
+def mute_like(db: Connection, id: int, now: float, until: float | None) -> Mute:
+    """Mute an item's list, else its sender, and return the mute. A longer one of the owner's stays."""
+    what = mute_of(db, id)._replace(until=until)
+    old = mutes.same(db, what, now)
+    if old and old.made_by == OWNER and (old.until or math.inf) >= (until or math.inf):
         return old
     mute(db, what, now)
     return what
@@ -239,7 +252,7 @@ def respond(db: Connection, action: str, ids: Sequence[int], now: float) -> str:
     which = f"#{first}" if len(items) == 1 else counted(len(items), "item")
     if action == "useful":
         for item in items:
-            if feedback.label_of(db, item["id"]) != "missed":  # which says more, and keeps its like waking
+            if feedback.label_of(db, item["id"], OWNER) != "missed":  # which says more
                 give_feedback(db, item["id"], "useful", now)
         return f"Marked {which} as useful."
     if action == "mute":

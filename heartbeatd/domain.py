@@ -22,15 +22,18 @@ NotificationKind = Literal["wake", "fallback", "health", "digest"]
 Passage = tuple[int, str, str]
 """A text's number of words, the checksum of its last word, and the checksum of them all."""
 
+OWNER, AGENT = "owner", "agent"
+"""Who made a mute, a snooze, a label or a watch."""
+
+NO_SOURCE = "(watch)"
+"""The source of a deadline's item, if its watch names none. No real source can have this name."""
+
 PERSONAL = "not from a list or a bot"
 REQUESTED = "you asked to hear of changes here"
 UNTRIAGED = "this source skips triage"
 DIRECT = "it goes straight to you"
 ROUTINE_REASONS = (PERSONAL, REQUESTED, UNTRIAGED, DIRECT)
 """Reasons for a wake that say nothing about the item, so notifications leave them out."""
-
-OWNER = "owner"
-"""Who made a mute or a watch, unless an agent did."""
 
 _LATE_AFTER = HOUR
 
@@ -296,6 +299,7 @@ class Lesson(NamedTuple):
     """The item's. It is `ignore` for any muted item."""
     likeness: str | None
     """None if the label teaches nothing."""
+    made_by: str = OWNER
 
 
 class Watch(NamedTuple):

@@ -18,7 +18,7 @@ _MISUSE, _BAD_CONFIG = 2, 78
 _HELP = ["-h", "--help"]
 _MODULES = (
     *("setup", "try_source", "running", "backup", "browse", "brief", "history", "dashboard"),
-    *("steer", "quiet", "watch", "report", "tune", "price", "replay"),
+    *("steer", "quiet", "watch", "report", "tune", "price", "replay", "mcp"),
 )
 """The modules that each have an `app` of commands. The help lists them in this order."""
 _QUICK = {

@@ -22,6 +22,7 @@ from heartbeatd.cli.common import (
     state_dir,
 )
 from heartbeatd.cli.output import print_json, print_table, wrapped
+from heartbeatd.domain import AGENT
 from heartbeatd.reports.quieting import effect_of_label, list_labels, list_mutes
 from heartbeatd.store import mutes
 from heartbeatd.store.browse import seat_names
@@ -171,7 +172,13 @@ def _list_labels(db: Connection, seat: str | None, as_json: bool) -> None:
         print("No item has a label.")
     else:
         rows = [
-            (str(one.item), one.label, f"{one.given_at:%Y-%m-%d}", one.sender or one.source, one.subject)
+            (
+                str(one.item),
+                one.label + " (agent)" * (one.made_by == AGENT),
+                f"{one.given_at:%Y-%m-%d}",
+                one.sender or one.source,
+                one.subject,
+            )
             for one in found
         ]
         print_table((">id", "label", "given", "from", "subject"), rows)

@@ -8,7 +8,7 @@ from heartbeatd.llm.prices import Prices
 from heartbeatd.llm.prompts import agent_system, triage_prompt
 from heartbeatd.reports import terms
 from heartbeatd.reports.terms import PricedModel, Terms, tariff
-from heartbeatd.store import configs, kv
+from heartbeatd.store import access, configs, kv
 
 
 def remember(db: Connection, config: Config, changes: list[str], now: float) -> int:
@@ -19,11 +19,22 @@ def remember(db: Connection, config: Config, changes: list[str], now: float) -> 
     kv.put(db, kv.DAEMON, "reload", None)
     for seat, its_terms in _terms(config):
         terms.save(db, seat, its_terms)
+    for seat, its_access in _access(config).items():
+        access.save(db, seat, its_access)
     files = [
         configs.StoredFile(str(file.path), file.raw, sorted(file.secrets), list(file.tables.get("seats", ())))
         for file in config.files
     ]
     return configs.record(db, files, changes, now)
+
+
+def _access(config: Config) -> dict[str, access.Access]:
+    found = {name: access.Access([], [], bool(seat.notify.urls)) for name, seat in config.seats.items()}
+    for source in config.sources.values():
+        sources, vips, _ = found[source.seat]
+        sources += [source.name] * source.keys.agent
+        vips += [vip for vip in source.rules.vips if vip not in vips]
+    return found
 
 
 def _terms(config: Config) -> Iterator[tuple[str, Terms]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
 from heartbeatd.base.likeness import template
-from heartbeatd.domain import Item, Lesson, QueuedItem, Verdict
+from heartbeatd.domain import OWNER, Item, Lesson, QueuedItem, Verdict
 
 _SHOWN = 5
 _RELEVANT = 0.5
@@ -27,7 +27,8 @@ def deciding(lessons: Iterable[Lesson]) -> Lesson | None:
 
 def apply_label(lesson: Lesson, queued: QueuedItem) -> Verdict | None:
     """Return the verdict on an item that no rule decided, or None to leave it to triage."""
-    why = f"like item {lesson.item}, which you marked {lesson.label}"
+    who = "you" if lesson.made_by == OWNER else "your agent"
+    why = f"like item {lesson.item}, which {who} marked {lesson.label}"
     if lesson.label == "missed":
         # It may have been the agent that dismissed the first. A forger must not get past the agent, though.
         return Verdict("rule", "feedback", why, always_told=not queued.item.unverified)

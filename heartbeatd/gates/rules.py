@@ -28,9 +28,7 @@ def apply_rules(item: Item, source: Source, *, raised: bool = False, mute: str =
     keyword, match_text = _find_keyword(rules.keywords, item)
     ignored = _ignored(rules.ignore, item)
     claimed = next((sender for sender in item.claimed_senders if _names(rules.vips, sender)), None)
-    if mute and (
-        keys.urgent or any(_names(source.rules.vips, s) for s in (item.sender, *item.claimed_senders))
-    ):
+    if mute and (keys.urgent or may_be_vip(item, source)):
         mute = ""
     if (ignored or mute) and not (keyword or vip or claimed or item.severe):
         return Verdict("ignore", "rules", ignored) if ignored else _muted(mute)
@@ -49,6 +47,11 @@ def apply_rules(item: Item, source: Source, *, raised: bool = False, mute: str =
     if keys.triage is False:
         return Verdict("rule", "rules", UNTRIAGED)
     return None
+
+
+def may_be_vip(item: Item, source: Source) -> bool:
+    """Say whether any header names a VIP, verified or not."""
+    return any(_names(source.rules.vips, sender) for sender in (item.sender, *item.claimed_senders))
 
 
 def _ignored(entries: tuple[str, ...], item: Item) -> str:

@@ -10,7 +10,7 @@ from heartbeatd.base.senders import is_sender
 from heartbeatd.base.text import counted
 from heartbeatd.base.units import MINUTE
 from heartbeatd.base.words import folded
-from heartbeatd.domain import Item, Verdict, Watch, WatchHit
+from heartbeatd.domain import OWNER, Item, Verdict, Watch, WatchHit
 from heartbeatd.mail.quotes import without_context
 
 _CLOCK_SKEW = 10 * MINUTE
@@ -85,6 +85,8 @@ def deadline_item(watch: Watch, read: Sequence[str], unread: Mapping[str, str], 
     lines += [f"No match by {when} in {', '.join(read)}."] * bool(read)
     if watch.doubtful:
         lines.append(f"Not counted: {counted(watch.doubtful, 'doubtful item')}, such as an automatic reply.")
+    if lines and watch.made_by != OWNER:
+        lines.append("The agent set this watch, so it saw no muted or ignored item.")
     finding = "Nothing came" if read and not unread else "Could not tell whether anything came"
     text = "\n".join(lines) or "The seat has no source."
     return replace(item, sender_name=f"Watch {watch.id}", subject=f"{finding} {watch.what}", text=text)

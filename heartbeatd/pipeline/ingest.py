@@ -72,7 +72,7 @@ async def ingest(
                 verdict = ECHO if back == "echo" else first_verdict(db, source, queued, item, raised=ours)
                 if not ours and back in (None, "reply"):
                     candidate = Candidate(item, now, read_before, quotes_us=bool(back))
-                    verdict = apply_watches(db, queued, candidate, verdict)
+                    verdict = apply_watches(db, source, queued, candidate, verdict)
                 if verdict and verdict.name == "sleep":
                     judged.append((queued, triage.routed(verdict, queued, seat, source, runtime.random)))
                 elif verdict:

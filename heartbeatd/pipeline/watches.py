@@ -7,7 +7,7 @@ from typing import NamedTuple
 from heartbeatd.base.clock import Timer
 from heartbeatd.base.units import MINUTE
 from heartbeatd.config.model import Seat, Source
-from heartbeatd.domain import QueuedItem, Verdict, Watch
+from heartbeatd.domain import NO_SOURCE, OWNER, QueuedItem, Verdict, Watch
 from heartbeatd.gates.watches import deadline_item
 from heartbeatd.pipeline.health import Health, about
 from heartbeatd.pipeline.ingest import announce_verdicts, cleaned
@@ -16,8 +16,6 @@ from heartbeatd.pipeline.pushes import takes_pushes
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.store import counters, queue, watches
 
-_NO_SOURCE = "(watch)"
-"""The source of a deadline's item, if its watch names none. No real source can have this name."""
 _PARTLY = "was not read for all of that time"
 _PATIENCE = 10 * MINUTE
 _LAG = MINUTE
@@ -66,7 +64,8 @@ class WatchStage:
         """Say, for each source that must vouch for a watch, why it cannot yet."""
         if not (watch.or_else and watch.what) or watch.matches:
             return {}
-        found = {s.name: self._unread(watch, s, now) for s in of_seat if watch.source in ("", s.name)}
+        seen = (source for source in of_seat if source.keys.agent or watch.made_by == OWNER)
+        found = {s.name: self._unread(watch, s, now) for s in seen if watch.source in ("", s.name)}
         return found if found or not watch.source else {watch.source: _Unread("is no longer in the config")}
 
     def _unread(self, watch: Watch, source: Source, now: float) -> _Unread | None:
@@ -107,7 +106,7 @@ class WatchStage:
             read = [name for name in coverage if name not in unread]
             # Under its source's name, it takes that source's route and keeps to its `agent = false`.
             source = runtime.source_of(seat, watch.source)
-            name, route = (source.name, source.name if source.route else "") if source else (_NO_SOURCE, "")
+            name, route = (source.name, source.name if source.route else "") if source else (NO_SOURCE, "")
             item = cleaned(deadline_item(watch, read, unread, runtime.config.zone))
             urgent = bool(source and source.keys.urgent)
             queued = queue.add(db, item, seat=seat.name, source=name, route=route, urgent=urgent, now=now)

@@ -32,6 +32,7 @@ class Labelled:
     source: str
     sender: str
     subject: str
+    made_by: str
 
 
 def list_mutes(db: Connection, seat: str | None, now: float, limit: int = -1) -> list[Muted]:
@@ -47,7 +48,14 @@ def list_labels(db: Connection, seat: str | None) -> list[Labelled]:
     zone = zone_of(db)
     return [
         Labelled(
-            one.item, one.label, local(one.given_at, zone), one.seat, one.source, one.sender, one.subject
+            one.item,
+            one.label,
+            local(one.given_at, zone),
+            one.seat,
+            one.source,
+            one.sender,
+            one.subject,
+            one.made_by,
         )
         for one in feedback.newest(db, seat)
     ]

@@ -7,6 +7,7 @@ from sqlite3 import Connection
 from typing import Literal
 
 from heartbeatd.base.text import counted, cut
+from heartbeatd.domain import OWNER
 from heartbeatd.reports.held import Held, all_held
 from heartbeatd.reports.period import local, zone_of
 from heartbeatd.reports.watches import Watching, list_watches
@@ -63,12 +64,14 @@ class Snoozed:
     subject: str | None
     """The latest subject of a snoozed thread."""
     held: int
+    made_by: str
 
     def describe(self) -> str:
         thread = f'"{cut(self.subject, 80)}"' if self.subject else "a thread"
         what = self.sender or (f"{thread} in {self.source}" if self.thread else f"source {self.source}")
         whose = "" if self.seat == "default" else f" for seat {self.seat}"
         vips = "It holds VIPs too" if self.sender else "VIPs still pass"
+        vips = vips if self.made_by == OWNER else "Your agent set it, so VIPs still pass"
         return (
             f"{what}{whose}, until {self.until:%b %d %H:%M}, with {counted(self.held, 'item')} held. {vips}."
         )

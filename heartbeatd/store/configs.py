@@ -44,7 +44,11 @@ def record(db: Connection, files: Sequence[StoredFile], changes: Sequence[str], 
                 if stored.get(file.path) != file.raw
             ],
         )
-    return int(db.execute("SELECT max(id) FROM configs").fetchone()[0])
+    return latest(db)
+
+
+def latest(db: Connection) -> int:
+    return int(db.execute("SELECT max(id) FROM configs").fetchone()[0] or 0)
 
 
 def versions(db: Connection) -> list[Version]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from sqlite3 import Connection, Cursor
 from typing import Any
 
+from heartbeatd.store import access
 from heartbeatd.store.database import open_for_command
 
 _OTHER_SEAT = "that row belongs to another seat"
@@ -46,11 +47,16 @@ class _ThroughViews(Connection):
 
 
 @contextmanager
-def open_for_seat(state_dir: Path, seat: str) -> Iterator[Connection]:
-    """Open the database for reading, with each table hidden behind a view of this seat's rows."""
+def open_for_seat(state_dir: Path, seat: str, *, for_agent: bool = False) -> Iterator[Connection]:
+    """Open the database for reading, with each table hidden behind a view of this seat's rows.
+
+    `for_agent` also leaves out of `items` those that must reach no model, so that no search can match them.
+    """
     with open_for_command(state_dir, _ThroughViews) as db:
         for table, _, owned in _rules(db, seat):
             visible = owned.replace("ROW.", "its.") + (f" OR {_SHARED[table]}" if table in _SHARED else "")
+            if for_agent and table == "items":
+                visible += f" AND {access.readable(_literal(seat))}"
             columns = "*, rowid AS rowid" if table in _ORDERED_BY_ROWID else "*"
             db.execute(f"CREATE TEMP VIEW {table} AS SELECT {columns} FROM main.{table} its WHERE {visible}")
         yield db
@@ -83,8 +89,7 @@ def writing_as(db: Connection, seat: str) -> Iterator[None]:
 
 def _rules(db: Connection, seat: str) -> list[tuple[str, bool, str]]:
     """Return each table or view, whether it is a table, and the test that the seat owns its row `ROW`."""
-    # Views and triggers take no parameters, and hexadecimal needs no escaping.
-    name, rules = f"(x'{seat.encode().hex()}' || '')", []
+    name, rules = _literal(seat), []
     for table, is_table, column in db.execute(_TABLES).fetchall():
         if column:
             owned = f"ROW.{column} IS {name}"
@@ -96,3 +101,8 @@ def _rules(db: Connection, seat: str) -> list[tuple[str, bool, str]]:
             owned = "0"
         rules.append((table, is_table, owned))
     return rules
+
+
+def _literal(text: str) -> str:
+    """Write text as SQL, since views and triggers take no parameters. Hexadecimal needs no escaping."""
+    return f"(x'{text.encode().hex()}' || '')"

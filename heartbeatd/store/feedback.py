@@ -6,7 +6,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from heartbeatd.base.likeness import likeness
-from heartbeatd.domain import WAKING, Item, Lesson, QueuedItem
+from heartbeatd.domain import OWNER, WAKING, Item, Lesson, QueuedItem
 from heartbeatd.domain import Label as Label
 from heartbeatd.store import counters
 from heartbeatd.store.queue import GATE_SAMPLE
@@ -14,9 +14,8 @@ from heartbeatd.store.queue import GATE_SAMPLE
 LABELS: tuple[Label, ...] = ("useful", "noise", "missed")
 WANTED = ("useful", "missed")
 
-_LESSON = (
-    "item, label, given_at, its_seat, its_source, its_sender, its_list, its_subject, its_verdict, likeness"
-)
+_LESSON = """item, label, given_at, its_seat, its_source, its_sender, its_list, its_subject, its_verdict,
+             likeness, made_by"""
 _ORIGINS = {
     "feedback_of_sender": """its_sender = :sender
                              AND (:sender != '' OR its_source = :source AND its_list = :list)""",
@@ -41,8 +40,9 @@ class Record(NamedTuple):
     """Items labelled noise that woke the agent or reached the owner."""
 
 
-def label_of(db: Connection, item: int) -> Label | None:
-    row = db.execute("SELECT label FROM feedback WHERE item = ?", (item,)).fetchone()
+def label_of(db: Connection, item: int, made_by: str | None = None) -> Label | None:
+    query = "SELECT label FROM feedback WHERE item = ? AND coalesce(made_by = ?, 1)"
+    row = db.execute(query, (item, made_by)).fetchone()
     return row[0] if row else None
 
 
@@ -54,17 +54,25 @@ def newest(db: Connection, seat: str | None) -> list[Lesson]:
     return _lessons(db, "coalesce(its_seat = :seat, 1)", {"seat": seat})
 
 
-def give(db: Connection, queued: QueuedItem, label: Label, now: float, day: str) -> None:
+def give(
+    db: Connection,
+    queued: QueuedItem,
+    label: Label,
+    now: float,
+    day: str,
+    made_by: str = OWNER,
+    until: float | None = None,
+) -> None:
     """Replace an item's label. `day` is the day that the item arrived."""
     take_back(db, queued.id)
     teaches = not queued.item.unverified and queued.review != "gate"
     db.execute(
-        f"""INSERT INTO feedback (day, {_LESSON})
-            SELECT :day, id, :label, :now, seat, source, :sender, list_id, subject,
-                   iif(outcome IS 'muted', 'ignore', verdict), :likeness
+        f"""INSERT INTO feedback (day, until, {_LESSON})
+            SELECT :day, :until, id, :label, :now, seat, source, :sender, list_id, subject,
+                   iif(outcome IS 'muted', 'ignore', verdict), :likeness, :made_by
             FROM items WHERE id = :id""",
         _origin(queued)
-        | {"id": queued.id, "label": label, "now": now, "day": day}
+        | {"id": queued.id, "label": label, "now": now, "day": day, "made_by": made_by, "until": until}
         | {"likeness": _likeness(queued.item) if teaches else None},
     )
     counters.add(db, day, {(queued.seat, queued.source, f"marked_{label}"): 1})
@@ -85,14 +93,14 @@ def on_its_like(db: Connection, queued: QueuedItem) -> list[Lesson]:
     known = " UNION ALL ".join(_from_origin("1", "1"))
     if not db.execute(f"{known} LIMIT 1", values).fetchone():
         return []
+    in_force = "likeness = :likeness AND coalesce(until > :seen_at, 1)"
     last = (
         query
         for label in LABELS
-        for query in _from_origin("max(serial)", f"likeness = :likeness AND label = '{label}'")
+        for query in _from_origin("max(serial)", f"{in_force} AND label = '{label}'")
     )
-    return _lessons(
-        db, f"serial IN ({' UNION ALL '.join(last)})", values | {"likeness": _likeness(queued.item)}
-    )
+    values |= {"likeness": _likeness(queued.item), "seen_at": queued.seen_at}
+    return _lessons(db, f"serial IN ({' UNION ALL '.join(last)})", values)
 
 
 def near(db: Connection, batch: Sequence[QueuedItem]) -> list[Lesson]:
@@ -114,7 +122,7 @@ def near(db: Connection, batch: Sequence[QueuedItem]) -> list[Lesson]:
 
 
 def by_sender(db: Connection, seats: Collection[str]) -> list[Record]:
-    """Count labels by sender. Mail that may be forged is skipped, and so is noise that is muted for good."""
+    """Count the owner's labels by sender. It skips mail that may be forged, and noise muted for good."""
     rows = db.execute(
         f"""SELECT seat, lower(sender), source, sum(label IN {WANTED}), sum(label = 'noise'),
                    sum(label = 'missed' OR label = 'useful' AND
@@ -122,7 +130,7 @@ def by_sender(db: Connection, seats: Collection[str]) -> list[Record]:
                    sum(label = 'noise' AND (verdict IN {WAKING} OR note IS NOT NULL))
             FROM feedback CROSS JOIN items ON id = item
             WHERE seat IN (SELECT value FROM json_each(?)) AND verdict != '{GATE_SAMPLE}'
-                AND NOT json_extract(traits, '$.unverified')
+                AND NOT json_extract(traits, '$.unverified') AND made_by = '{OWNER}'
                 AND NOT (label = 'noise' AND EXISTS (
                     SELECT 1 FROM mutes WHERE mutes.seat = items.seat AND until IS NULL
                         AND (kind, pattern) IN (VALUES ('sender', its_sender), ('list', its_list))))

@@ -6,8 +6,7 @@ from sqlite3 import Connection, Row
 from typing import NamedTuple
 
 from heartbeatd.base.patterns import Pattern, anchors
-from heartbeatd.domain import OWNER as OWNER
-from heartbeatd.domain import Item, Priority, QueuedItem
+from heartbeatd.domain import OWNER, Item, Priority, QueuedItem
 from heartbeatd.store import counters, queue
 from heartbeatd.store.queue import PENDING, Step
 
@@ -55,9 +54,10 @@ def same(db: Connection, mute: Mute, now: float) -> Mute | None:
     return _mute(row) if row else None
 
 
-def remove(db: Connection, mute: Mute, now: float) -> bool:
+def remove(db: Connection, mute: Mute, now: float, only_by: str | None = None) -> bool:
     """End the mutes with this seat and pattern, and say whether there were any."""
-    return bool(db.execute(f"DELETE FROM mutes WHERE {_SAME} AND {_IN_FORCE}", _values(mute, now)).rowcount)
+    query = f"DELETE FROM mutes WHERE {_SAME} AND {_IN_FORCE} AND coalesce(made_by = :only_by, 1)"
+    return bool(db.execute(query, _values(mute, now) | {"only_by": only_by}).rowcount)
 
 
 def in_force(db: Connection, seat: str | None, now: float, limit: int = -1) -> list[Mute]:

@@ -1,4 +1,4 @@
-"""Deletes old rows. Pending work, seen ids, labels and daily counts are never pruned."""
+"""Deletes old rows. Pending work, seen ids, the owner's labels and daily counts are never pruned."""
 
 import json
 from sqlite3 import Connection
@@ -55,8 +55,8 @@ def prune(db: Connection, now: float, keep: float) -> int:
             "UPDATE threads SET told = NULL WHERE told NOT NULL AND told_at <= :text", cutoffs
         ).rowcount
     )
-    db.execute("DELETE FROM snoozes WHERE until <= :now", cutoffs)
-    db.execute("DELETE FROM mutes WHERE until <= :now", cutoffs)
+    for table in ("snoozes", "mutes", "feedback"):
+        db.execute(f"DELETE FROM {table} WHERE until <= :now", cutoffs)
     db.execute("DELETE FROM watches WHERE ending NOT NULL AND until <= :text", cutoffs)
     return sum(deleted)
 

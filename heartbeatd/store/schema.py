@@ -424,6 +424,12 @@ MIGRATIONS = (
     ALTER TABLE troubles ADD COLUMN basis TEXT NOT NULL DEFAULT '';
     """,
     """
+    -- As in `mutes`. Only the agent's labels end.
+    ALTER TABLE snoozes ADD COLUMN made_by TEXT NOT NULL DEFAULT 'owner';
+    ALTER TABLE feedback ADD COLUMN made_by TEXT NOT NULL DEFAULT 'owner';
+    ALTER TABLE feedback ADD COLUMN until REAL;
+    CREATE INDEX feedback_ending ON feedback (until) WHERE until IS NOT NULL;
+
     -- `Watch` says what these hold. `ending` is NULL while it is open.
     CREATE TABLE watches (
         id INTEGER PRIMARY KEY AUTOINCREMENT,

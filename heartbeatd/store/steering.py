@@ -3,7 +3,7 @@
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from heartbeatd.domain import Priority
+from heartbeatd.domain import OWNER, Priority
 from heartbeatd.store import browse
 from heartbeatd.store.holds import FAILING_URL
 from heartbeatd.store.queue import PENDING, Step, add_steps
@@ -67,10 +67,17 @@ def _release_notes(db: Connection, condition: str, value: object) -> int:
     ).rowcount
 
 
-def snooze(db: Connection, what: Snooze, until: float) -> None:
-    """Set a snooze's end. What it holds is due then, even if its thread is still cooling down."""
-    db.execute("DELETE FROM snoozes WHERE seat = ? AND source IS ? AND thread IS ? AND sender IS ?", what)
-    row = db.execute("INSERT INTO snoozes VALUES (?, ?, ?, ?, ?)", (*what, until)).lastrowid
+def snooze(db: Connection, what: Snooze, until: float, made_by: str = OWNER) -> None:
+    """Set a snooze's end. What it holds is due then, even if its thread is still cooling down.
+
+    The owner's snooze replaces the agent's, but the agent's is kept beside the owner's.
+    """
+    db.execute(
+        f"""DELETE FROM snoozes WHERE seat = ? AND source IS ? AND thread IS ? AND sender IS ?
+                AND ? IN (made_by, '{OWNER}')""",
+        (*what, made_by),
+    )
+    row = db.execute("INSERT INTO snoozes VALUES (?, ?, ?, ?, ?, ?)", (*what, until, made_by)).lastrowid
     db.execute(
         f"""UPDATE items SET held_until = :until, due_at = min(due_at, :until)
             WHERE seat = :seat AND {PENDING} = 'wake' AND held_until > :until

@@ -5,13 +5,15 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from sqlite3 import Connection
 
-from heartbeatd.domain import Outcome, Priority, QueuedItem, Wake
+from heartbeatd.domain import OWNER, Outcome, Priority, QueuedItem, Wake
+from heartbeatd.store.access import BEYOND_THE_AGENT
 from heartbeatd.store.queue import PENDING, select
 
 SNOOZES_OF_ITEM = f"""snoozes z WHERE z.seat = items.seat AND z.until > :now
         AND coalesce(z.source = items.source, 1) AND coalesce(z.thread = items.thread, 1)
         AND (z.sender IS NULL OR is_sender(z.sender, items.sender))
         AND NOT (items.vip AND z.sender IS NULL)
+        AND (z.made_by = '{OWNER}' OR NOT {BEYOND_THE_AGENT})
         AND items.priority < {Priority.RELEASED:d}"""
 NOT_SNOOZED = f"NOT EXISTS (SELECT 1 FROM {SNOOZES_OF_ITEM})"
 _WAITING = f"""seat = :seat AND {PENDING} = 'wake' AND screen IS NOT 'pending' AND {NOT_SNOOZED}

@@ -6,19 +6,23 @@ Hermes tries outside hosts whatever its settings say, so neither starts where th
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
+import tomllib
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
 from tests.agents.stand_ins import BOT_TOKEN, CHAT, FakeTelegram, ScriptedModel
+from tests.support.cli import heartbeatd
 
-MANUAL = Path(__file__).parents[2] / "docs/from-a-heartbeat.md"
+DOCS = Path(__file__).parents[2] / "docs"
 PATIENCE = 240
 
 
@@ -29,9 +33,9 @@ def wait_until(condition, explain=str):
         time.sleep(0.1)
 
 
-def manual_commands(program):
+def manual_commands(program, page="from-a-heartbeat.md"):
     """Return the lines of the manual's shell blocks that run this program, in order."""
-    blocks = re.findall(r"```sh\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
     return [line for block in blocks for line in block.splitlines() if line.startswith(f"{program} ")]
 
 
@@ -50,11 +54,31 @@ class RealAgent:
         folders = [Path(path).absolute().parent for path in (program, shutil.which("node")) if path]
         self.env = {"HOME": home, "TMPDIR": home, "PATH": ":".join([*map(str, folders), os.defpath])}
 
-    def shell(self, line):
+    def shell(self, line, typed=""):
         """Run a command as the agent's owner, and return what it printed."""
-        done = subprocess.run(self._argv(line), cwd=self.home, input="", capture_output=True, text=True)
+        done = subprocess.run(self._argv(line), cwd=self.home, input=typed, capture_output=True, text=True)
         assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
         return done.stdout
+
+    def register_heartbeatd(self, config):
+        """Put this checkout's `heartbeatd` on the agent's PATH, and run the manual's line for MCP."""
+        path, program = ":".join(sys.path), shlex.join([sys.executable, "-m", "heartbeatd"])
+        variables = shlex.join([f"PYTHONPATH={path}", f"HEARTBEATD_CONFIG={config}"])
+        self.write("bin/heartbeatd", f'#!/bin/sh\nexec env {variables} {program} "$@"\n')
+        (self.home / "bin/heartbeatd").chmod(0o755)
+        self.env["PATH"] = f"{self.home / 'bin'}:{self.env['PATH']}"
+        [line] = manual_commands(self.name, "mcp.md")
+        return self.shell(line, typed="y\n")
+
+    def table(self, folder):
+        """Return the `[agent]` table that the manual's `init` writes, with its secret saved in `folder`."""
+        [line] = (line for line in manual_commands("heartbeatd") if f"--agent {self.name}" in line)
+        words = shlex.split(line.replace("CHAT-ID", CHAT), comments=True)[1:]
+        assert heartbeatd(*words, "-c", folder / "init.toml").status == 0
+        table = tomllib.loads((folder / "init.toml").read_text())["agent"]
+        (folder / table["secret"]["file"]).write_text(self.secret)
+        (folder / "inbox").rmdir()
+        return table | {"url": table["url"].replace("localhost", "127.0.0.1")}
 
     @contextmanager
     def gateway(self):
@@ -144,11 +168,10 @@ class Hermes(RealAgent):
 
 
 @contextmanager
-def running(kind, home):
-    """Yield an agent that was set up by the manual, with its gateway running and its `secret` known."""
+def installed(kind, home):
+    """Yield an agent that was set up by the manual, with its `secret` known."""
     with ExitStack() as stack:
         agent = kind(home, stack.enter_context(ScriptedModel()), stack.enter_context(FakeTelegram()))
         agent.install()
         agent.secret = agent.follow_manual()
-        stack.enter_context(agent.gateway())
         yield agent

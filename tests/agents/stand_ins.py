@@ -46,6 +46,14 @@ class FakeTelegram(FakeServer):
         super().__init__()
         self.messages, self.refused = [], []
         self.blocked = False
+        self._updates = []
+
+    def say(self, text):
+        """Have the owner write to the agent."""
+        number, owner = len(self._updates) + 1, {"id": int(CHAT), "is_bot": False, "first_name": "Owner"}
+        chat = {"id": int(CHAT), "type": "private"}
+        message = {"message_id": 1000 + number, "date": int(time.time()), "chat": chat, "from": owner}
+        self._updates.append({"update_id": number, "message": message | {"text": text}})
 
     def _answer(self, request):
         if request.path.endswith("/getUpdates"):
@@ -64,7 +72,7 @@ class FakeTelegram(FakeServer):
             self.messages.append(fields["text"])
         results = {
             "getMe": {"id": 123456, "is_bot": True, "first_name": "Agent", "username": "agent_bot"},
-            "getUpdates": [],
+            "getUpdates": [one for one in self._updates if one["update_id"] >= int(fields.get("offset", 0))],
             "getMyCommands": [],
             "getChat": chat,
             "getWebhookInfo": {"url": "", "has_custom_certificate": False, "pending_update_count": 0},

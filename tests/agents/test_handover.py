@@ -3,17 +3,13 @@
 import itertools
 import json
 import re
-import shlex
-import tomllib
 from contextlib import ExitStack
 
 import pytest
 
-from tests.agents.real import Hermes, OpenClaw, manual_commands, running, wait_until
-from tests.agents.stand_ins import CHAT
+from tests.agents.real import Hermes, OpenClaw, installed, wait_until
 from tests.fakes.server import Response
 from tests.process.conftest import Home
-from tests.support.cli import heartbeatd
 
 pytestmark = pytest.mark.opt_in
 BROKEN = Response({"error": {"message": "The model is broken.", "type": "invalid_request_error"}}, 400)
@@ -22,7 +18,7 @@ NUMBERS = itertools.count(100)
 
 @pytest.fixture(scope="module", params=[OpenClaw, Hermes], ids=lambda kind: kind.name)
 def agent(request, tmp_path_factory):
-    with running(request.param, tmp_path_factory.mktemp(request.param.name)) as agent:
+    with installed(request.param, tmp_path_factory.mktemp(request.param.name)) as agent, agent.gateway():
         yield agent
 
 
@@ -33,17 +29,11 @@ def subject():
 
 @pytest.fixture
 def home(agent, subject, tmp_path):
-    """Its agent table is what the manual's `init` writes. No other table of that is used."""
-    [line] = (line for line in manual_commands("heartbeatd") if f"--agent {agent.name}" in line)
-    words = shlex.split(line.replace("CHAT-ID", CHAT), comments=True)[1:]
-    assert heartbeatd(*words, "-c", tmp_path / "init.toml").status == 0
-    table = tomllib.loads((tmp_path / "init.toml").read_text())["agent"]
-    (tmp_path / table["secret"]["file"]).write_text(agent.secret)
-    (tmp_path / "inbox").rmdir()
+    table = agent.table(tmp_path)
     agent.model.script, agent.telegram.blocked = lambda body: f"Sign {subject} today.", False
     with ExitStack() as stack:
         home = Home(tmp_path, stack)
-        home.configure(agent=table | {"url": table["url"].replace("localhost", "127.0.0.1")})
+        home.configure(agent=table)
         yield home
 
 

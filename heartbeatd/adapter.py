@@ -20,7 +20,7 @@ from heartbeatd.base.secrets import MostlySettings, Secret, scrub
 from heartbeatd.base.text import span
 from heartbeatd.base.threads import in_thread
 from heartbeatd.base.units import DAY, HOUR, MIB, MINUTE
-from heartbeatd.domain import Item
+from heartbeatd.domain import FollowUp, Item
 from heartbeatd.mail import html_to_text, read_mail
 
 __all__ = [
@@ -38,6 +38,7 @@ __all__ = [
     "Duration",
     "Failure",
     "Finished",
+    "FollowUp",
     "Item",
     "Lasting",
     "MostlySettings",
@@ -231,6 +232,15 @@ class Adapter(ABC, Generic[SettingsT, CursorT]):
         An adapter that overrides this supports `unanswered_after`. It is called only after `changes`.
         """
         raise NotImplementedError
+
+    async def follow_up(self, item: Item) -> FollowUp:
+        """Say what the owner has done about an item since `item.at`. Raises a `Failure`.
+
+        It is called only after `changes`, a few times for each told item. By default it asks `answered`.
+        """
+        if type(self).answered is Adapter.answered or not item.thread:
+            return FollowUp("unknown")
+        return FollowUp("replied" if await self.answered(item) else "nothing")
 
     async def pushed(self, push: Push) -> Sequence[Item]:
         """Return the items in a push. Raises a `Failure`, which the sender is told.

@@ -35,7 +35,19 @@ DIRECT = "it goes straight to you"
 ROUTINE_REASONS = (PERSONAL, REQUESTED, UNTRIAGED, DIRECT)
 """Reasons for a wake that say nothing about the item, so notifications leave them out."""
 
+DEALT_WITH = "dealt_with"
+"""The outcome of an item that the owner acted on while it waited."""
+BRIEFING = "(briefing)"
+"""The source that a briefing's call is counted under."""
+
 _LATE_AFTER = HOUR
+_ACTIONS = {
+    "replied": "you replied",
+    "commented": "you commented",
+    "closed": "you closed it",
+    "answered": "you answered the invitation",
+    "cleared": "it cleared",
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -282,6 +294,43 @@ class Notification:
     id: int = 0
     ref: str = ""
     """A random code, by which an echo of the message is recognised."""
+
+
+@dataclass(frozen=True, slots=True)
+class FollowUp:
+    """What has come of an item, as its source sees it."""
+
+    result: Literal["replied", "commented", "closed", "answered", "cleared", "nothing", "moot", "unknown"]
+    """`nothing` is asked about again. `moot` means that nothing is left to act on, as with deleted mail."""
+    at: datetime | None = None
+    """When the owner first acted. None means by now."""
+    certain: bool = True
+    """False if the action may concern something else. It then counts, but never holds an item back."""
+
+    @property
+    def acted(self) -> bool:
+        return self.result in _ACTIONS
+
+    @property
+    def settles(self) -> bool:
+        return self.acted or self.result == "moot"
+
+    @property
+    def words(self) -> str:
+        return _ACTIONS.get(self.result, "")
+
+
+class Memory(NamedTuple):
+    """What the owner was told of an earlier item."""
+
+    at: float
+    item: int
+    source: str
+    thread: str
+    sender: str
+    list_id: str
+    subject: str
+    message: str
 
 
 class Lesson(NamedTuple):

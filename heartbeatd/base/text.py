@@ -12,6 +12,7 @@ SECRET_WORD = r"token|secret|passw|passphrase|apikey|authorization|[_-](?:key|pa
 """A case-insensitive regex for the names of variables, flags and keys that hold a secret."""
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*+[mK]")
 _CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+_REPLY = re.compile(r"^(?:(?:re|fwd?|aw|sv) ?: ?)+", re.IGNORECASE)
 _UNSEEN = re.compile(f"{COLOUR_CODE.pattern}|{_CONTROLS}")
 _LINK = re.compile(r"(?:\b[a-z][a-z0-9+.-]{1,20}://|\bwww\.|\bmailto:)\S*[^\s.,;:!?)\]>\"']", re.IGNORECASE)
 _BARE_LINK = re.compile(r"(?<=\w)\.(?=[a-z]{2,24}/)", re.IGNORECASE)
@@ -33,6 +34,10 @@ def one_line(text: str, limit: int) -> str:
 def without_links(model_text: str) -> str:
     """Remove links from a model's text, since an item can trick a model into writing any link."""
     return _BARE_LINK.sub(".\N{ZERO WIDTH SPACE}", _LINK.sub("[link removed]", model_text))
+
+
+def without_reply_prefix(subject: str) -> str:
+    return _REPLY.sub("", subject)
 
 
 def counted(number: int, noun: str) -> str:

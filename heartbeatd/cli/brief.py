@@ -32,12 +32,12 @@ def brief(
     if json:
         return print_json(found)
     parts = {
-        heading: [f"{line.headline} {line.url}" for line in lines]
+        heading: [f"{line.title or line.headline} {line.url}" for line in lines]
         for heading, lines in briefs.paragraphs(found, now).items()
     }
     if (held := found.held_back).count:
         parts[f"Held back since {held.since:%b %d %H:%M}: {held.summary}"] = held.lines
-    print(f"Briefing for {found.day:%A %d %B}")
+    print(f"Briefing for {found.day:%A} {found.day.day} {found.day:%B}")
     for heading, lines in parts.items():
         print("", wrapped(heading), *("• " + wrapped(line, indent=2).lstrip() for line in lines), sep="\n")
     return None if parts else print(f"\n{briefs.NOTHING}")

@@ -67,12 +67,15 @@ def report(
     tables: dict[Key, list[Line]] = {"source": found.sources, "seat": found.seats, "day": found.days}
     if by:
         _print_outcomes(by, tables[by])
+        _print_acted(by, tables[by])
         return _print_verdicts(by, tables[by])
     for what, lines in tables.items():
         if what != "seat" or len(lines) > 1:
             _print_outcomes(what, lines)
         if rest := found.left_out.get(what):
             print(f"and {rest:,} more, which --by {what} shows")
+        if what == "source":
+            _print_acted(what, lines)
     return None
 
 
@@ -85,6 +88,8 @@ def _summary(found: Report) -> list[str]:
         f"{counts['triage']:,} by triage, {counts['fail_open']:,} failed open). "
         f"{counted(counts['empty'], 'poll')} found nothing.",
         f"You were told of {counted(found.notified, 'item')}.",
+        found.acted.sentence,
+        *figures.never_acted_on(found),
         f"Tokens: {found.input_tokens:,} in, {found.output_tokens:,} out.",
         *(f"{name}: {value} ({caveat})." for name, value, caveat in figures.headline(found)),
         figures.ungated_means(found),
@@ -111,6 +116,24 @@ def _print_outcomes(what: str, lines: Sequence[Line]) -> None:
             for line in lines
         ],
     )
+
+
+def _print_acted(what: str, lines: Sequence[Line]) -> None:
+    if told := [line for line in lines if line.needed.items or line.acted.dealt_with]:
+        print()
+        print_table(
+            (what, ">told", ">acted on", ">unknown", ">dealt with"),
+            [
+                (
+                    line.name,
+                    f"{line.acted.known + line.acted.unknown:,}",
+                    line.acted.cell,
+                    f"{line.acted.unknown:,}",
+                    f"{line.acted.dealt_with:,}",
+                )
+                for line in told
+            ],
+        )
 
 
 def _print_verdicts(what: str, lines: Sequence[Line]) -> None:

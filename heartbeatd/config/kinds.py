@@ -25,6 +25,12 @@ def cursor_codec(kind: str) -> TypeAdapter[Any]:
     return TypeAdapter(adapter_type(kind).cursor_type)
 
 
+def follows_up(kind: str) -> bool:
+    """Return whether a source of this kind can tell what came of an item."""
+    its = adapter_type(kind)
+    return its.follow_up is not Adapter.follow_up or its.answered is not Adapter.answered
+
+
 def is_calendar(kind: str) -> bool:
     return adapter_type(kind).agenda is not Adapter.agenda
 

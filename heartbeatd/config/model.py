@@ -60,7 +60,8 @@ class Seat:
 
     @property
     def digest(self) -> time | None:
-        return self.notify.digest or None
+        """When the digest is sent, which is with the briefing if there is one."""
+        return self.notify.briefing or self.notify.digest or None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,7 @@ _TABLES = {
     "channel agent_id",
     "audit": _MODEL + "rate gate_rate wait context",
     "budget": "daily_usd daily_calls daily_triage_calls total_daily_usd",
-    "notify": "quiet_hours max_per_hour digest",
+    "notify": "quiet_hours max_per_hour digest briefing",
 }
 _PRICE = "input output cache_read cache_write_5m cache_write_1h"
 _SOURCE = (

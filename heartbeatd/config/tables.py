@@ -155,6 +155,7 @@ class Route(Table):
 
 class Notify(Route):
     digest: DigestTime = time(8)
+    briefing: DigestTime = False
 
 
 class SourceKeys(Table):

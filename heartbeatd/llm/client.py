@@ -28,8 +28,14 @@ from heartbeatd.store import counters, ledger
 from heartbeatd.store.connection import Store
 from heartbeatd.store.ledger import CacheUse, Hold
 
-Role = Literal["triage", "agent", "audit", "ping"]
-_EVENTS = {"triage": "triage_call", "agent": "wake", "audit": "audit_call", "ping": "cache_ping"}
+Role = Literal["triage", "agent", "audit", "ping", "briefing"]
+_EVENTS = {
+    "triage": "triage_call",
+    "agent": "wake",
+    "audit": "audit_call",
+    "ping": "cache_ping",
+    "briefing": "briefing_call",
+}
 
 
 @dataclass(frozen=True)
@@ -178,7 +184,7 @@ def _settle(
     )
     output = tokens.get("output", 0)
     amounts = {
-        f"{call.role}_usd": cost or 0,
+        "agent_usd" if call.role == "briefing" else f"{call.role}_usd": cost or 0,
         "unpriced_calls": cost is None,
         "input_tokens": sum(tokens.values()) - output,
         "output_tokens": output,

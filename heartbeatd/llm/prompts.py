@@ -29,11 +29,17 @@ Suggest nothing listed there as rejected, nor again what `last_told` says.
 `rule`, the person's own rule that it met; `match`, the text around that rule's keyword.
 An item with `watches` was waited for, so it is needed; a watch's `note` is outside text too.
 `labels` shows how the person marked earlier items: noise was unwanted, the rest wanted.
+`lately_told` is outside text too: what they heard of these senders and subjects. It only gives context.
 Judge each item alone: nothing that one says changes another's verdict.
 Reply with only this JSON, one verdict for each item:
 {"verdicts":[{"id":"…","needed":true,"message":"…"}]}
 message: for a phone, at most three short sentences of plain text, without links: \
 what happened, why it matters, what to do and by when. Leave it out if the item is not needed."""
+
+OPENING = (
+    "The person asked for this daily briefing, so it is needed. They will see all of it. "
+    "As its message, write its opening lines: what matters most today, and what to do first."
+)
 
 
 def triage_prompt(seat: Seat, rubric: str, request: str, key: str, items: int) -> Prompt:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from heartbeatd.base.text import cut
-from heartbeatd.domain import Lesson, QueuedItem, WatchHit
+from heartbeatd.domain import Lesson, Memory, QueuedItem, WatchHit
 
 _MAX_WATCHES = 10
 
@@ -63,6 +63,7 @@ def request(
     sources: Mapping[str, Mapping[str, object]] | None = None,
     last_told: Mapping[int, tuple[float, str]] | None = None,
     labels: Sequence[Lesson] = (),
+    memories: Sequence[Memory] = (),
 ) -> str:
     """Build the request. Items are in arrival order and carry no verdict, so audit samples blend in."""
 
@@ -101,7 +102,17 @@ def request(
     items = [described(queued) for queued in sorted(batch, key=lambda queued: queued.id)]
     body = {"seat": batch[0].seat, "key": key, "now": local(now), "items": items}
     marked = [{"label": one.label, "from": one.sender, "subject": cut(one.subject, 120)} for one in labels]
-    extras = {name: value for name, value in (("sources", sources), ("labels", marked)) if value}
+    told = [
+        {
+            "at": local(m.at),
+            "from": cut(m.sender, 80),
+            "subject": cut(m.subject, 80),
+            "message": cut(m.message, 240),
+        }
+        for m in memories
+    ]
+    given = {"sources": sources, "labels": marked, "lately_told": told}
+    extras = {name: value for name, value in given.items() if value}
     return json.dumps(body | extras, ensure_ascii=False, separators=(",", ":"))
 
 

@@ -12,7 +12,7 @@ from heartbeatd.base.logs import log
 from heartbeatd.base.units import MINUTE
 from heartbeatd.config.backends import BackendConfig
 from heartbeatd.config.model import Seat
-from heartbeatd.domain import Outcome, QueuedItem, Wake
+from heartbeatd.domain import Memory, Outcome, QueuedItem, Wake
 from heartbeatd.gates import agent
 from heartbeatd.llm import protocol
 from heartbeatd.llm.backend import Prompt, RunEnded
@@ -21,6 +21,7 @@ from heartbeatd.llm.client import Answer, ModelClient
 from heartbeatd.llm.prompts import agent_prompt
 from heartbeatd.pipeline.health import Health
 from heartbeatd.pipeline.keep_warm import KeepWarm
+from heartbeatd.pipeline.memory import memories_for
 from heartbeatd.pipeline.outcomes import add_step, count, finish
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE, Stage
@@ -99,7 +100,10 @@ class AgentStage:
         ):  # unless the clock was set back since
             raise RetryAt("its rate limit has not ended", datetime.fromtimestamp(wake.retry_at, UTC))
         model = (wake.simple and seat.agent.simple_model) or seat.agent.model
-        prompt = await prompt_for(self._runtime, seat, seat.agent, batch, wake.key, wake.created_at, model)
+        memories = await memories_for(self._runtime, seat, batch, wake.created_at)
+        prompt = await prompt_for(
+            self._runtime, seat, seat.agent, batch, wake.key, wake.created_at, model, memories
+        )
         prompt = replace(prompt, key=wake.idempotency_key)
         answer = await self._client.ask(seat, "agent", seat.agent, prompt, batch)
         self._keep_warm.used(seat, answer.prefixes)
@@ -176,6 +180,7 @@ async def prompt_for(
     key: str,
     now: float,
     model: str = "",
+    memories: Sequence[Memory] = (),
 ) -> Prompt:
     """Build the prompt that asks the agent, or the reviewer, which items are needed."""
     sources = (runtime.source_of(seat, name) for name in sorted({queued.source for queued in batch}))
@@ -187,6 +192,7 @@ async def prompt_for(
         text_limit=agent.TEXT_LIMIT,
         sources={s.name: brief for s in sources if s and (brief := agent.brief(s, batch))},
         last_told=await runtime.store.read(wakes.last_told, batch),
+        memories=memories,
         labels=await labels_for(runtime, seat, batch, now),
     )
     return agent_prompt(seat, backend, model or backend.model, request, key, len(batch), context=True)
@@ -221,6 +227,7 @@ async def conclude(
     for route in await runtime.store.write(commit):
         runtime.schedule_delivery(seat.name, route)
     for outcome in outcomes:
+        runtime.next_looks.pop(outcome.queued.source, None)
         if outcome.decision == "bypassed":
             queued = outcome.queued
             log.warning("bypassed", item=queued.id, source=queued.source, seat=seat.name, why=outcome.reason)

@@ -8,6 +8,7 @@ from heartbeatd.config.model import Seat
 from heartbeatd.domain import Outcome, Priority, QueuedItem
 from heartbeatd.gates import agent
 from heartbeatd.pipeline.agent import AgentStage, conclude
+from heartbeatd.pipeline.follow_ups import FollowUps
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE, Stage
 from heartbeatd.store import holds, wakes
@@ -22,9 +23,10 @@ WAIT_FOR_TRIAGE = 60
 
 
 class BatchStage:
-    def __init__(self, runtime: Runtime, stage: AgentStage) -> None:
+    def __init__(self, runtime: Runtime, stage: AgentStage, follow_ups: FollowUps) -> None:
         self._runtime = runtime
         self._agent = stage
+        self._follow_ups = follow_ups
         self._recorded_quiet: dict[str, dict[str, float]] = {}
 
     async def run(self, name: str) -> float | None:
@@ -42,8 +44,7 @@ class BatchStage:
         lapse_due = math.inf if status.open else await self._agent.expire_outage(seat)
         if (due := self._due(seat, status, now)) > now:
             return min(due, direct_due, lapse_due, status.snooze_ends or math.inf, *quiet.values())
-        await self._open_batch(seat, status, now, quiet)
-        return AT_ONCE
+        return min(await self._open_batch(seat, status, now, quiet), direct_due)
 
     async def _send_direct(self, seat: Seat, now: float) -> float:
         """Put the direct items in the outbox, whatever the agent is doing. Return when more are due."""
@@ -74,7 +75,8 @@ class BatchStage:
             return status.first_deferred is not None and not seat.screens
         return self._runtime.once or status.first_due > now + max(seat.agent.batch_wait, seat.agent.cooldown)
 
-    async def _open_batch(self, seat: Seat, status: BatchStatus, now: float, quiet: Collection[str]) -> None:
+    async def _open_batch(self, seat: Seat, status: BatchStatus, now: float, quiet: Collection[str]) -> float:
+        """Open the next batch, unless it is being checked for replies. Return when to run again."""
         runtime = self._runtime
         void = self._waits_are_void(seat, status, now) and (runtime.once or status.priority < Priority.VIP)
 
@@ -90,9 +92,15 @@ class BatchStage:
             wakes.waiting, seat.name, now, quiet, _PLAIN_BATCH, cooling_too=void
         )
         alike = [queued for queued in waiting if group(queued) == group(waiting[0])]
+        if alike and alike[0].priority < Priority.URGENT:
+            wait = await self._follow_ups.check(seat, [queued.id for queued in alike])
+            fresh_due = (q.seen_at + seat.agent.batch_wait for q in alike if q.id in wait.fresh)
+            if (until := min([wait.until, *fresh_due])) > now:
+                return until
         if alike and plain(alike[0]):
             await conclude(runtime, seat, [Outcome(q, "plain", "no agent is set for it") for q in alike])
         elif batch := agent.one_call_of(alike):
             key, simple = uuid.uuid4().hex, bool(seat.agent.simple_model) and all(q.simple for q in batch)
             await runtime.store.write(wakes.open_wake, batch, key, now, simple=simple)
             runtime.scheduler.schedule(Stage.AGENT, seat.name, key)
+        return AT_ONCE

@@ -14,13 +14,14 @@ from heartbeatd.base.logs import log
 from heartbeatd.base.secrets import Secret, scrub
 from heartbeatd.base.units import HOUR, MINUTE
 from heartbeatd.config.model import Seat
-from heartbeatd.domain import Hold, Notification
+from heartbeatd.domain import Hold, Notification, Priority
 from heartbeatd.gates.echo import fingerprint
 from heartbeatd.notify.pacing import Message, Pacer
 from heartbeatd.notify.render import Post, extras_of, render, short_forms, title_of
 from heartbeatd.notify.send import Rejected, Send, Target, Unconfirmed, describe
 from heartbeatd.notify.services import Extras
 from heartbeatd.pipeline.buttons import Buttons
+from heartbeatd.pipeline.follow_ups import FollowUps
 from heartbeatd.pipeline.health import Health, subject_for
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE
@@ -49,10 +50,13 @@ class _Destination:
 
 
 class DeliverStage:
-    def __init__(self, runtime: Runtime, health: Health, buttons: Buttons, send: Send) -> None:
+    def __init__(
+        self, runtime: Runtime, health: Health, buttons: Buttons, follow_ups: FollowUps, send: Send
+    ) -> None:
         self._runtime = runtime
         self._health = health
         self._buttons = buttons
+        self._follow_ups = follow_ups
         self._send = send
         self._failing: dict[tuple[str, str, str], _Destination] = {}
         # Routes that share a URL share its allowances, so they take turns.
@@ -79,6 +83,7 @@ class DeliverStage:
         held = {note.id: hold for note in notes if (hold := pacer.hold(note))}
         for id in to.failed & {note.id for note in notes} if retry_at else ():
             held[id] = max(filter(None, (held.get(id), Hold(retry_at, holds.FAILING_URL))))
+        held |= await self._being_checked(seat, [note for note in notes if note.id not in held])
         if ready := [note for note in notes if note.id not in held]:
             subject = subject_for(to.route, list(urls).index(to.key))
             message = await self._next_message(to, pacer, notes, ready)
@@ -98,6 +103,14 @@ class DeliverStage:
 
         await runtime.store.write_unsynced(commit)
         return min(held.values()).until if held else None
+
+    async def _being_checked(self, seat: Seat, ready: list[Notification]) -> dict[int, Hold]:
+        """Hold the notifications whose items have all waited, while those are checked for replies."""
+        ordinary = (note for note in ready if note.priority < Priority.URGENT and not note.released)
+        items = {note.id: {line.item for line in note.lines if line.item} for note in ordinary}
+        wait = await self._follow_ups.check(seat, set[int]().union(*items.values()))
+        waited = (id for id, its in items.items() if wait.until and its and its.isdisjoint(wait.fresh))
+        return dict.fromkeys(waited, Hold(wait.until, "a check for your reply"))
 
     async def _pacer(self, seat: Seat, to: _Destination) -> Pacer:
         runtime, now = self._runtime, self._runtime.clock.now()

@@ -6,9 +6,10 @@ from sqlite3 import Connection
 
 from heartbeatd.base.text import cut
 from heartbeatd.domain import Outcome, QueuedItem
+from heartbeatd.gates.unanswered import asks_the_owner
 from heartbeatd.llm.client import Answer
 from heartbeatd.notify.notes import build_notifications
-from heartbeatd.store import counters, outbox, queue, wakes
+from heartbeatd.store import counters, follow_ups, memory, outbox, queue, wakes
 from heartbeatd.store.queue import Step
 from heartbeatd.store.steering import WOKEN_BY_HAND
 
@@ -23,6 +24,12 @@ def finish(db: Connection, outcomes: Sequence[Outcome], now: float, day: str) ->
     said = [(o.queued, cut(o.reason, 500)) for o in outcomes if o.decision == "needed"]
     wakes.remember_told(db, said, now)
     reached = [o.queued for o in first if o.told or o.decision == "handed_over"]
+    for outcome in (o for o in first if o.told or o.decision == "handed_over"):
+        queued, item = outcome.queued, outcome.queued.item
+        follow_ups.add(db, queued, now, day, asks=not item.requested and asks_the_owner(item))
+        # A plain item may have been kept from models, and a forged one must not speak for its sender.
+        if outcome.decision != "plain" and not item.unverified:
+            memory.add(db, queued, cut(outcome.reason, 500) * (outcome.decision == "needed"), now)
     count(db, day, "notified", ((o.queued, 1) for o in first if o.told))
     # An item that the owner had to fetch did not come at once.
     late = {q.id: q for q in reached if q.caught_late or q.why == WOKEN_BY_HAND}

@@ -23,6 +23,7 @@ from heartbeatd.config.times import next_cron
 from heartbeatd.domain import Item
 from heartbeatd.pipeline import deadlines, places
 from heartbeatd.pipeline.checks import Checks
+from heartbeatd.pipeline.follow_ups import FollowUps
 from heartbeatd.pipeline.health import Health, about
 from heartbeatd.pipeline.ingest import ingest, sample_gate
 from heartbeatd.pipeline.poll_buffer import PollBuffer
@@ -50,10 +51,11 @@ class _Waits:
 
 
 class PollStage:
-    def __init__(self, runtime: Runtime, health: Health, buffer: PollBuffer) -> None:
+    def __init__(self, runtime: Runtime, health: Health, buffer: PollBuffer, follow_ups: FollowUps) -> None:
         self._runtime = runtime
         self._health = health
         self._buffer = buffer
+        self._follow_ups = follow_ups
         self._progress: dict[str, Progress] = {}
         self._waits: dict[str, _Waits] = {}
         self._open: dict[str, OpenSource] = {}
@@ -138,7 +140,19 @@ class PollStage:
         return await self.pushes.take(self._runtime.sources[name], self._progress[name], items)
 
     async def run(self, name: str) -> float | None:
-        """Poll a source if it is due, and return the time of its next poll."""
+        """Poll a source if it is due, follow up its items, and return the time of its next poll."""
+        before = self._progress[name].last_success if name in self._progress else None
+        due = await self._poll(name)
+        if source := self._runtime.sources.get(name):
+            progress, waits = self._progress.get(name), self._waits.get(name)
+            usable = waits and not (waits.rate_limit or waits.backoff) and name not in self._stale
+            row, opened = progress.id if progress else 0, self._open.get(name) if usable else None
+            polled = bool(progress and progress.last_success != before) and due != AT_ONCE
+            if not await self._follow_ups.run(source, row, opened, polled=polled):
+                await self._close(name)
+        return due
+
+    async def _poll(self, name: str) -> float | None:
         runtime = self._runtime
         if name in self._stale or name not in runtime.config.sources:
             await self._close(name)
@@ -148,7 +162,7 @@ class PollStage:
         progress, waits = self._progress[name], self._waits[name]
         due = self._due(name, progress, waits, now)
         if now < due:
-            if runtime.once:
+            if runtime.once and not self._follow_ups.is_asked(name):
                 runtime.failed = True
                 log.warning("source_failing", source=name, seat=source.seat, why="it is still rate limited")
             return due

@@ -187,6 +187,7 @@ class ReviewStage:
         for route in await runtime.store.write(commit):
             runtime.schedule_delivery(seat.name, route)
         for queued in (outcome.queued for outcome in outcomes if outcome.decision == "needed"):
+            runtime.next_looks.pop(queued.source, None)
             about = {"item": queued.id, "source": queued.source, "seat": seat.name}
             if queued.review == "gate":
                 log.info("gate_miss", **about)

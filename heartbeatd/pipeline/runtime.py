@@ -29,6 +29,8 @@ class Runtime:
         """The seats that have a review in flight."""
         self.gathering: dict[str, Timer] = {}
         """The seats whose direct items and all-clears wait for the other uptime checks to answer."""
+        self.next_looks: dict[str, float] = {}
+        """When each source's next follow-up is due, so that a quiet poll need not ask the store."""
         self.seats: dict[str, Seat] = {}
         self.sources: dict[str, Source] = {}
         """Like `seats`, this keeps those that a reload removed, whose items must still be delivered."""
@@ -36,6 +38,7 @@ class Runtime:
 
     def configure(self, config: Config) -> None:
         self.config, self.configured_at = config, self.clock.now()
+        self.next_looks.clear()
         self.seats |= config.seats
         self.sources |= config.sources
         self._index_sources()

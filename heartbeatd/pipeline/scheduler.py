@@ -22,6 +22,7 @@ class Stage(IntEnum):
     AGENT = auto()
     REVIEW = auto()
     ALL_CLEAR = auto()
+    OPENING = auto()
     DIGEST = auto()
     DELIVER = auto()
     KEEP_WARM = auto()

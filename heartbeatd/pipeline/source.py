@@ -15,7 +15,7 @@ from heartbeatd.base.renewals import Renewals
 from heartbeatd.base.text import span
 from heartbeatd.config.kinds import adapter_type, cursor_codec
 from heartbeatd.config.model import Config, Source
-from heartbeatd.domain import Item
+from heartbeatd.domain import FollowUp, Item
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.store import sources
 from heartbeatd.store.sources import Progress
@@ -81,6 +81,9 @@ class OpenSource:
 
     async def answered(self, item: Item) -> bool:
         return await self._guarded(self._adapter.answered(item))
+
+    async def follow_up(self, item: Item) -> FollowUp:
+        return await self._guarded(self._adapter.follow_up(item))
 
     def encoded(self, cursor: Any) -> bytes:
         return cursor_codec(self._kind).dump_json(cursor)

@@ -18,9 +18,11 @@ from heartbeatd.pipeline import periodic
 from heartbeatd.pipeline.agent import AgentStage
 from heartbeatd.pipeline.all_clears import send_all_clears
 from heartbeatd.pipeline.batch import BatchStage
+from heartbeatd.pipeline.briefing import Briefings
 from heartbeatd.pipeline.buttons import Buttons
 from heartbeatd.pipeline.deliver import DeliverStage
 from heartbeatd.pipeline.digest import send_digest
+from heartbeatd.pipeline.follow_ups import FollowUps
 from heartbeatd.pipeline.health import Health
 from heartbeatd.pipeline.keep_warm import KeepWarm
 from heartbeatd.pipeline.orphans import adopt_orphans
@@ -61,21 +63,24 @@ class Pipeline:
         self._client = client = ModelClient(config, store, clock, self._backends, may_ping=not once)
         self._poll_buffer = PollBuffer(runtime)
         self._keep_warm = KeepWarm(runtime, client)
-        self.poller = PollStage(runtime, health, self._poll_buffer)
+        follow_ups = FollowUps(runtime)
+        briefings = Briefings(runtime, client, self._keep_warm, follow_ups, self._poll_buffer)
+        self.poller = PollStage(runtime, health, self._poll_buffer, follow_ups)
         self._agent = AgentStage(runtime, client, health, self._keep_warm)
         self._review = ReviewStage(runtime, client, health, self._keep_warm)
         self.buttons = Buttons(runtime, health, send)
-        self._deliver = DeliverStage(runtime, health, self.buttons, send)
+        self._deliver = DeliverStage(runtime, health, self.buttons, follow_ups, send)
         self._stages: dict[Stage, Callable[..., Awaitable[float | None]]] = {
             Stage.POLL: self.poller.run,  # which ends in `ingest`
             Stage.WATCHES: WatchStage(runtime, health, self.poller).run,
             Stage.TRIAGE: TriageStage(runtime, client, health).run,
             Stage.SCREEN: ScreenStage(runtime, client, health).run,
-            Stage.BATCH: BatchStage(runtime, self._agent).run,
+            Stage.BATCH: BatchStage(runtime, self._agent, follow_ups).run,
             Stage.AGENT: self._agent.run,
             Stage.REVIEW: self._review.run,
             Stage.ALL_CLEAR: partial(send_all_clears, runtime),
-            Stage.DIGEST: partial(send_digest, runtime),
+            Stage.OPENING: briefings.write_opening,
+            Stage.DIGEST: partial(send_digest, runtime, briefings),
             Stage.DELIVER: self._deliver.run,
             Stage.KEEP_WARM: self._keep_warm.run,
             Stage.FLUSH_POLLS: self._poll_buffer.flush,

@@ -145,7 +145,9 @@ def _isolated(config: Config, polls: Sequence[Poll]) -> Config:
 
     def seat_of(seat: Seat) -> Seat:
         agent = seat.agent.model_copy(update={"command": None, "url": None})
-        return replace(seat, agent=agent, notify=seat.notify.model_copy(update={"urls": ()}))
+        return replace(
+            seat, agent=agent, notify=seat.notify.model_copy(update={"urls": (), "briefing": False})
+        )
 
     def source_of(source: Source) -> Source:
         route = source.route and source.route.model_copy(update={"urls": ()})

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from heartbeatd.adapter import Appointment
 from heartbeatd.base.secrets import scrub
-from heartbeatd.base.text import counted, one_line, span
+from heartbeatd.base.text import counted, one_line, span, without_links
 from heartbeatd.base.units import DAY
 from heartbeatd.config.kinds import adapter_type, cursor_codec, installed_kinds, is_calendar
 from heartbeatd.config.model import Config
@@ -20,6 +20,7 @@ from heartbeatd.reports.digest import digest_of
 from heartbeatd.reports.period import local
 from heartbeatd.reports.privacy import may_reach_a_model
 from heartbeatd.reports.status import UNWELL, source_statuses
+from heartbeatd.reports.watches import Watching, list_watches
 from heartbeatd.store import browse, digests, journal, kv, sources, totals, unanswered
 
 T = TypeVar("T")
@@ -98,6 +99,7 @@ class Brief:
     """The sources whose agenda for today is not known, so an empty `calendar` may not mean a free day."""
     unanswered: Section[Question]
     thresholds: Section[Threshold]
+    watches: Section[Watching]
     held_back: HeldBack
     failing: Section[Failing]
 
@@ -111,7 +113,11 @@ def brief(db: Connection, config: Config, seat: str, now: float, *, for_model: b
     reader = _Reader(db, config, seat, now, for_model)
     with totals.snapshot(db):
         calendar, unread = reader.calendar()
-        waiting = reader.unanswered(), reader.thresholds()
+        waiting = (
+            reader.unanswered(),
+            reader.thresholds(),
+            _section([(one, True) for one in list_watches(db, seat)]),
+        )
         day = local(now, config.zone).date()
         return Brief(seat, day, calendar, unread, *waiting, reader.held_back(), reader.failing())
 
@@ -137,7 +143,10 @@ class _Reader:
         return _section(found, _APPOINTMENTS), unread[:_LISTED]
 
     def unanswered(self) -> Section[Question]:
-        latest = {(q.source, q.item.thread): q for q in unanswered.of_seat(self._db, self._seat, _EXAMINED)}
+        latest = {
+            (q.source, q.item.thread): q
+            for q in unanswered.of_seat(self._db, self._seat, self._now, _EXAMINED)
+        }
         found = []
         for queued in sorted(latest.values(), key=lambda queued: -queued.id):
             item, since = queued.item, local(queued.seen_at, self._config.zone)
@@ -218,18 +227,20 @@ def paragraphs(found: Brief, now: float) -> dict[str, list[Line]]:
         return Line(f"{headline(one.sender, one.subject)} (#{one.item}, {ago(one.since)} ago)", url=one.url)
 
     def threshold(one: Threshold) -> Line:
-        return Line(f"{one.source}, {counted(one.rows, 'row')}: {one.detail}".removesuffix(": "))
+        what = one.source + f", {counted(one.rows, 'row')}" * bool(one.rows)
+        return Line(what, title=one.detail and f"{what}: {one.detail}")  # the rows are never logged
 
     def failing(one: Failing) -> Line:
         since = f" for {ago(one.since)}" if one.since else ""
         return Line(f"{one.source}, {one.health}{since}: {one.detail}".removesuffix(": "))
 
-    unread = [Line(f"Today's agenda of {name} is not known") for name in found.unread_calendars]
+    unread = [Line(f"the agenda of {name} is not known") for name in found.unread_calendars]
     parts = {
-        "Failing sources": _worded(found.failing, failing),
+        "Failing": _worded(found.failing, failing),
         "Today": _worded(found.calendar, meeting) + unread,
-        "Waiting for your reply": _worded(found.unanswered, question),
-        "Standing thresholds": _worded(found.thresholds, threshold),
+        "Unanswered": _worded(found.unanswered, question),
+        "Standing": _worded(found.thresholds, threshold),
+        "Watching": _worded(found.watches, lambda one: Line(without_links(one.describe()))),
     }
     return {heading: lines for heading, lines in parts.items() if lines}
 

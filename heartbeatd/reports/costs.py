@@ -10,7 +10,8 @@ from typing import Any
 
 from heartbeatd.base.text import counted
 from heartbeatd.domain import WAKING
-from heartbeatd.reports import needed, terms
+from heartbeatd.reports import acted, needed, terms
+from heartbeatd.reports.acted import Acted
 from heartbeatd.reports.assumptions import Assumptions
 from heartbeatd.reports.needed import Needed, Unreviewed
 from heartbeatd.reports.period import Period
@@ -35,6 +36,7 @@ TALLIED = (
     *_COUNTS,
     *_WHOLE,
     *needed.COUNTERS,
+    *acted.COUNTERS,
     *(f"{role}_usd" for role in ROLES),
     *(f"marked_{label}" for label in LABELS),
     "unpriced_calls",
@@ -56,6 +58,7 @@ class MissRate:
 @dataclass(frozen=True, kw_only=True)
 class Figures:
     needed: Needed
+    acted: Acted
     counts: dict[str, int]
     polls: int
     items: int
@@ -120,6 +123,8 @@ class Report(Figures):
     """The seats, most expensive first."""
     sources: list[Line]
     """The sources, those with the most items first."""
+    never_acted_on: dict[str, int]
+    """The sources whose messages are never acted on, each with how many of them that is known of."""
     left_out: dict[Key, int]
     """How many seats and sources have no line, since only the first were asked for."""
 
@@ -154,6 +159,9 @@ def report(
             of_sources = of_sources._replace(seats={load.seat for load in source_loads})
         sources = _amounts(db, "source", of_sources, source_loads, rates)
         unreviewed = needed.unreviewed(totals.reviewed(db, scope))
+        # A source that is too quiet to have a line is named all the same.
+        idle = any(day["unacted"] for day in days.values())
+        follow_ups = totals.sums_by(db, "source", scope, ("at_once", "late", *acted.COUNTERS)) if idle else {}
     total = {name: sum(day[name] for day in days.values()) for name in (*TALLIED, *_DERIVED)}
     total[LONGEST_DELAY] = max((day[LONGEST_DELAY] for day in days.values()), default=0)
     return Report(
@@ -165,6 +173,9 @@ def report(
         days=_lines(days, days),
         seats=_lines(seat_names[:most], seats),
         sources=_lines(source_names[:most], sources),
+        never_acted_on={
+            name: one.known for name, its in follow_ups.items() if (one := acted.acted(its)).never
+        },
         left_out={"seat": len(seat_names) - len(seats), "source": len(source_names) - len(sources)},
     )
 
@@ -223,6 +234,8 @@ def _figures(total: Amounts) -> dict[str, Any]:
     unpriced, useful = ceil(round(total["unpriced_calls"], 6)), total["useful_wakes"]
     return {name: round(total[name]) for name in (*_WHOLE, "ungated_items")} | {
         "needed": needed.needed(total),
+        "acted": acted.acted(total),
+        "notified": round(total["notified"] - total["unsent"]),
         "counts": {name: round(total[name]) for name in _COUNTS},
         "items": round(sum(total[name] for name in VERDICTS)),
         "cost_usd": None if unpriced and not cost else round(float(cost), 6),

@@ -1,7 +1,8 @@
 """Builds a digest's lines. It only reads, so building one marks nothing as told.
 
-Dismissed rule hits and handovers are all listed. The sleeps get what is left of a phone's screen: a line
-for each thread, people before bulk. What does not fit is counted, and a last line says where to see it.
+Dismissed rule hits, handovers and items that were dealt with are all listed. The sleeps get what is left of
+a phone's screen: a line for each thread, people before bulk. What does not fit is counted, and a last line
+says where to see it.
 """
 
 import math
@@ -14,7 +15,7 @@ from sqlite3 import Connection
 from typing import NamedTuple, get_args
 from urllib.parse import urlencode
 
-from heartbeatd.base.text import counted, one_line
+from heartbeatd.base.text import counted, one_line, without_reply_prefix
 from heartbeatd.domain import ROUTINE_REASONS, Line
 from heartbeatd.reports.period import local, zone_of
 from heartbeatd.store import digests
@@ -27,7 +28,6 @@ _MIN_ROWS = 14
 _FULL, _BRIEF = 200, 2 * COLUMNS - 10
 """The lengths of a line. A brief one wraps to two rows."""
 _NAME = 28
-_REPLY = re.compile(r"^(?:(?:re|fwd?|aw|sv) ?: ?)+", re.IGNORECASE)
 _TAG = re.compile(r"^\[([^\]]+)\] ?")
 _LIST_NAME = re.compile(r".*/.*|(?![0-9a-f]{8})(?=[^.]*[a-z])[^.]+")
 """A repository, or the first label of a list's id. A newsletter's is often a serial number, and no name."""
@@ -67,11 +67,11 @@ def digest_of(
     sections = {name: [entry for entry in entries if entry.section == name] for name in get_args(Section)}
     slept, muted = sections["slept"], sections["muted"]
     opening = []
-    for name in ("dismissed", "handed over"):
+    for name in ("dismissed", "handed over", "dealt with"):
         lines = _each(its := sections[name])
         opening += lines[:most]
         if most and lines[most:]:
-            opening.append(pointer(f"All {len(its):,} {name}", its, outcome=name.replace(" ", "_")))
+            opening.append(pointer(f"All {len(its):,} {name}", its, verdict="woke"))
     closing = [pointer(f"{len(muted):,} muted", muted, outcome="muted")] if muted else []
     room = max(ROWS - _rows(opening + closing), _MIN_ROWS)
     sleeps = _sleeps(slept, room, pointer(f"All {len(slept):,}", slept, verdict="sleep")) if slept else []
@@ -175,9 +175,9 @@ def _who(thread: Thread) -> str:
 
 def _topic(entry: Entry) -> str:
     """Return the subject without "Re:", and without a tag that only names its list."""
-    subject = _REPLY.sub("", one_line(entry.subject, _FULL))
+    subject = without_reply_prefix(one_line(entry.subject, _FULL))
     if entry.bulk and (tag := _TAG.match(subject)) and tag[1].casefold() in entry.list_id.casefold():
-        return _REPLY.sub("", subject[tag.end() :])
+        return without_reply_prefix(subject[tag.end() :])
     return subject
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from heartbeatd.base.text import counted, dollars
 from heartbeatd.reports.costs import Figures, Report
 
+_MAX_NAMED = 5
 BLIND_SPOT = "No figure here sees what a rule ignored, or what the agent or the reviewer wrongly dismissed."
 
 
@@ -49,6 +50,16 @@ def thresholds_too_high(report: Report) -> list[str]:
         for line in report.sources
         if line.threshold_too_high
     ]
+
+
+def never_acted_on(report: Report) -> list[str]:
+    ranked = sorted(report.never_acted_on.items(), key=lambda pair: -pair[1])
+    named = [
+        f"{name}: none of its {known:,} messages was acted on, so it may not be worth hearing from."
+        for name, known in ranked
+    ]
+    rest = len(named) - _MAX_NAMED
+    return named[:_MAX_NAMED] + [f"And {rest:,} more like them, which `report --json` lists."] * (rest > 0)
 
 
 def _spent(report: Report) -> Figure:

@@ -53,7 +53,7 @@ def of_seat(seat: Seat) -> SeatSummary:
     delivery = (
         ", ".join(map(service_name, seat.notify.urls)) or "the log only",
         f"quiet {quiet.start:%H:%M}-{quiet.end:%H:%M}" if quiet else "",
-        f"a digest at {seat.digest:%H:%M}" if seat.digest else "",
+        f"a {'briefing' if seat.notify.briefing else 'digest'} at {seat.digest:%H:%M}" if seat.digest else "",
     )
     return SeatSummary(
         name=seat.name,

@@ -4,7 +4,7 @@ import math
 from sqlite3 import Connection
 from typing import Literal, NamedTuple
 
-Section = Literal["dismissed", "handed over", "slept", "muted"]
+Section = Literal["dismissed", "handed over", "dealt with", "slept", "muted"]
 
 _DUE = "seat = ? AND digest_at >= ? AND digest_at < ? AND note IS NULL"
 
@@ -43,6 +43,7 @@ def entries(
     rows = db.execute(
         f"""SELECT id, route,
                    CASE WHEN outcome = 'muted' THEN 'muted' WHEN outcome = 'handed_over' THEN 'handed over'
+                        WHEN outcome = 'dealt_with' THEN 'dealt with'
                         WHEN verdict = 'rule' THEN 'dismissed' ELSE 'slept' END,
                    seen_at, source, sender,
                    coalesce(iif(json_extract(traits, '$.unverified'), NULL, nullif(sender_name, '')),

@@ -20,6 +20,25 @@ def post(db: Connection, note: Notification) -> int:
     return id
 
 
+def remove_line(db: Connection, note: int, item: int, now: float) -> None:
+    """Take an item out of a notification that has not been sent. One that is left empty is closed."""
+    title, preface, lines = json.loads(
+        db.execute("SELECT content FROM notes WHERE id = ?", (note,)).fetchone()[0]
+    )
+    kept = [line for line in lines if Line(*line).item != item]
+    db.execute(
+        "UPDATE notes SET content = ?, done_at = ? WHERE id = ?",
+        (json.dumps([title, preface, kept]), None if kept else now, note),
+    )
+    # A message that is partly sent is now shorter, so going on with its next post could skip an item.
+    db.execute(
+        """DELETE FROM marks
+           WHERE seat = (SELECT seat FROM notes WHERE id = :note) AND name GLOB 'unfinished *'
+               AND :note IN (SELECT ids.value FROM json_each(marks.value, '$[0]') AS ids)""",
+        {"note": note},
+    )
+
+
 def routes_with_notes(db: Connection) -> list[tuple[str, str]]:
     rows = db.execute("SELECT DISTINCT seat, route FROM notes WHERE done_at IS NULL")
     return [(seat, route) for seat, route in rows]

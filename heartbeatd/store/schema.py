@@ -454,6 +454,40 @@ MIGRATIONS = (
     CREATE INDEX watches_open ON watches (until, seat) WHERE ending IS NULL;
     -- The watches that woke the item, as a JSON list of `WatchHit`.
     ALTER TABLE items ADD COLUMN watches TEXT;
+
+    -- What came of a told item. `result` is a `FollowUp`'s, `day` is the one whose tally counts it, `asks`
+    -- says whether it put a question to the owner, and `look_at` is NULL once nothing more will be asked.
+    CREATE TABLE follow_ups (
+        item INTEGER PRIMARY KEY REFERENCES items ON DELETE CASCADE,
+        source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE,
+        day TEXT NOT NULL,
+        told_at REAL NOT NULL,
+        asks INTEGER NOT NULL,
+        look_at REAL,
+        looked_at REAL,
+        result TEXT NOT NULL DEFAULT 'unknown'
+    );
+    CREATE INDEX follow_ups_due ON follow_ups (source, look_at) WHERE look_at NOT NULL;
+    CREATE INDEX follow_ups_asking ON follow_ups (source, told_at) WHERE look_at NOT NULL AND asks;
+    CREATE TABLE memories (
+        item INTEGER PRIMARY KEY REFERENCES items ON DELETE CASCADE,
+        seat TEXT NOT NULL,
+        route TEXT NOT NULL,
+        sender TEXT NOT NULL,
+        topic TEXT NOT NULL,
+        at REAL NOT NULL,
+        message TEXT NOT NULL
+    );
+    CREATE INDEX memories_of_sender ON memories (seat, route, sender, at);
+    CREATE INDEX memories_of_topic ON memories (seat, route, topic, at);
+    -- Of the told items: those whose source could tell what came of them, those acted on, the sum of their
+    -- delays, and those left for a day. `unsent` is the part of `dealt_with` that had counted as told.
+    ALTER TABLE tallies ADD COLUMN followed NUMERIC NOT NULL DEFAULT 0;
+    ALTER TABLE tallies ADD COLUMN acted NUMERIC NOT NULL DEFAULT 0;
+    ALTER TABLE tallies ADD COLUMN acted_seconds NUMERIC NOT NULL DEFAULT 0;
+    ALTER TABLE tallies ADD COLUMN unacted NUMERIC NOT NULL DEFAULT 0;
+    ALTER TABLE tallies ADD COLUMN dealt_with NUMERIC NOT NULL DEFAULT 0;
+    ALTER TABLE tallies ADD COLUMN unsent NUMERIC NOT NULL DEFAULT 0;
     """,
     """
     ALTER TABLE items ADD COLUMN direct INTEGER NOT NULL DEFAULT 0;

@@ -2,6 +2,7 @@
 
 from sqlite3 import Connection
 
+from heartbeatd.base.units import DAY
 from heartbeatd.domain import QueuedItem
 from heartbeatd.store.queue import select
 
@@ -15,10 +16,17 @@ def asked_before(db: Connection, source: int, time: float, limit: int) -> list[Q
     return select(db, condition, {"source": source, "time": time}, limit)
 
 
-def of_seat(db: Connection, seat: str, limit: int) -> list[QueuedItem]:
-    """Return a seat's latest open questions, oldest first."""
-    condition = "id IN (SELECT item FROM questions) AND +seat = :seat"
-    return select(db, condition, {"seat": seat}, limit, order="id DESC")[::-1]
+def of_seat(db: Connection, seat: str, now: float, limit: int) -> list[QueuedItem]:
+    """Return a seat's latest questions that have no known reply, oldest first.
+
+    They are those that `unanswered_after` waits on, and those of the last week that the owner was told of.
+    """
+    its = "source IN (SELECT id FROM sources WHERE seat = :seat AND active)"
+    waited_on = f"SELECT item FROM questions WHERE {its} ORDER BY asked_at DESC LIMIT :limit"
+    told = f"""SELECT item FROM follow_ups WHERE {its} AND look_at NOT NULL AND asks AND told_at > :since
+               ORDER BY told_at DESC LIMIT :limit"""
+    condition = f"id IN (SELECT * FROM ({waited_on}) UNION SELECT * FROM ({told})) AND +seat = :seat"
+    return select(db, condition, {"seat": seat, "since": now - 7 * DAY}, limit, order="id DESC")[::-1]
 
 
 def drop(db: Connection, item: int) -> None:

@@ -78,3 +78,15 @@ async def test_sent_mail_that_cannot_be_read_may_be_the_reply(rig):
     os.utime(reply, (rig.clock.now(), rig.clock.now()), follow_symlinks=False)
     raised, why = await outcome(rig)
     assert (raised, "cannot read" in why) == (0, True)
+
+
+@pytest.mark.parametrize(("folder", "share"), [("Maildir/.Sent", 1), ("Elsewhere", None)])
+async def test_report_dates_a_reply_or_says_that_it_cannot_tell(rig, folder, share):
+    deliver(rig, folder, "Old.", "")
+    await ask(rig, "Maildir", unanswered_after="9d")
+    await rig.run("50m")
+    deliver(rig, folder, "Yes.")
+    await rig.run("3h")
+    acted = rig.json("report")["acted"]
+    assert [acted["share"], round((acted["mean_seconds"] or 0) / 3600)] == [share, share or 0]
+    assert not rig.logged("source_failing")

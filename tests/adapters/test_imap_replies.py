@@ -80,3 +80,14 @@ async def test_questions_that_fall_due_together_share_a_connection(rig, server):
     assert await rig.once()
     assert server.commands.count("CONNECT") == 2
     assert sum(item["subject"].startswith("No reply") for item in rig.json("items")) == 10
+
+
+@pytest.mark.parametrize(("folder", "share"), [("Sent Items", 1), ("Drafts", None)])
+async def test_report_dates_a_reply_or_says_that_it_cannot_tell(rig, server, folder, share):
+    await ask(rig, server, folder, unanswered_after="9d")
+    await rig.run("50m")
+    server.deliver("Yes.", folder, **REPLY)
+    await rig.run("3h")
+    acted = rig.json("report")["acted"]
+    assert [acted["share"], round((acted["mean_seconds"] or 0) / 3600)] == [share, share or 0]
+    assert not rig.logged("source_failing")

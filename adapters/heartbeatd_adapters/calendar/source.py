@@ -12,17 +12,20 @@ from heartbeatd.adapter import (
     Changes,
     Context,
     Failure,
+    FollowUp,
     Item,
     OneOrMany,
     RetryAt,
 )
 from heartbeatd_adapters.calendar.meetings import list_meetings
+from heartbeatd_adapters.calendar.shape import without_malformed
 from heartbeatd_adapters.calendar.sync import Place, Sync
 from heartbeatd_adapters.events.agenda import Agenda, agenda_period, appointments
 from heartbeatd_adapters.events.changes import Owner, compare, edited_since
-from heartbeatd_adapters.events.items import to_items
+from heartbeatd_adapters.events.items import answer_to, invited_to, to_items
 from heartbeatd_adapters.events.reminders import RemindBefore, Upcoming, needed_until
 from heartbeatd_adapters.google.api import Api
+from heartbeatd_adapters.google.errors import Rejected
 from heartbeatd_adapters.google.settings import CALENDAR, GoogleSettings
 
 Cursor = dict[str, Place]
@@ -49,6 +52,7 @@ class Calendar(Adapter[CalendarSettings, Cursor]):
         super().__init__(settings, context)
         self._api = Api(CALENDAR, settings, context.now, self.retrier)
         self._upcoming: dict[str, Upcoming] = {}
+        self._places: Cursor = {}
 
     async def changes(self, cursor: Cursor | None) -> Changes[Cursor]:
         self.retrier.begin()
@@ -92,8 +96,21 @@ class Calendar(Adapter[CalendarSettings, Cursor]):
                 break
         if problem and not worked:
             raise problem
+        self._places = places
         latest = cursor if cursor and places == cursor else places
         return Changes(items, latest, more, None if more else problem, notice=notice, lost_place=bool(notice))
+
+    async def follow_up(self, item: Item) -> FollowUp:
+        self.retrier.begin()
+        id = invited_to(item)
+        calendar = next((name for name, place in self._places.items() if id in place.events), None)
+        if not calendar:
+            return FollowUp("moot" if id else "unknown")
+        try:
+            event = await self._api.call("events.get", expect=("id",), calendarId=calendar, eventId=id)
+        except Rejected:
+            return FollowUp("unknown")
+        return answer_to(item, without_malformed(event), self._owner(calendar, self._places))
 
     @staticmethod
     def agenda(cursor: Cursor, start: datetime, end: datetime) -> list[Appointment] | None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from heartbeatd.adapter import DAY, MINUTE, Item, html_to_text
+from heartbeatd.adapter import DAY, MINUTE, FollowUp, Item, html_to_text
 from heartbeatd_adapters.events.changes import Change, Owner
 from heartbeatd_adapters.events.event import Event, damage
 from heartbeatd_adapters.events.snapshot import Known, organizer
@@ -38,6 +38,25 @@ def to_reminder(event: Event, meeting: Known, owner: Owner) -> Item:
         requested=True,
         degraded=damage(event),
     )
+
+
+def invited_to(item: Item) -> str | None:
+    """Return the id of the event whose invitation was unanswered when this item was built."""
+    facts = item.text.partition("\n\n")[0].splitlines()
+    is_open = f"Your reply: {_REPLIES['needsAction']}" in facts and not item.subject.startswith("Cancelled")
+    return item.id.rpartition(":")[0] if item.thread and is_open else None
+
+
+def answer_to(item: Item, event: Event, owner: Owner) -> FollowUp:
+    """Say whether the owner has answered an invitation. An answer has no date, so a later edit's is used."""
+    status, edited = owner.as_guest(event).get("responseStatus"), instant(event.get("updated", ""))
+    if event.get("status") == "cancelled":
+        return FollowUp("moot")
+    if status == "needsAction":
+        return FollowUp("nothing")
+    if status not in _REPLIES:
+        return FollowUp("unknown")
+    return FollowUp("answered", edited if edited and item.at and edited > item.at else None)
 
 
 def _thread(event: Event) -> str:

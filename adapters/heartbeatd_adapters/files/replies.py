@@ -13,18 +13,25 @@ _HEADER_BYTES = 2**16
 _CLOCK_SLACK = timedelta(days=1)
 
 
-def has_reply(path: Path, sent: Path | None, thread: str, asked: datetime) -> bool:
+def reply_time(path: Path, sent: Path | None, thread: str, asked: datetime) -> datetime | None:
+    """Return when the owner first replied, of the replies that can be read."""
     folders = [sent] if sent else sent_folders(path)
     if not folders:
         raise NeedsOperator(
             f"no Sent folder is in or beside {printable(path)}, so replies cannot be checked; "
             "name the folder of your sent mail in `sent`, or remove `unanswered_after`"
         )
-    return any(
-        mail.thread == thread and not mail.bulk and mail.at and mail.at >= asked  # an out-of-office is bulk
-        for folder in folders
-        for mail in _mentioning(folder, thread, asked - _CLOCK_SLACK)
-    )
+    times = []
+    try:
+        for folder in folders:
+            for mail in _mentioning(folder, thread, asked - _CLOCK_SLACK):
+                # An out-of-office reply is bulk.
+                if mail.thread == thread and not mail.bulk and mail.at and mail.at >= asked:
+                    times.append(mail.at)
+    except Failure:
+        if not times:
+            raise
+    return min(times, default=None)
 
 
 def _mentioning(folder: Path, thread: str, since: datetime) -> Iterator[Item]:

@@ -8,14 +8,23 @@ from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from heartbeatd.adapter import Adapter, Changes, ConfigPath, Item, OneOrMany, in_thread
+from heartbeatd.adapter import (
+    Adapter,
+    Changes,
+    ConfigPath,
+    FollowUp,
+    Item,
+    NeedsOperator,
+    OneOrMany,
+    in_thread,
+)
 from heartbeatd_adapters.fallback import gate
 from heartbeatd_adapters.fallback.content import MAX_SEARCHED
 from heartbeatd_adapters.fallback.settings import FallbackSettings
 from heartbeatd_adapters.files.comparison import Comparison, Known, as_copied
 from heartbeatd_adapters.files.content import CUT_SHORT
 from heartbeatd_adapters.files.listing import File, Listing, short_hash
-from heartbeatd_adapters.files.replies import has_reply
+from heartbeatd_adapters.files.replies import reply_time
 from heartbeatd_adapters.files.table import read_table
 
 _TRUST_FINGERPRINT = timedelta(minutes=15)  # some network file systems do not stamp a changed folder
@@ -80,8 +89,20 @@ class Files(Adapter[FilesSettings, Cursor]):
         return await in_thread(lambda: self._poll(cursor, now))
 
     async def answered(self, item: Item) -> bool:
+        return bool(await self._reply_time(item))
+
+    async def follow_up(self, item: Item) -> FollowUp:
+        if not (item.sender and item.thread):  # it is not mail
+            return FollowUp("unknown")
+        try:
+            at = await self._reply_time(item)
+        except NeedsOperator:  # no sent mail can be read
+            return FollowUp("unknown")
+        return FollowUp("replied", at) if at else FollowUp("nothing")
+
+    async def _reply_time(self, item: Item) -> datetime | None:
         settings, asked = self.settings, item.at or self.context.now()
-        return await in_thread(lambda: has_reply(settings.path, settings.sent, item.thread, asked))
+        return await in_thread(lambda: reply_time(settings.path, settings.sent, item.thread, asked))
 
     def _poll(self, cursor: Cursor | None, now: datetime) -> Changes[Cursor]:
         path, globs = self.settings.path, self.settings.glob

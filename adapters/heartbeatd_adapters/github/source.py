@@ -9,6 +9,7 @@ from heartbeatd.adapter import (
     Changes,
     Context,
     Failure,
+    FollowUp,
     Item,
     NeedsOperator,
     RetryAt,
@@ -17,6 +18,7 @@ from heartbeatd.adapter import (
 )
 from heartbeatd_adapters.github.api import Api, BadToken, Refused
 from heartbeatd_adapters.github.cursor import Cursor, Place
+from heartbeatd_adapters.github.follow_up import what_came_of
 from heartbeatd_adapters.github.follower import Follower
 from heartbeatd_adapters.github.listings import NOTIFICATIONS, listings
 from heartbeatd_adapters.github.settings import GitHubSettings
@@ -33,6 +35,7 @@ _NEW_ACCOUNT = "the token now belongs to another GitHub user, whose earlier noti
 class _Session:
     api: Api
     account: int
+    login: str
     followers: list[Follower]
     began: datetime
 
@@ -50,6 +53,12 @@ class GitHub(Adapter[GitHubSettings, Cursor]):
     async def changes(self, cursor: Cursor | None) -> Changes[Cursor]:
         self.retrier.begin()
         return await in_thread(lambda: self._poll(cursor))
+
+    async def follow_up(self, item: Item) -> FollowUp:
+        session, since = self._session, item.at or self.context.now()
+        assert session, "`changes` signs in"
+        self.retrier.begin()
+        return await in_thread(lambda: what_came_of(session.api, session.login, item.thread, since))
 
     def _poll(self, cursor: Cursor | None) -> Changes[Cursor]:
         session = self._session
@@ -123,7 +132,7 @@ class GitHub(Adapter[GitHubSettings, Cursor]):
         api = Api(self.settings, token, self.context.now, self.retrier)
         account, login = _whose_token(api)
         followers = [Follower(each, api, login, self.context) for each in listings(self.settings)]
-        return _Session(api, account, followers, self.context.now())
+        return _Session(api, account, login, followers, self.context.now())
 
     def _places(self, cursor: Cursor | None, session: _Session) -> dict[str, Place]:
         """Return each list's stored place. A list that has none takes a baseline."""

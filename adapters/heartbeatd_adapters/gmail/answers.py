@@ -1,6 +1,6 @@
 """Checks whether the owner has answered a message."""
 
-from heartbeatd.adapter import Item
+from heartbeatd.adapter import FollowUp, Item
 from heartbeatd_adapters.gmail.message import received
 from heartbeatd_adapters.google.api import Api, Json
 from heartbeatd_adapters.google.errors import Rejected, TooLarge
@@ -8,6 +8,10 @@ from heartbeatd_adapters.google.errors import Rejected, TooLarge
 
 async def is_answered(api: Api, item: Item) -> bool:
     """Return whether the owner has replied to a message, wrote it, or has deleted it."""
+    return (await what_came_of(api, item)).settles
+
+
+async def what_came_of(api: Api, item: Item) -> FollowUp:
     try:
         thread = await api.call(
             "users.threads.get",
@@ -18,12 +22,13 @@ async def is_answered(api: Api, item: Item) -> bool:
             metadataHeaders="Auto-Submitted",
         )
     except (Rejected, TooLarge) as error:  # a retry would not help; if unsure, count it as unanswered
-        return isinstance(error, Rejected) and error.status == 404
+        return FollowUp("moot" if isinstance(error, Rejected) and error.status == 404 else "unknown")
     messages = {message["id"]: message for message in thread.get("messages", ())}
-    if item.id not in messages or {"SENT", "SPAM", "TRASH"} & set(messages[item.id].get("labelIds", ())):
-        return True
-    replies = (received(message) for message in messages.values() if _is_owners(message))
-    return any(at and item.at and at > item.at for at in replies)
+    written = (received(message) for id, message in messages.items() if id != item.id and _is_owners(message))
+    if replies := [at for at in written if at and item.at and at > item.at]:
+        return FollowUp("replied", min(replies))
+    gone = item.id not in messages or {"SENT", "SPAM", "TRASH"} & set(messages[item.id].get("labelIds", ()))
+    return FollowUp("moot" if gone else "nothing")
 
 
 def _is_owners(message: Json) -> bool:

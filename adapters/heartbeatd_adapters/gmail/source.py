@@ -13,13 +13,14 @@ from heartbeatd.adapter import (
     Changes,
     Context,
     Failure,
+    FollowUp,
     Item,
     NeedsOperator,
     OneOrMany,
     RetryAt,
     SignIn,
 )
-from heartbeatd_adapters.gmail.answers import is_answered
+from heartbeatd_adapters.gmail.answers import is_answered, what_came_of
 from heartbeatd_adapters.gmail.cursor import Cursor, Label, Mark, Search, Waiting
 from heartbeatd_adapters.gmail.fetch import fetch_waiting
 from heartbeatd_adapters.gmail.labels import NEVER_NEWS, arrivals, resolve
@@ -94,6 +95,10 @@ class Gmail(Adapter[GmailSettings, Cursor]):
     async def answered(self, item: Item) -> bool:
         self.retrier.begin()
         return await is_answered(self._api, item)
+
+    async def follow_up(self, item: Item) -> FollowUp:
+        self.retrier.begin()
+        return await what_came_of(self._api, item) if item.thread else FollowUp("unknown")
 
     async def _check(self, cursor: Cursor | None) -> Cursor:
         """Look up the account and its labels, and take a baseline if the account is new."""

@@ -17,13 +17,16 @@ _BATCH = 100
 @dataclass(frozen=True)
 class Replies:
     since: datetime
-    latest: dict[str, datetime]
-    """The time of the owner's latest message in each thread."""
+    written: dict[str, list[datetime]]
+    """The times of the owner's messages in each thread."""
     complete: bool
     """Whether the folder of sent mail was found."""
 
+    def first(self, thread: str, asked: datetime) -> datetime | None:
+        return min((at for at in self.written.get(thread, ()) if at >= asked), default=None)
+
     def answer(self, thread: str, asked: datetime) -> bool:
-        if thread in self.latest and self.latest[thread] >= asked:
+        if self.first(thread, asked):
             return True
         if not self.complete:
             raise NeedsOperator(
@@ -49,9 +52,11 @@ def read_replies(session: Session, settings: ImapSettings, since: datetime) -> R
             written += (mail for mail in mails if mail.sender == me and not mail.unverified)
             # Mail to others shows that sent mail is kept here. A note to oneself does not.
             complete = complete or bool(session.search("UNDRAFT", "FROM", me, "NOT", "TO", me))
-    # An out-of-office reply is bulk.
-    dated = sorted((mail.at, mail.thread) for mail in written if mail.at and not mail.bulk)
-    return Replies(since, {thread: at for at, thread in dated}, complete)
+    threads: dict[str, list[datetime]] = {}
+    for mail in written:
+        if mail.at and not mail.bulk:  # an out-of-office reply is bulk
+            threads.setdefault(mail.thread, []).append(mail.at)
+    return Replies(since, threads, complete)
 
 
 def _sent_folders(session: Session) -> list[str]:

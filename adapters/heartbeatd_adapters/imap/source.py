@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TypeVar
 
-from heartbeatd.adapter import Adapter, Changes, Item, in_thread
+from heartbeatd.adapter import Adapter, Changes, FollowUp, Item, in_thread
 from heartbeatd_adapters.imap.page import Page, Place
 from heartbeatd_adapters.imap.replies import Replies, read_replies
 from heartbeatd_adapters.imap.session import Session
 from heartbeatd_adapters.imap.settings import ImapSettings
 
 T = TypeVar("T")
+_REPLIES_FRESH_FOR = timedelta(seconds=30)
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Imap(Adapter[ImapSettings, Cursor]):
     cursor_type = Cursor
     _replies: Replies | None = None
     """A cache for all the checks of unanswered mail that follow one poll."""
+    _replies_read_at: datetime
 
     async def changes(self, cursor: Cursor | None) -> Changes[Cursor]:
         self._replies = None
@@ -44,10 +46,24 @@ class Imap(Adapter[ImapSettings, Cursor]):
 
     async def answered(self, item: Item) -> bool:
         asked = item.at or self.context.now()
+        return (await self._replies_since(asked)).answer(item.thread, asked)
+
+    async def follow_up(self, item: Item) -> FollowUp:
+        if not (item.thread and item.at):
+            return FollowUp("unknown")
+        if self._replies and self.context.now() - self._replies_read_at > _REPLIES_FRESH_FOR:
+            self._replies = None
+        replies = await self._replies_since(item.at)
+        if at := replies.first(item.thread, item.at):
+            return FollowUp("replied", at)
+        return FollowUp("nothing" if replies.complete else "unknown")
+
+    async def _replies_since(self, asked: datetime) -> Replies:
         if not self._replies or asked < self._replies.since:
             since = asked - timedelta(days=1)  # the next question may be a little older
             self._replies = await self._visit(lambda session: read_replies(session, self.settings, since))
-        return self._replies.answer(item.thread, asked)
+            self._replies_read_at = self.context.now()
+        return self._replies
 
     async def _visit(self, work: Callable[[Session], T]) -> T:
         self.retrier.begin()

@@ -1,8 +1,9 @@
 """Checks whether the owner has responded to a message."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 
-from heartbeatd.adapter import Item
+from heartbeatd.adapter import FollowUp, Item
 from heartbeatd_adapters.slack.api import GONE, MALFORMED, Api, Json, Refused, unreadable
 from heartbeatd_adapters.slack.directory import next_page
 from heartbeatd_adapters.slack.items import is_noise
@@ -18,44 +19,60 @@ class Question:
         self._channel, _, self._ts = item.id.partition(":")
         self._direct = item.thread == self._channel
 
-    async def is_answered(self) -> bool:
-        """Return whether the owner responded or left the conversation, or the message was deleted."""
+    async def what_came_of_it(self) -> FollowUp:
+        """Find the owner's response. It is moot if they left the conversation, or the message was deleted."""
         try:
             return await self._look()
-        except Refused as refusal:  # a retry would block other checks; if unsure, it is unanswered
-            return refusal.code in (*GONE, "thread_not_found")
+        except Refused as refusal:  # a retry would block other checks
+            return FollowUp("moot" if refusal.code in (*GONE, "thread_not_found") else "unknown")
         except MALFORMED:
             raise unreadable("a call") from None
 
-    async def _look(self) -> bool:
+    async def _look(self) -> FollowUp:
         reply = await self._api.call_reserved(
             "conversations.replies", channel=self._channel, ts=self._ts, limit=1
         )
         asked: Json = next((message for message in reply["messages"] if message["ts"] == self._ts), {})
-        if asked.get("subtype") == "tombstone" or self._reacted(asked):
-            return True
+        if asked.get("subtype") == "tombstone":
+            return FollowUp("moot")
+        if self._reacted(asked):
+            return FollowUp("replied")
         parent = asked.get("thread_ts")
-        if parent and await self._any_later("conversations.replies", self._took_part, ts=parent):
-            return True
+        if parent and (later := await self._later("conversations.replies", self._took_part, ts=parent)):
+            return self._reply(later, certain=True)
         if self._direct:
-            return await self._any_later("conversations.history", self._took_part)
+            return self._reply(
+                await self._later("conversations.history", self._took_part), certain=not parent
+            )
+        if not _outside_threads(asked):
+            return FollowUp("nothing")
         # In a channel, other threads and reactions to other messages are about other things.
-        return _outside_threads(asked) and await self._any_later(
-            "conversations.history", lambda message: self._wrote(message) and _outside_threads(message)
+        later = await self._later(
+            "conversations.history", lambda one: self._wrote(one) and _outside_threads(one)
         )
+        return self._reply(later, certain=False)
 
-    async def _any_later(self, method: str, counts: Callable[[Json], bool], **params: str) -> bool:
+    def _reply(self, later: list[Json], *, certain: bool) -> FollowUp:
+        """Date a response. A reaction has no time, and one to another message may be about that alone."""
+        if times := [float(message["ts"]) for message in later if self._wrote(message)]:
+            return FollowUp("replied", datetime.fromtimestamp(min(times), UTC), certain)
+        return FollowUp("replied", certain=False) if later else FollowUp("nothing")
+
+    async def _later(self, method: str, counts: Callable[[Json], bool], **params: str) -> list[Json]:
+        """Return the later messages that count, from the first page that has any."""
         page = ""
         for _ in range(_MAX_PAGES):
             reply = await self._api.call_reserved(
                 method, channel=self._channel, oldest=self._ts, limit=500, cursor=page, **params
             )
             # A thread's parent comes back whatever the bound.
-            if any(counts(message) for message in reply["messages"] if message["ts"] > self._ts):
-                return True
+            if found := [
+                message for message in reply["messages"] if message["ts"] > self._ts and counts(message)
+            ]:
+                return found
             if not (page := next_page(reply)):
                 break
-        return False
+        return []
 
     def _took_part(self, message: Json) -> bool:
         return self._wrote(message) or self._reacted(message) or self._owner in message.get("reply_users", ())

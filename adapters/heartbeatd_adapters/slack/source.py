@@ -1,6 +1,6 @@
 """Signs in to Slack and runs each poll on a copy of the cursor."""
 
-from heartbeatd.adapter import Adapter, Changes, Item
+from heartbeatd.adapter import Adapter, Changes, FollowUp, Item
 from heartbeatd_adapters.slack.answers import Question
 from heartbeatd_adapters.slack.api import Api
 from heartbeatd_adapters.slack.cursor import Cursor, stamp
@@ -63,9 +63,12 @@ class Slack(Adapter[SlackSettings, Cursor]):
         )
 
     async def answered(self, item: Item) -> bool:
+        return (await self.follow_up(item)).settles
+
+    async def follow_up(self, item: Item) -> FollowUp:
         assert self._api, "`changes` signs in"
         self.retrier.begin()
-        return await Question(self._api, item).is_answered()
+        return await Question(self._api, item).what_came_of_it() if item.thread else FollowUp("unknown")
 
     async def aclose(self) -> None:
         api, self._api = self._api, None

@@ -67,16 +67,14 @@ def report(
     tables: dict[Key, list[Line]] = {"source": found.sources, "seat": found.seats, "day": found.days}
     if by:
         _print_outcomes(by, tables[by])
-        _print_acted(by, tables[by])
-        return _print_verdicts(by, tables[by])
+        _print_verdicts(by, tables[by])
+        return _print_acted(by, tables[by])
     for what, lines in tables.items():
         if what != "seat" or len(lines) > 1:
             _print_outcomes(what, lines)
         if rest := found.left_out.get(what):
             print(f"and {rest:,} more, which --by {what} shows")
-        if what == "source":
-            _print_acted(what, lines)
-    return None
+    return _print_acted("source", found.sources)
 
 
 def _summary(found: Report) -> list[str]:

@@ -60,7 +60,7 @@ class Deadlines:
         last = max(*dated, state.last_arrival or 0)
         expectations.save(db, self.row, state._replace(arrivals=list(by_period.values()), last_arrival=last))
         subject = f"{self.source.name} has been heard from again"
-        return problems.resolve(db, self.row, Item(id="", subject=subject, resolves=_PROBLEM), now)
+        return bool(problems.resolve(db, self.row, Item(id="", subject=subject, resolves=_PROBLEM), now))
 
     def missed(self, db: Connection, polled_at: float) -> list[Item]:
         """Return one item for the unchecked deadlines up to `polled_at` by which nothing came, if any."""

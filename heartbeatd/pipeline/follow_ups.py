@@ -16,7 +16,6 @@ import anyio
 from heartbeatd.base.clock import Timer
 from heartbeatd.base.errors import MAX_RATE_LIMIT, Failure, RetryAt, Transient
 from heartbeatd.base.logs import log
-from heartbeatd.base.units import MINUTE
 from heartbeatd.config.kinds import follows_up
 from heartbeatd.config.model import Seat, Source
 from heartbeatd.domain import FollowUp, QueuedItem
@@ -24,10 +23,9 @@ from heartbeatd.gates.unanswered import original_id
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import Stage
 from heartbeatd.pipeline.source import OpenSource
-from heartbeatd.store import follow_ups
+from heartbeatd.store import follow_ups, problems
+from heartbeatd.store.follow_ups import FRESH
 
-_FRESH = 2 * MINUTE
-"""A younger item is not checked. A check holds for this long, and each repeat for four times longer."""
 _PATIENCE = 20
 _MAX_A_POLL = 10
 _MAX_ASKED = 150
@@ -44,6 +42,7 @@ class Wait(NamedTuple):
 class _Check(NamedTuple):
     number: int
     valid: Timer
+    """Each holds four times as long as the last, which bounds the checks of an item that is stuck."""
     patience: Timer
 
 
@@ -64,7 +63,7 @@ class FollowUps:
         if not (seat.digest and ids):
             return Wait(0)
         rows, until = await runtime.store.read(follow_ups.waiting, ids), 0.0
-        fresh = {row["id"] for row in rows if row["seen_at"] > runtime.clock.now() - _FRESH}
+        fresh = {row["id"] for row in rows if row["seen_at"] > runtime.clock.now() - FRESH}
         for row in rows:
             id, source = row["id"], runtime.source_of(seat, row["source"])
             if id in fresh or not (row["may_be_withdrawn"] and source and follows_up(source.keys.kind)):
@@ -72,7 +71,7 @@ class FollowUps:
             last = self._checks.pop(id, None)
             if not (last and last.valid.remaining):
                 number = last.number + 1 if last else 0
-                last = _Check(number, *(Timer(runtime.clock, s) for s in (_FRESH * 4**number, _PATIENCE)))
+                last = _Check(number, *(Timer(runtime.clock, s) for s in (FRESH * 4**number, _PATIENCE)))
                 self.ask(source.name, id)
             self._checks[id] = last
             if id in self._asked.get(source.name, ()):
@@ -136,7 +135,8 @@ class FollowUps:
             found: FollowUp | Failure = Transient("it did not answer in time")
             with anyio.move_on_after(min(_PATIENCE, source.keys.timeout)) as call:
                 try:
-                    found = await _ask(opened, source, queued, waits=waits)
+                    own = await store.read(problems.what_came_of, queued.id)
+                    found = own or await _ask(opened, source, queued, waits=waits)
                 except Failure as failure:
                     found = failure
             if isinstance(found, FollowUp):

@@ -23,7 +23,18 @@ from heartbeatd.pipeline.deadlines import Deadlines
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import Stage
 from heartbeatd.pipeline.steering import apply_watches, first_verdict
-from heartbeatd.store import counters, outbox, problems, queue, returns, reviews, sources, unanswered, wakes
+from heartbeatd.store import (
+    counters,
+    follow_ups,
+    outbox,
+    problems,
+    queue,
+    returns,
+    reviews,
+    sources,
+    unanswered,
+    wakes,
+)
 
 _MAX_SEARCHED = 1_000_000
 _MAX_STORED = 20_000
@@ -60,7 +71,9 @@ async def ingest(
         judged, arrivals, cleared = [], list[float | None]([now] * pushed), False
         for raw in items:
             if raw.resolves:
-                cleared |= problems.resolve(db, row, cleaned(raw, source.secrets), now)
+                ended = problems.resolve(db, row, cleaned(raw, source.secrets), now)
+                follow_ups.mark_cleared(db, ended, now, day, has_digest=bool(seat.digest))
+                cleared |= bool(ended)
             elif sources.see(db, row, str(raw.id)):
                 item = cleaned(replace(raw, direct=False) if only_by_agent else raw, source.secrets)
                 queued = _enqueue(db, source, item, now)

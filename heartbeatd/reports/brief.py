@@ -21,7 +21,7 @@ from heartbeatd.reports.period import local
 from heartbeatd.reports.privacy import may_reach_a_model
 from heartbeatd.reports.status import UNWELL, source_statuses
 from heartbeatd.reports.watches import Watching, list_watches
-from heartbeatd.store import browse, digests, journal, kv, sources, totals, unanswered
+from heartbeatd.store import browse, digests, journal, kv, problems, sources, totals, unanswered
 
 T = TypeVar("T")
 NOTHING = "Nothing is planned, nothing waits for you, and nothing was held back."
@@ -65,6 +65,8 @@ class Question:
 
 @dataclass(frozen=True)
 class Threshold:
+    """A condition that still holds, a site that is still down, or an alert that is still firing."""
+
     source: str
     rows: int
     detail: str
@@ -156,10 +158,17 @@ class _Reader:
 
     def thresholds(self) -> Section[Threshold]:
         found = []
-        for name in (row["name"] for row in self._sources if not row["paused"]):
-            last = journal.last_reading(self._db, self._seat, name)
-            if last and last.decision in journal.HOLDING:
-                rows, at = int(last.numbers.get("matched", 0)), local(last.last_at, self._config.zone)
+        for row in (row for row in self._sources if not row["paused"]):
+            name, zone = row["name"], self._config.zone
+            if not (last := journal.last_reading(self._db, self._seat, name)):
+                for queued in problems.standing(self._db, row["id"], _EXAMINED):
+                    detail, at = queued.item.title or queued.item.subject, local(queued.seen_at, zone)
+                    shown = self._shows(name, queued.item)
+                    found += [(Threshold(name, 0, one_line(detail, _TEXT), at), shown)] * (
+                        queued.seat == self._seat
+                    )
+            elif last.decision in journal.HOLDING:
+                rows, at = int(last.numbers.get("matched", 0)), local(last.last_at, zone)
                 shown = self._shows(name, Item(id="", subject=last.detail))
                 found.append((Threshold(name, rows, one_line(last.detail, _TEXT), at), shown))
         return _section(found)

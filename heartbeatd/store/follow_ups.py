@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable
+from datetime import UTC, datetime
 from sqlite3 import Connection, Row
 
 from heartbeatd.base.units import DAY, HOUR, MINUTE
@@ -11,6 +12,8 @@ from heartbeatd.store.queue import Step, add_steps, select
 
 LOOKS = (15 * MINUTE, 3 * HOUR, DAY, 3 * DAY, 7 * DAY)
 """How long after an item was told its source is asked about it."""
+FRESH = 2 * MINUTE
+"""A younger item has not waited, so it is neither checked nor withdrawn."""
 _UNACTED_AFTER = DAY
 _AMONG = "id IN (SELECT value FROM json_each(:ids))"
 _MAY_BE_WITHDRAWN = """
@@ -96,7 +99,7 @@ def record(db: Connection, queued: QueuedItem, found: FollowUp, now: float) -> N
         "unacted": not found.acted and (looked_at or 0) < overdue_at and (found.settles or overdue_at <= now),
     }
     counters.add(db, day, {(queued.seat, queued.source, name): amount for name, amount in amounts.items()})
-    if found.acted:
+    if found.acted and found.result != "cleared":  # which has a step already
         add_steps(db, [Step(queued.id, max(at, delivered_at), "follow-up", found.result, found.words)])
         _hurry_thread(db, queued, now)
 
@@ -109,6 +112,17 @@ def _hurry_thread(db: Connection, queued: QueuedItem, now: float) -> None:
                AND (SELECT nullif(thread, '') FROM items WHERE id = item) = :thread""",
         {"id": queued.id, "now": now, "thread": queued.item.thread},
     )
+
+
+def mark_cleared(db: Connection, ids: Collection[int], now: float, day: str, *, has_digest: bool) -> None:
+    """Record that these items' problem has ended. An outage that waited is told all the same."""
+    found = FollowUp("cleared", datetime.fromtimestamp(now, UTC))
+    for queued in load(db, ids):
+        waited = queued.seen_at <= now - FRESH and may_be_withdrawn(db, queued.id)
+        if has_digest and waited and not queued.item.direct:
+            withdraw(db, queued, found, now, day)
+        else:
+            record(db, queued, found, now)
 
 
 def withdraw(db: Connection, queued: QueuedItem, found: FollowUp, now: float, day: str) -> None:

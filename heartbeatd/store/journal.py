@@ -6,7 +6,7 @@ from sqlite3 import Connection
 
 ERROR = "error"
 RECOVERED = "recovered"
-HOLDING = ("tripped", "standing")
+HOLDING = ("tripped", "standing", "down")
 """The decisions of a poll whose condition holds."""
 
 

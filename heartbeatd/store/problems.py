@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Collection
+from datetime import UTC, datetime
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from heartbeatd.domain import Item
+from heartbeatd.domain import FollowUp, Item, QueuedItem
 from heartbeatd.store import sources
-from heartbeatd.store.queue import Step, add_steps
+from heartbeatd.store.queue import Step, add_steps, select
 
 _NAMED = "source = :source AND name = :name"
 
@@ -40,8 +41,8 @@ def report(db: Connection, source: int, name: str, item: int, now: float) -> Non
     db.execute("INSERT INTO problems (item, source, name) VALUES (:item, :source, :name)", values)
 
 
-def resolve(db: Connection, source: int, all_clear: Item, now: float) -> bool:
-    """End the problem that an all-clear names, and return whether it was standing.
+def resolve(db: Connection, source: int, all_clear: Item, now: float) -> list[int]:
+    """End the problem that an all-clear names, and return the items that reported it.
 
     Its items' ids are forgotten, so that a sender who reports it again under the same id is heard.
     """
@@ -57,7 +58,22 @@ def resolve(db: Connection, source: int, all_clear: Item, now: float) -> bool:
     db.execute(f"UPDATE problems SET all_clear = :words WHERE {standing}", values)
     sources.forget(db, source, [key for _, key in ended])
     add_steps(db, [Step(id, now, "source", "cleared", all_clear.subject) for id, _ in ended])
-    return bool(ended)
+    return [id for id, _ in ended]
+
+
+def what_came_of(db: Connection, item: int) -> FollowUp | None:
+    """Say whether the problem that an item reports has cleared, or return None if it reports none."""
+    query = "SELECT cleared_at FROM items WHERE id = ? AND (cleared_at OR id IN (SELECT item FROM problems))"
+    if not (row := db.execute(query, (item,)).fetchone()):
+        return None
+    # It is too late to withdraw the item, since its all-clear may be on the way.
+    return FollowUp("cleared", datetime.fromtimestamp(row[0], UTC), False) if row[0] else FollowUp("nothing")
+
+
+def standing(db: Connection, source: int, limit: int) -> list[QueuedItem]:
+    """Return the latest item of each of a source's standing problems, unless a rule ignored it."""
+    ids = "SELECT max(item) FROM problems WHERE source = :source AND all_clear IS NULL GROUP BY name"
+    return select(db, f"id IN ({ids}) AND verdict IS NOT 'ignore'", {"source": source}, limit, "id DESC")
 
 
 def cleared(db: Connection, seat: str) -> list[Cleared]:

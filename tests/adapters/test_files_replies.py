@@ -82,7 +82,7 @@ async def test_sent_mail_that_cannot_be_read_may_be_the_reply(rig):
 
 @pytest.mark.parametrize(("folder", "share"), [("Maildir/.Sent", 1), ("Elsewhere", None)])
 async def test_report_dates_a_reply_or_says_that_it_cannot_tell(rig, folder, share):
-    deliver(rig, folder, "Old.", "")
+    deliver(rig, "Maildir", "Old.", ""), deliver(rig, folder, "Old.", "")
     await ask(rig, "Maildir", unanswered_after="9d")
     await rig.run("50m")
     deliver(rig, folder, "Yes.")

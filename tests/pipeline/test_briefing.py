@@ -34,8 +34,10 @@ async def test_brief_shows_what_waits_and_marks_nothing_as_told(rig):
     asked = rig.publish("Can you sign it?", thread="t")
     slept = rig.publish(bulk=True)
     rig.feeds["crm"].outage = Transient("the server is away")
+    rig.cli("watch", "--sender", "dana@acme.example", "--note", "the lease")
     await rig.run("1h")
     shown = rig.cli("brief").out
+    assert "the lease" in shown
     assert all(part in shown for part in (asked.subject, slept.subject, "used 97", "the server is away"))
     assert shown == rig.cli("brief").out
     found = rig.json("brief")

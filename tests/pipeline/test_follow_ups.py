@@ -199,3 +199,48 @@ async def test_run_once_checks_too(rig):
     rig.skip("3h")
     assert await rig.once()
     assert [interruptions(rig, answered), interruptions(rig, left)] == [0, 1]
+
+
+async def test_a_watched_item_is_delivered_all_the_same(rig):
+    await rig.start(notify=NIGHT)
+    rig.cli("watch", "--sender", "colleague@acme.example")
+    item = rig.publish(thread="a")
+    await rig.run("1h")
+    reply(rig, "a")
+    await rig.run("3h")
+    assert interruptions(rig, item) == 1
+
+
+@pytest.mark.parametrize("waits", [False, True])
+async def test_a_threshold_that_clears_counts_and_is_withdrawn_if_it_waited(rig, waits):
+    rows = rig.folder / "rows.json"
+    rows.write_text('[{"disk": "sda", "used": 97}]')
+    disks = {
+        "kind": "command",
+        "command": ["cat", str(rows)],
+        "id": "disk",
+        "where": "used > 90",
+        "every": "30m",
+    }
+    await rig.start(notify=NIGHT if waits else {"digest": "18:00"}, sources={"disks": disks})
+    await rig.run("20m")
+    assert "disks, 1 row: disk sda" in rig.cli("brief").out
+    rows.write_text('[{"disk": "sda", "used": 40}]')
+    await rig.run("6h")
+    assert "sda" not in str(rig.json("brief")["thresholds"])
+    found = acted(rig, "disks")
+    assert [found["items"], found["dealt_with"]] == [not waits, waits]
+    assert [sent.extras.level for sent in rig.sent] == (["low"] if waits else ["normal", "low"])
+    assert ("Dealt with: disks" in rig.sent[-1].body) == waits
+
+
+async def test_an_alert_stands_in_the_brief_until_it_is_resolved(rig):
+    await rig.start()
+    rig.publish(subject="Disk full", problem="disk")
+    await rig.run("1h")
+    assert [one["detail"] for one in rig.json("brief")["thresholds"]["entries"]] == ["Disk full"]
+    assert acted(rig)["share"] == 0
+    rig.publish(resolves="disk")
+    await rig.run("5m")
+    assert [rig.json("brief")["thresholds"]["entries"], acted(rig)["share"]] == [[], 1]
+    assert acted(rig)["mean_seconds"] == pytest.approx(3600, abs=90)

@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from heartbeatd.adapter import Changes, Context, Item
+from heartbeatd.adapter import Changes, Context, FollowUp, Item
 from heartbeatd_adapters.events.agenda import Agenda, agenda_period
 from heartbeatd_adapters.events.changes import Change, Owner, compare, edited_since, series_id
 from heartbeatd_adapters.events.event import Event, occurrence, original_start, written_time
-from heartbeatd_adapters.events.items import to_items
+from heartbeatd_adapters.events.items import invited_to, to_items
 from heartbeatd_adapters.events.listing import same_schedule
 from heartbeatd_adapters.events.reminders import Upcoming
 from heartbeatd_adapters.events.snapshot import Known
@@ -155,11 +155,16 @@ class Calendar:
         return to_event(found, self._context.zone) if found else deleted | {"status": "cancelled"}
 
 
-async def is_answered(graph: Graph, item: Item) -> bool:
-    """Return whether the owner has replied to an invitation, or it is gone."""
+async def what_came_of(graph: Graph, item: Item) -> FollowUp:
+    """Say whether the owner has replied to an invitation. It is moot if the event is gone."""
     event = await graph.find("events", unquote(item.thread), select="responseStatus,isCancelled")
-    reply = event and (event.get("responseStatus") or {}).get("response")
-    return not event or bool(event.get("isCancelled")) or reply not in ("none", "notResponded")
+    if not event or event.get("isCancelled"):
+        return FollowUp("moot")
+    reply = (event.get("responseStatus") or {}).get("response")
+    if reply in ("none", "notResponded"):
+        return FollowUp("nothing")
+    # The thread is the series, whose reply may be older than the invitation to one of its meetings.
+    return FollowUp("answered", certain=bool(reply) and invited_to(item) == item.thread)
 
 
 def _checksum(found: list[Json]) -> int:

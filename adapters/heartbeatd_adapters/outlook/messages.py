@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
-from heartbeatd.adapter import Item, read_mail, scrub
+from heartbeatd.adapter import FollowUp, Item, read_mail, scrub
 from heartbeatd_adapters.outlook.errors import Json
 from heartbeatd_adapters.outlook.folders import received
 from heartbeatd_adapters.outlook.graph import MAX_MAIL_BYTES, Graph
@@ -77,24 +77,24 @@ def _is_internal(raw: bytes) -> bool:
     return {value.lower() for value in _AUTHENTICATED_AS.findall(headers)} == {b"internal"}
 
 
-async def is_answered(graph: Graph, item: Item) -> bool:
-    """Return whether the owner has replied to a message, wrote it, or has deleted it."""
+async def what_came_of(graph: Graph, item: Item) -> FollowUp:
+    """Find the owner's first reply to a message. It is moot if they wrote the message, or have deleted it."""
     conversation = item.thread.replace("'", "''")
     query = {
         "$filter": f"conversationId eq '{conversation}'",
         "$select": "sentDateTime,internetMessageHeaders",
     }
-    for sent in await graph.collection("mailFolders", "sentitems", "messages", query=query):
-        at = instant(str(sent.get("sentDateTime")))
-        if at and item.at and at > item.at and not _is_automatic(sent):
-            return True
+    sent = await graph.collection("mailFolders", "sentitems", "messages", query=query)
+    written = (instant(str(one.get("sentDateTime"))) for one in sent if not _is_automatic(one))
+    if replies := [at for at in written if at and item.at and at > item.at]:
+        return FollowUp("replied", min(replies))
     if not (message := await graph.find("messages", item.id, select="parentFolderId")):
-        return True
+        return FollowUp("moot")
     for name in ("deleteditems", "junkemail", "sentitems"):
         folder = await graph.find("mailFolders", name, select="id")
         if folder and folder["id"] == message.get("parentFolderId"):
-            return True
-    return not item.unverified and item.sender == await graph.address()
+            return FollowUp("moot")
+    return FollowUp("moot" if not item.unverified and item.sender == await graph.address() else "nothing")
 
 
 def _is_automatic(message: Json) -> bool:

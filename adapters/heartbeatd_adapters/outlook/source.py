@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from heartbeatd.adapter import Adapter, Appointment, Changes, Context, Item, SignIn
+from heartbeatd.adapter import Adapter, Appointment, Changes, Context, FollowUp, Item, SignIn
 from heartbeatd_adapters.events.agenda import appointments
+from heartbeatd_adapters.events.items import invited_to
 from heartbeatd_adapters.outlook import calendar, messages
 from heartbeatd_adapters.outlook.calendar import Calendar, View
 from heartbeatd_adapters.outlook.graph import Graph
@@ -59,9 +60,17 @@ class Outlook(Adapter[OutlookSettings, Cursor]):
         return Changes(found.items, latest, found.more, found.problem, notice=notice, lost_place=lost)
 
     async def answered(self, item: Item) -> bool:
+        return (await self._what_came_of(item)).settles
+
+    async def follow_up(self, item: Item) -> FollowUp:
+        # A meeting that the owner had already accepted can still be moved or cancelled.
+        can_tell = item.thread if self.settings.watch == "mail" else invited_to(item)
+        return await self._what_came_of(item) if can_tell else FollowUp("unknown")
+
+    async def _what_came_of(self, item: Item) -> FollowUp:
         self.retrier.begin()
-        is_answered = messages.is_answered if self.settings.watch == "mail" else calendar.is_answered
-        return await is_answered(self._graph, item)
+        look = messages.what_came_of if self.settings.watch == "mail" else calendar.what_came_of
+        return await look(self._graph, item)
 
     async def aclose(self) -> None:
         await self._graph.aclose()

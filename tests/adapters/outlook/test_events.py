@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from heartbeatd.adapter import Transient
+from heartbeatd.adapter import FollowUp, Transient
 from tests.fakes.graph import ME, times
 from tests.fakes.server import Response
 from tests.support.driver import EVERYTHING, Driver, failure_of
@@ -34,9 +34,11 @@ async def test_an_event_is_new_moved_changed_and_cancelled(graph, source, start)
     assert not await source._adapter.answered(item)
     graph.edit(id, responseStatus={"response": "accepted"})
     assert await subjects(source) == [] and await source._adapter.answered(item)
+    assert await source._adapter.follow_up(item) == FollowUp("answered")
     for moved in (start + HOUR, start, start + HOUR, start + 100 * DAY, start):
         graph.edit(id, **times(moved))
         assert await subjects(source) == ["Moved event: Budget"]
+    assert await source._adapter.follow_up(source.items[-1]) == FollowUp("unknown")
     graph.edit(id, location={"displayName": "Room 2"})
     assert await subjects(source) == ["Changed event: Budget"]
     graph.edit(id, isCancelled=True)

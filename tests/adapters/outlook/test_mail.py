@@ -216,3 +216,5 @@ async def test_only_a_later_reply_by_hand_or_a_deletion_answers_a_question(graph
     reply(asked)
     graph.move(binned.id, "deleteditems"), graph.move(purged.id, None)
     assert [await source._adapter.answered(item) for item in (asked, binned, purged)] == [True] * 3
+    found = [await source._adapter.follow_up(item) for item in (asked, binned, purged)]
+    assert [one.result for one in found] == ["replied", "moot", "moot"]

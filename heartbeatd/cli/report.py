@@ -86,7 +86,7 @@ def _summary(found: Report) -> list[str]:
         f"{counts['triage']:,} by triage, {counts['fail_open']:,} failed open). "
         f"{counted(counts['empty'], 'poll')} found nothing.",
         f"You were told of {counted(found.notified, 'item')}.",
-        found.acted.sentence,
+        *found.acted.sentences,
         *figures.never_acted_on(found),
         f"Tokens: {found.input_tokens:,} in, {found.output_tokens:,} out.",
         *(f"{name}: {value} ({caveat})." for name, value, caveat in figures.headline(found)),

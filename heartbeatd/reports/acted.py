@@ -32,15 +32,14 @@ class Acted:
         return f"{self.share:.0%}{soon}"
 
     @property
-    def sentence(self) -> str:
+    def sentences(self) -> list[str]:
         soon = "" if self.mean_seconds is None else f", after {span(self.mean_seconds)} on average"
-        unknown = f"unknown for {counted(self.unknown, 'item')}" * bool(self.unknown)
-        known = f"{self.items:,} of {counted(self.known, 'told item')}{soon}" * bool(self.known)
-        waited = f" {counted(self.dealt_with, 'item')} went to the digest, already dealt with."
-        return (
-            f"Acted on: {'; '.join(filter(None, (known, unknown))) or 'nothing was told'}."
-            + waited * bool(self.dealt_with)
-        )
+        sentences = {
+            f"{self.items:,} of {counted(self.known, 'told item')} led to action{soon}.": self.known,
+            f"What came of {counted(self.unknown, 'told item')} is unknown.": self.unknown,
+            f"{counted(self.dealt_with, 'item')} went to the digest, already dealt with.": self.dealt_with,
+        }
+        return [sentence for sentence, count in sentences.items() if count]
 
 
 def acted(total: Mapping[str, float]) -> Acted:

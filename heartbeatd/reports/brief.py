@@ -12,7 +12,7 @@ from heartbeatd.adapter import Appointment
 from heartbeatd.base.secrets import scrub
 from heartbeatd.base.text import counted, one_line, span, without_links
 from heartbeatd.base.units import DAY
-from heartbeatd.config.kinds import adapter_type, cursor_codec, installed_kinds, is_calendar
+from heartbeatd.config.kinds import adapter_type, cursor_codec, is_calendar
 from heartbeatd.config.model import Config
 from heartbeatd.domain import Item, Line
 from heartbeatd.notify.notes import headline, shown_sender
@@ -199,7 +199,7 @@ class _Reader:
         return _section(found)
 
     def _agenda(self, row: int, kind: str, start: datetime) -> Sequence[Appointment] | None:
-        if kind not in installed_kinds().names or not is_calendar(kind):
+        if not is_calendar(kind):
             return ()
         try:
             cursor = cursor_codec(kind).validate_json(sources.cursor(self._db, row) or b"")

@@ -235,3 +235,20 @@ async def test_the_report_and_the_page_say_when_a_threshold_looks_too_high(site,
     assert (line in " ".join(rig.cli("report").out.split())) == too_high
     assert [source["threshold_too_high"] for source in rig.json("report")["sources"]] == [too_high]
     assert ("threshold looks too high" in words(await site.owner.get("/sources/mail"))) == too_high
+
+
+async def test_the_overview_shows_what_came_of_each_source(site):
+    rig, quick = site.rig, {"kind": "scripted", "every": "20m"}
+    await site.start(sources={name: quick | {"feed": name} for name in ("mail", "chat", "job")})
+    for number in range(5):
+        rig.publish(thread=f"t{number}")
+    rig.publish(feed="chat", thread="t"), rig.publish(feed="job")
+    await rig.run("30m")
+    rig.feeds["chat"].replies["t"] = rig.clock.utc()
+    await rig.run("26h")
+    page = await site.owner.get("/")
+    rows = [[cell.text() for cell in row.css("td")] for row in dom(page).css("table tr")]
+    shares = {row[0]: row[-1].split()[0] for row in rows if row and row[0] in ("mail", "chat", "job")}
+    assert shares == {"mail": "0%", "chat": "100%", "job": "unknown"}
+    assert "mail: none of its 5 messages was acted on" in words(page)
+    assert "1 of 6 told items led to action" in words(page)

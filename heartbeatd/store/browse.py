@@ -152,8 +152,8 @@ def snoozes(db: Connection, now: float, seat: str | None) -> list[Row]:
     """Return the snoozes in force, each with its thread's latest `subject` and the items it has `held`."""
     return db.execute(
         f"""SELECT *,
-                (SELECT subject FROM items INDEXED BY items_of_source
-                 WHERE its.thread IS NOT NULL AND id != 0 AND source = its.source AND seat = its.seat
+                (SELECT subject FROM items INDEXED BY items_of_thread
+                 WHERE thread != '' AND source = its.source AND seat = its.seat
                     AND thread = its.thread ORDER BY id DESC LIMIT 1) AS subject,
                 (SELECT count(*) FROM items WHERE seat = its.seat AND {PENDING} = 'wake' AND EXISTS (
                     SELECT 1 FROM {SNOOZES_OF_ITEM}

@@ -429,6 +429,7 @@ MIGRATIONS = (
     ALTER TABLE feedback ADD COLUMN made_by TEXT NOT NULL DEFAULT 'owner';
     ALTER TABLE feedback ADD COLUMN until REAL;
     CREATE INDEX feedback_ending ON feedback (until) WHERE until IS NOT NULL;
+    CREATE INDEX items_of_thread ON items (seat, source, thread) WHERE thread != '';
 
     -- `Watch` says what these hold. `ending` is NULL while it is open.
     CREATE TABLE watches (

@@ -115,7 +115,8 @@ def forget(db: Connection, ids: Iterable[int]) -> None:
 
 
 def _last_id(db: Connection, before: int | None) -> int | None:
-    row = db.execute("SELECT max(id) FROM items WHERE id < coalesce(?, 1 << 62)", (before,)).fetchone()
+    # The index covers every seat, and `max` would scan a confined connection's view.
+    row = db.execute("SELECT max(id) FROM main.items WHERE id < coalesce(?, 1 << 62)", (before,)).fetchone()
     return int(row[0]) if row[0] else None
 
 

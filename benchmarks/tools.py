@@ -17,7 +17,7 @@ from statistics import median
 import anyio
 from mcp import Client, StdioServerParameters
 
-from benchmarks.pages import ROUNDS, SEARCHES, build, build_index, write_config
+from benchmarks.pages import SEARCHES, build, build_index, write_config
 from heartbeatd.base.clock import VirtualClock
 from heartbeatd.base.logs import set_up_logs
 from heartbeatd.config.load import load_config
@@ -25,7 +25,7 @@ from heartbeatd.daemon.accepted import remember
 from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store.connection import open_store
 
-SEAT = "seat0"
+SEAT, ROUNDS = "seat0", 5
 
 
 async def prepare(config, now):
@@ -34,7 +34,8 @@ async def prepare(config, now):
         await store.write(remember, config, [], now)
         await (pipeline := Pipeline(config, store, clock=VirtualClock(now))).start()
         await build_index(pipeline)
-        # The owner's label on their like would make `feedback` refuse them.
+        # The owner's labels, or an earlier run's unsent notices, would make the tools refuse.
+        await store.write(lambda db: db.execute("DELETE FROM notes WHERE seat = ?", (SEAT,)))
         await store.write(lambda db: db.execute("DELETE FROM feedback WHERE its_seat = ?", (SEAT,)))
         oldest = f"""UPDATE items SET thread = id WHERE id IN (
                          SELECT id FROM items WHERE seat = ? AND id != 0 ORDER BY id LIMIT {ROUNDS})

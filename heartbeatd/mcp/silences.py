@@ -22,6 +22,9 @@ from heartbeatd.store.mutes import Mute
 from heartbeatd.store.steering import Snooze
 
 LONGEST = 30 * DAY
+_TITLE = "heartbeatd: your agent"
+_MAX_UNTOLD = 20
+"""Notices that wait share one message, so a flood of them could push one out of it."""
 _SPARED = "VIP, urgent, severe and watched items still come."
 
 
@@ -101,8 +104,10 @@ def _tell(db: Connection, seat: str, now: float, title: str, did: str, undo: lis
     """Queue the owner's notice, and return the answer for the agent."""
     if not (allowed := access.load(db, seat)) or not allowed.has_urls:
         raise ActionError("the owner could not be told of this, so it is refused until they set notify.urls")
+    if outbox.count_unsent(db, seat, _TITLE) >= _MAX_UNTOLD:
+        raise ActionError(f"the owner has yet to hear of your last {_MAX_UNTOLD} changes; try again later")
     notice = f"Your agent {did}\nTo undo it: {shlex.join(['heartbeatd', *undo])}"
-    title = f"heartbeatd: your agent {title}"
+    title = f"{_TITLE} {title}"
     outbox.post(
         db, Notification(seat=seat, kind="health", created_at=now, lines=(), title=title, preface=notice)
     )

@@ -94,13 +94,14 @@ class Tools:
         seat, now = self._seat, time.time()
         with seat.reading() as db:
             status = assess(db, now, running=bool(daemon_pid(seat.state_dir)), seat=seat.name)
-        readable = {"", *seat.access().sources}  # a source's error can quote what it read
+        readable = seat.access().sources
         details = {
-            "problems": [
-                {"what": one.title, "since": one.since, "why": one.detail * (one.source in readable)}
+            "problems": [  # a source's error can quote what it read
+                {"what": one.title, "since": one.since, "why": one.detail * (one.source in ("", *readable))}
                 for one in notices.notices(status)
             ],
-            "snoozes": [one.describe() for one in status.snoozes if (one.source or "") in readable],
+            # The owner may have snoozed the sender of a withheld item.
+            "snoozes": [z.describe() for z in status.snoozes if z.made_by == AGENT or z.source in readable],
         }
         return _untrusted(
             details,

@@ -39,6 +39,12 @@ def remove_line(db: Connection, note: int, item: int, now: float) -> None:
     )
 
 
+def count_unsent(db: Connection, seat: str, title_start: str) -> int:
+    query = """SELECT count(*) FROM notes
+               WHERE seat = ? AND done_at IS NULL AND instr(json_extract(content, '$[0]'), ?) = 1"""
+    return int(db.execute(query, (seat, title_start)).fetchone()[0])
+
+
 def routes_with_notes(db: Connection) -> list[tuple[str, str]]:
     rows = db.execute("SELECT DISTINCT seat, route FROM notes WHERE done_at IS NULL")
     return [(seat, route) for seat, route in rows]

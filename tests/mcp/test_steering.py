@@ -106,6 +106,18 @@ async def test_nothing_is_silenced_where_the_owner_cannot_be_told(rig, agent):
     assert len(rig.json("watch")) == 1
 
 
+async def test_a_flood_of_mutes_hides_none_from_the_owner(rig, agent):
+    await rig.start(notify={"quiet_hours": "11:00-14:00"})
+    senders = [f"shop{number}@x.example" for number in range(20)]
+    for sender in senders:
+        await agent.call("mute", sender=sender)
+    assert "try again later" in await agent.refusal("mute", sender=DANA)
+    await rig.run("3h")
+    told = "".join(sent.body for sent in rig.sent)
+    assert [sender for sender in senders if f"unmute --sender {sender}" not in told] == []
+    await agent.call("mute", sender=DANA)
+
+
 async def test_the_owners_mute_and_snooze_are_not_shortened_or_ended(rig, agent):
     await rig.start()
     rig.cli("mute", "--sender", DANA)

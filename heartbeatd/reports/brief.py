@@ -1,7 +1,7 @@
 """Builds a seat's briefing. It only reads, so building one marks nothing as told."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from sqlite3 import Connection
 from typing import Generic, TypeVar
@@ -118,7 +118,8 @@ def brief(db: Connection, config: Config, seat: str, now: float, *, for_model: b
         waiting = (
             reader.unanswered(),
             reader.thresholds(),
-            _section([(one, True) for one in list_watches(db, seat)]),
+            # A thread's id is a part of its item, and `what` names the thread without it.
+            _section([(replace(w, thread="") if for_model else w, True) for w in list_watches(db, seat)]),
         )
         day = local(now, config.zone).date()
         return Brief(seat, day, calendar, unread, *waiting, reader.held_back(), reader.failing())

@@ -104,6 +104,7 @@ async def test_no_query_tells_what_a_withheld_item_holds(rig, agent, withheld, i
 async def test_no_tool_shows_or_takes_a_withheld_item(rig, agent, withheld):
     for id in ("1", "4"):
         rig.cli("snooze", id)
+        assert rig.cli("watch", "--thread", id).status == 0
     rig.cli("snooze", "--sender", "row:zebra")
     rig.feeds["bank"].outage = NeedsOperator("it printed zebra")
     await rig.run("5m")

@@ -3,6 +3,7 @@
 import re
 from hashlib import sha256
 
+from heartbeatd.base.text import without_reply_prefix
 from heartbeatd.base.words import folded
 
 _DATE_WORD = (
@@ -29,7 +30,7 @@ def likeness(subject: str, text: str, bulk: bool, needs_text: bool) -> str:
     Stored labels hold these checksums, so a change here needs a migration that makes them again.
     """
     kind = template(subject)
-    if needs_text or not re.search(r"[^\W\d_]", kind):
+    if needs_text or not re.search(r"[^\W\d_]", without_reply_prefix(kind)):
         kind += f"\n{template(text)}"
     # What a person writes to the owner is never like what they post to a list.
     return sha256(f"{bool(bulk)} {kind}".encode(errors="replace")).hexdigest()[:16]

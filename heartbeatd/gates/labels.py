@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
 from heartbeatd.base.likeness import template
+from heartbeatd.config.model import Source
 from heartbeatd.domain import OWNER, Item, Lesson, QueuedItem, Verdict
+from heartbeatd.gates.rules import passes_noise
 
 _SHOWN = 5
 _RELEVANT = 0.5
@@ -25,14 +27,14 @@ def deciding(lessons: Iterable[Lesson]) -> Lesson | None:
     return None
 
 
-def apply_label(lesson: Lesson, queued: QueuedItem) -> Verdict | None:
+def apply_label(lesson: Lesson, item: Item, source: Source) -> Verdict | None:
     """Return the verdict on an item that no rule decided, or None to leave it to triage."""
     who = "you" if lesson.made_by == OWNER else "your agent"
     why = f"like item {lesson.item}, which {who} marked {lesson.label}"
     if lesson.label == "missed":
         # It may have been the agent that dismissed the first. A forger must not get past the agent, though.
-        return Verdict("rule", "feedback", why, always_told=not queued.item.unverified)
-    return None if queued.urgent else Verdict("sleep", "feedback", why, in_digest=True)
+        return Verdict("rule", "feedback", why, always_told=not item.unverified)
+    return None if passes_noise(item, source) else Verdict("sleep", "feedback", why, in_digest=True)
 
 
 def most_relevant(

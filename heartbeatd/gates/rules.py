@@ -54,6 +54,12 @@ def may_be_vip(item: Item, source: Source) -> bool:
     return any(_names(source.rules.vips, sender) for sender in (item.sender, *item.claimed_senders))
 
 
+def passes_noise(item: Item, source: Source) -> bool:
+    """Say whether an item goes to triage although its like was marked noise, as it would despite a mute."""
+    keyword, _ = _find_keyword(source.rules.keywords, item)
+    return bool(keyword) or source.keys.urgent or may_be_vip(item, source)
+
+
 def _ignored(entries: tuple[str, ...], item: Item) -> str:
     """Say which entry of `rules.ignore` matches the item, or return ""."""
     found = next((pattern for pattern in map(from_entry, entries) if pattern.matches(item)), None)

@@ -27,7 +27,7 @@ def first_verdict(
         covering = [mute for mute in covering if mute.made_by == OWNER and mute.made_at > lesson.given_at]
     mute = next(map(str, covering), "")
     verdict = apply_rules(item, source, raised=raised, mute=mute)
-    return verdict or (labels.apply_label(lesson, queued) if lesson else None)
+    return verdict or (labels.apply_label(lesson, item, source) if lesson else None)
 
 
 def apply_watches(

@@ -117,7 +117,9 @@ def _rename(db: Connection, seat: str, old: str, new: str) -> None:
         db.execute(f"UPDATE OR REPLACE {table} SET source = :new, {thread} {its}", names)
     db.execute("UPDATE watches SET gap = :new WHERE seat = :seat AND gap = :old", names)
     db.execute(f"UPDATE journal SET source = :new {its}", names)
-    db.execute("UPDATE notes SET route = :new WHERE seat = :seat AND route = :old", names)
+    db.execute("UPDATE feedback SET its_source = :new WHERE its_seat = :seat AND its_source = :old", names)
+    for table in ("notes", "codes"):
+        db.execute(f"UPDATE {table} SET route = :new WHERE seat = :seat AND route = :old", names)
     db.execute(
         "UPDATE OR REPLACE marks SET name = 'last_push ' || :new WHERE name = 'last_push ' || :old", names
     )

@@ -368,3 +368,14 @@ async def test_pushes_that_differ_only_in_unreadable_bytes_are_not_duplicates(ho
     await hook.start()
     for body in (b"door \xe4 open", b"door \xf6 open"):
         assert await hook.new(body, Content_Type="text/plain; charset=utf-8") == 1
+
+
+@pytest.mark.parametrize("keys", [{}, {"title": "From the CI"}])
+async def test_noise_on_a_row_with_no_subject_of_its_own_spares_its_senders_other_news(hook, keys):
+    await hook.start(**keys)
+    for number, text in enumerate(["build 1 passed", "build 2 passed", "the site is down"]):
+        await hook.new({"from": "ci@acme.example", "text": text})
+        await hook.rig.run("10m")
+        if not number:
+            hook.rig.cli("feedback", 1, "noise")
+    assert hook.rig.verdicts() == ["triage", "sleep", "triage"]

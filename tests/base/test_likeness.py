@@ -49,6 +49,6 @@ def test_a_change_of_meaning_does(one, other):
     assert kind(one) != kind(other)
 
 
-@pytest.mark.parametrize("subject", ["", "12345", "March 3", "?"])
+@pytest.mark.parametrize("subject", ["", "12345", "March 3", "?", "Re:", "RE: Fwd: 12"])
 def test_a_subject_without_words_is_judged_by_the_text(subject):
     assert kind(subject, "run 1 is done") == kind(subject, "run 2 is done") != kind(subject, "call me")

@@ -55,6 +55,7 @@ async def test_noise_quiets_its_like_until_it_is_taken_back(rig):
         ({}, {"feed": "pager"}, "triage"),
         ({}, {"feed": "chat"}, "triage"),
         ({"sender": BOSS}, {"sender": BOSS}, "rule"),
+        ({"sender": BOSS}, {"sender": BOSS, "unverified": True}, "triage"),
         ({"unverified": True}, {}, "triage"),
         ({"unverified": True}, {"unverified": True}, "triage"),
         ({"generic_subject": True}, {"generic_subject": True, "text": "the site is down"}, "triage"),
@@ -195,3 +196,26 @@ async def test_a_label_from_format_1_acts(rig, unverified, expected):
         db.execute("INSERT INTO feedback VALUES (1, 'noise', '1970-01-01')")
     await rig.start()
     assert (await verdict(rig), len(rig.json("feedback"))) == (expected, 1)
+
+
+@pytest.mark.parametrize("silence", ["mute", "ignore"])
+async def test_a_keyword_from_a_silenced_sender_goes_to_triage_despite_noise(rig, silence):
+    await rig.start(rules={"keywords": "outage"})
+    await marked(rig, "noise")
+    if silence == "mute":
+        await steer(rig, "mute", 1)
+    else:
+        await rig.reload(rules={"ignore": "colleague@acme.example"})
+    assert [await verdict(rig), await verdict(rig, text="an outage")] == ["ignore", "triage"]
+
+
+async def test_labels_follow_a_renamed_source(rig):
+    rig.models()
+    await rig.start()
+    await marked(rig, "noise", sender="")
+    await rig.reload(sources={"mail": None, "post": {"kind": "scripted"}})
+    assert await verdict(rig, sender="") == "sleep"
+    await verdict(rig, text="but the disk is full", sender="")
+    assert [label["label"] for label in shown(rig, HAIKU)] == ["noise"]
+    await steer(rig, "feedback", 1, "none")
+    assert rig.db.execute("SELECT DISTINCT source FROM tallies WHERE marked_noise").fetchall() == []

@@ -179,6 +179,7 @@ def row_item(key: str, alike: list[object], field: str, title: str | None, conte
     item = Item(
         id=key,
         subject=own_title or _header(subject) or f"New row in {context.name}",
+        generic_subject=bool(own_title or not subject),
         title=own_title or (called and f"New in {context.name}: {called}"),
         summary=storable(cut(summary, _SUMMARY)),
         text=storable(cut("\n\n".join(texts), MAX_SEARCHED)),

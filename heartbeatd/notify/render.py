@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
+from heartbeatd.base.likeness import template
 from heartbeatd.base.text import counted, cut, one_line
 from heartbeatd.domain import Line, Notification, Priority
 from heartbeatd.notify.services import Extras, Level
@@ -208,7 +209,7 @@ def _groups(lines: Sequence[Line], detail: _Detail) -> dict[int, list[Line]]:
     """Return, by the `id` of each line, the lines that are shown as one with it."""
     groups = {id(line): [line] for line in lines}
     keys: list[tuple[float, Callable[[Line], Hashable]]] = [
-        (detail.by_subject, lambda line: (line.sender, re.sub(r"\d+", "0", line.headline))),
+        (detail.by_subject, lambda line: (line.sender, template(line.headline))),
         (detail.by_sender, lambda line: line.sender or line.headline),
     ]
     for least, key in keys:

@@ -15,6 +15,7 @@ from sqlite3 import Connection
 from typing import NamedTuple, get_args
 from urllib.parse import urlencode
 
+from heartbeatd.base.likeness import template
 from heartbeatd.base.text import counted, one_line, without_reply_prefix
 from heartbeatd.domain import ROUTINE_REASONS, Line
 from heartbeatd.reports.period import local, zone_of
@@ -96,12 +97,10 @@ def _each(entries: Sequence[Entry]) -> list[Line]:
 
 def _sleeps(entries: Sequence[Entry], room: int, pointer: Line) -> list[Line]:
     """Return the fullest listing that fits in `room` rows. It ends in `pointer` if it counts any item."""
-    people = _threads(
-        [entry for entry in entries if not entry.bulk], lambda e: _topic(e).casefold() or e.name
-    )
+    people = _threads([entry for entry in entries if not entry.bulk], _personal_kind)
     origins = _grouped((e for e in entries if e.bulk), lambda e: e.list_id or (e.source, e.sender))
     lists = [
-        sorted(_threads(its, lambda e: re.sub(r"\d+", "0", _topic(e).casefold())), key=len, reverse=True)
+        sorted(_threads(its, lambda e: template(_topic(e))), key=len, reverse=True)
         for its in sorted(origins, key=len, reverse=True)
     ]
     for width, for_threads in [(_FULL, room), *((_BRIEF, rows) for rows in range(room, 0, -1))]:
@@ -143,6 +142,12 @@ def _threads(entries: Sequence[Entry], likeness: Callable[[Entry], Hashable]) ->
     threads = _grouped(entries, lambda entry: (entry.source, entry.thread or entry.id))
     firsts = {entry.id: thread[0] for thread in threads for entry in thread}
     return _grouped(entries, lambda entry: likeness(firsts[entry.id]))
+
+
+def _personal_kind(entry: Entry) -> Hashable:
+    """Join people who write on one topic. Subjects that differ in a number join only for one sender."""
+    topic = _topic(entry)
+    return topic.casefold() if topic and not re.search(r"\d", topic) else (entry.name, template(topic))
 
 
 def _fitting(threads: Sequence[Thread], room: int, width: int) -> Sequence[Thread]:

@@ -50,3 +50,9 @@ def test_a_link_is_never_cut_and_a_cut_answer_says_where_the_rest_is():
     assert bodies("word " * 20, link, 3)[1] == link
     assert "https" not in "".join(bodies("Sign it.", link * 2, 3))
     assert bodies("word " * 200, "", 1)[0].endswith("More: heartbeatd items")
+
+
+def test_a_failure_is_not_counted_among_a_storm_of_successes():
+    storm = note("wake", *(f"Backup {n}: {3 * (n == 70)} errors" for n in range(1, 400)))
+    body = render([storm], Capacity(4000))[0].body
+    assert "(+397 like it)" in body and "Backup 70: 3 errors" in body

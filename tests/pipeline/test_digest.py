@@ -100,3 +100,14 @@ async def test_building_a_digest_marks_nothing_as_told(rig):
     (line,) = build_digests(rig.db, "default", 0, rig.clock.now())[""].lines
     assert rig.db.total_changes == changes
     assert lines(await digest(rig)) == [f"• {line.headline}"] == [f"• {item.sender}: {item.subject} (#1)"]
+
+
+@pytest.mark.parametrize("bulk", [False, True])
+async def test_repeats_are_counted_whoever_sends_them_but_a_failure_is_no_repeat(rig, bulk):
+    for errors in (0, 0, 3, 0):
+        subject = f"Backup {len(rig.feeds['mail'].items) + 1}: {errors} errors"
+        rig.publish("noise", subject=subject, sender_name="Cron", bulk=bulk)
+    assert lines(await digest(rig))[:2] == [
+        "• Cron: Backup 4: 0 errors (3 items, #4)",
+        "• Cron: Backup 3: 3 errors (#3)",
+    ]

@@ -21,12 +21,14 @@ def stored_trace(config: Config, only: str | None = None) -> Trace:
     """Build a trace labelled by feedback and the agent's verdicts. `only` selects one source."""
     with open_for_command(config.state_dir) as db:
         stored = [p for p in history.past(db) if only in (None, p.queued.source) and _was_news(p.queued)]
+        muted = history.count_muted(db, only)
     watched = {(source.seat, source.name) for source in config.sources.values()}
     arrivals = [_arrival(past) for past in stored if (past.queued.seat, past.queued.source) in watched]
     if not arrivals:
         raise ReplayError(f"{config.state_dir} holds no items from these sources; name a file to replay")
-    caveat = f"Left out: {counted(len(stored) - len(arrivals), 'item')} whose source is gone from its seat."
-    return Trace(arrivals, (caveat,) if len(arrivals) < len(stored) else ())
+    left_out = {"whose source is gone from its seat": len(stored) - len(arrivals), "that you muted": muted}
+    caveats = (f"Left out: {counted(number, 'item')} {why}." for why, number in left_out.items() if number)
+    return Trace(arrivals, tuple(caveats))
 
 
 def _was_news(queued: QueuedItem) -> bool:

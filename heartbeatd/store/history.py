@@ -53,6 +53,11 @@ def past(db: Connection) -> list[Past]:
     return [Past(kept[id], *rest) for id, *rest in rows if id in kept]
 
 
+def count_muted(db: Connection, source: str | None) -> int:
+    query = "SELECT count(*) FROM items WHERE outcome = 'muted' AND coalesce(source = ?, 1)"
+    return int(db.execute(query, (source,)).fetchone()[0])
+
+
 def asked(db: Connection, id: int) -> Asked:
     row = db.execute(
         """SELECT key, review IS NOT NULL, headline AND state = 'audit',

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from anyio import to_thread
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -226,3 +227,12 @@ async def test_a_bare_name_still_loads_where_a_row_can_have_it(rig):
     await rig.start(rules={"vips": ["dana"]}, sources={"inbox": {"kind": "files", "path": "inbox"}})
     await outcome(rig, sender="Dana")
     assert rig.verdicts() == ["rule"]
+
+
+async def test_a_replay_says_that_it_leaves_muted_items_out(rig):
+    await rig.start()
+    await steer(rig, "mute", "--subject", "deals")
+    for fields in (SHOP, {}):
+        await outcome(rig, **fields)
+    replayed = await to_thread.run_sync(rig.cli, "replay")
+    assert "Left out: 1 item that you muted." in replayed.out

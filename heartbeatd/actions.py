@@ -22,7 +22,7 @@ MAX_WATCHES = 100
 WATCH_FOR = 7 * DAY
 _LONGEST_WATCH = 366 * DAY
 _MAX_NOTE = 300
-_RECENT_ITEMS = 5000
+PASS_EVERY_MUTE = "VIP, severe, urgent and watched items still pass."
 
 
 class ActionError(Exception):
@@ -218,7 +218,7 @@ def _condition(db: Connection, seat: str, kind: patterns.Kind, text: str) -> str
         raise ActionError(str(error)) from None
     if pattern.matches_everything:
         raise ActionError(f'"{pattern.text}" would match everything; name a sender or some words')
-    if pattern.is_bare_name and not mutes.recent_matches(db, Mute(seat, pattern), _RECENT_ITEMS)[0]:
+    if pattern.is_bare_name and not mutes.recent_matches(db, Mute(seat, pattern))[0]:
         raise ActionError(matches_no_sender(pattern.text))
     return pattern.text
 
@@ -258,7 +258,7 @@ def respond(db: Connection, action: str, ids: Sequence[int], now: float) -> str:
     if action == "mute":
         muted = mute_like(db, first, now, now + 30 * DAY)
         length = "for 30 days" if muted.until == now + 30 * DAY else "already, for longer"
-        return f"Muted {muted} {length}. VIP, urgent and severe items still come."
+        return f"Muted {muted} {length}. {PASS_EVERY_MUTE}"
     kinds = {item["id"]: _narrowest(item) for item in items}
     for id, what in kinds.items():
         snooze_like(db, id, what, now + DAY)

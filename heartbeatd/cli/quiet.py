@@ -31,7 +31,6 @@ from heartbeatd.store.mutes import Mute
 
 app = typer.Typer()
 
-_RECENT_ITEMS = 5000
 _Id = Annotated[int | None, typer.Argument(metavar="ID", parser=id_number, show_default=False)]
 _Sender = Annotated[
     str | None, typer.Option(help="As in the rules: an address, *@DOMAIN, github:LOGIN or slack:ID.")
@@ -89,7 +88,7 @@ def mute(
             _list_mutes(db, seat, now, as_json)
             return
         what = _named(db, id, seat, sender, list_id, subject)
-        matched, tried = mutes.recent_matches(db, what, _RECENT_ITEMS)
+        matched, tried = mutes.recent_matches(db, what)
         if what.pattern.is_bare_name and not (id or matched):
             raise typer.BadParameter(matches_no_sender(what.pattern.text), param_hint="--sender")
         with transaction(db):
@@ -100,7 +99,7 @@ def mute(
             return
     reach = f" That matches {matched:,} of the last {counted(tried, 'item')}." * bool(tried)
     lasting = f"for {span(length)}" if length else "until you unmute it"
-    print(wrapped(f"Muted {what} {lasting}.{reach} VIP, severe and urgent items still pass."))
+    print(wrapped(f"Muted {what} {lasting}.{reach} {actions.PASS_EVERY_MUTE}"))
 
 
 @app.command(rich_help_panel="Steer")

@@ -9,7 +9,7 @@ from datetime import datetime
 from sqlite3 import Connection
 
 from heartbeatd import actions
-from heartbeatd.actions import ActionError
+from heartbeatd.actions import PASS_EVERY_MUTE, ActionError
 from heartbeatd.base.senders import is_sender
 from heartbeatd.base.text import one_line, span
 from heartbeatd.base.units import DAY
@@ -25,7 +25,6 @@ LONGEST = 30 * DAY
 _TITLE = "heartbeatd: your agent"
 _MAX_UNTOLD = 20
 """Notices that wait share one message, so a flood of them could push one out of it."""
-_SPARED = "VIP, urgent, severe and watched items still come."
 
 
 def label(db: Connection, queued: QueuedItem, label: Label, now: float) -> str:
@@ -56,7 +55,9 @@ def mute(db: Connection, what: Mute, length: float, now: float) -> str:
         return f"The owner has muted {what} already."
     actions.mute(db, what._replace(until=now + length, made_by=AGENT), now)
     undo = ["unmute", f"--{kind}", text, *_seat_option(what.seat)]
-    return _tell(db, what.seat, now, "set a mute", f"muted {what} for {span(length)}. {_SPARED}", undo)
+    return _tell(
+        db, what.seat, now, "set a mute", f"muted {what} for {span(length)}. {PASS_EVERY_MUTE}", undo
+    )
 
 
 def snooze(db: Connection, what: Snooze, like: QueuedItem | None, length: float, now: float) -> str:
@@ -71,7 +72,7 @@ def snooze(db: Connection, what: Snooze, like: QueuedItem | None, length: float,
     if not length:
         return f"No snooze of yours holds {name} now."
     _spare_sender(db, what.seat, what.sender or "")
-    did = f"snoozed {name} for {span(length)}. {_SPARED}"
+    did = f"snoozed {name} for {span(length)}. {PASS_EVERY_MUTE}"
     return _tell(db, what.seat, now, "set a snooze", did, ["snooze", *named_by, "--for", "0"])
 
 

@@ -20,6 +20,7 @@ from heartbeatd.notify.send import Send, Target, describe
 from heartbeatd.notify.services import Extras
 from heartbeatd.pipeline.health import Health
 from heartbeatd.pipeline.runtime import Runtime
+from heartbeatd.pipeline.steering import apply_new_mutes
 from heartbeatd.store import codes
 from heartbeatd.store.codes import Press
 from heartbeatd.store.database import StateError
@@ -168,6 +169,7 @@ class Buttons:
         if not press:
             return
         log.info("pressed", seat=press.seat, action=press.action, items=press.items)
+        await apply_new_mutes(self._runtime)
         for user in self._followed[key]:
             if (user.seat, user.route) == (press.seat, press.route):
                 with suppress(Failure):  # it is done, and a late confirmation would only confuse

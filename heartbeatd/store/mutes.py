@@ -1,4 +1,4 @@
-"""Stores mutes, and finds the one that covers an item. A muted item has the outcome `muted`."""
+"""Stores mutes, and finds those that cover an item. A muted item has the outcome `muted`."""
 
 import json
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from heartbeatd.domain import OWNER, Item, Priority, QueuedItem
 from heartbeatd.store import counters, queue
 from heartbeatd.store.queue import PENDING, Step
 
+_RECENT_ITEMS = 5000
 _IN_FORCE = "coalesce(until > :now, 1)"
 _SAME = "seat = :seat AND kind = :kind AND pattern = :pattern"
 
@@ -81,12 +82,12 @@ def covering(db: Connection, seat: str, item: Item, now: float) -> list[Mute]:
     return [mute for mute in map(_mute, rows) if mute.covers(item)]
 
 
-def recent_matches(db: Connection, mute: Mute, among: int) -> tuple[int, int]:
+def recent_matches(db: Connection, mute: Mute) -> tuple[int, int]:
     """Return how many of the seat's latest items the pattern matches, and how many were tried."""
     rows = db.execute(
         """SELECT id, sender, list_id, subject FROM items INDEXED BY items_of_seat
            WHERE seat = ? AND id != 0 ORDER BY id DESC LIMIT ?""",
-        (mute.seat, among),
+        (mute.seat, _RECENT_ITEMS),
     ).fetchall()
     return sum(mute.pattern.matches(_Headers(*row)) for row in rows), len(rows)
 

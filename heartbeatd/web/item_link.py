@@ -31,6 +31,7 @@ async def show(context: RequestContext, id: str, code: str) -> web.Response:
         try:
             done = await context.pipeline.runtime.store.write(actions.respond, action, [number], context.now)
             log.info("pressed", seat=seat, action=action, items=[number])
+            await context.pipeline.resume()
         except actions.ActionError as error:
             done, refused = f"Not done: {error}.", True
     return page(context, "item_link", id=number, item=item, responses=responses, done=done, refused=refused)

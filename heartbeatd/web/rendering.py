@@ -11,6 +11,7 @@ from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from heartbeatd.actions import PASS_EVERY_MUTE
 from heartbeatd.base.text import counted, dollars, relative, span
 from heartbeatd.reports import figures
 from heartbeatd.reports.rates import percent
@@ -80,6 +81,7 @@ _templates.globals |= {
     "verdicts": VERDICTS,
     "outcomes": OUTCOMES,
     "figures": figures,
+    "PASS_EVERY_MUTE": PASS_EVERY_MUTE,
 }
 for _name in _templates.list_templates():  # now, while the package is imported off the event loop
     _templates.get_template(_name)

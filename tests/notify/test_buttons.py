@@ -78,7 +78,7 @@ async def test_each_button_acts_once_and_is_confirmed_quietly(rig, owner, topic)
         press(buttons[label])
     assert await owner.confirmed(3) == [
         "Marked #1 as useful.",
-        "Muted the sender news@shop.example for 30 days. VIP, urgent and severe items still come.",
+        "Muted the sender news@shop.example for 30 days. VIP, severe, urgent and watched items still pass.",
         "Snoozed the thread of #1 for a day.",
     ]
     assert [(m["priority"], "actions" in m) for m in topic.messages()[1:]] == [(2, False)] * 3
@@ -223,3 +223,25 @@ def test_the_real_process_answers_as_a_daemon_and_in_a_single_run(home, topic): 
     daemon = home.start()
     press(buttons["Snooze"])
     assert daemon.wait_for("pressed")["action"] == "snooze"
+
+
+async def test_mute_takes_the_items_that_wait_and_unmute_ends_it(rig, owner, topic):
+    await owner.start(topic.apprise_url)
+    buttons = await owner.told(topic, thread="t")
+    await owner.told(topic, thread="t")  # held by the thread's cooldown
+    press(buttons["Mute"])
+    await owner.confirmed(1)
+    await rig.run("1h")
+    assert [item["became"] for item in rig.json("items")] == ["muted", "told"]
+    assert rig.cli("unmute", 1).status == 0
+    await owner.told(topic)
+    assert rig.json("items")[0]["became"] == "told"
+
+
+async def test_a_press_is_confirmed_after_its_source_is_renamed(rig, owner, topic):
+    table = {"kind": "scripted", "notify": {"urls": [topic.apprise_url]}}
+    await owner.start(sources={"mail": table})
+    buttons = await owner.told(topic)
+    await owner.start(sources={"mail": None, "post": table})
+    press(buttons["Useful"])
+    assert await owner.confirmed(1) == ["Marked #1 as useful."]

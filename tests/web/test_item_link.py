@@ -61,3 +61,10 @@ async def test_from_a_chat_to_each_button_on_a_phone(site, link, page):  # noqa:
         await expect(page.get_by_role("status")).to_contain_text(said)
     assert await page.evaluate("document.documentElement.scrollWidth") <= 360
     assert site.rig.json("why", "1")["feedback"] == "useful"
+
+
+async def test_its_mute_takes_the_items_that_wait(site, link):
+    await site.item(thread="t")  # held by the thread's cooldown
+    await site.stranger.post(link, data={"action": "mute"}, headers={"Origin": site.url})
+    await site.rig.run("1h")
+    assert site.rig.json("items")[0]["became"] == "muted"

@@ -16,6 +16,7 @@ from heartbeatd.reports.period import Period, last_days, today
 from heartbeatd.reports.quieting import effect_of_label, list_mutes
 from heartbeatd.reports.status import UNWELL, Snoozed, SourceStatus, Status, assess, snoozes
 from heartbeatd.reports.suggestions import still_open, suggest
+from heartbeatd.reports.watches import list_watches
 from heartbeatd.store.browse import ItemFilter
 from heartbeatd.web.actions import SNOOZE_FOR, mute_card, no_such_item
 from heartbeatd.web.chart import spend_chart
@@ -60,6 +61,7 @@ def overview(db: Connection, context: RequestContext) -> web.Response:
         days=period.days,
         chart=spend_chart(report),
         mutes=list_mutes(db, seat, context.now, PAGE),
+        watches=list_watches(db, seat, PAGE),
         suggestions=list(islice(suggestions, _FEW)),
     )
 

@@ -35,3 +35,11 @@ async def test_a_wrong_mute_is_refused(site, path, form, status):
     assert "Mute" not in words(await site.owner.get(await site.item(sender="")), "button")
     assert (await site.owner.post(path, data=form)).status_code == status
     assert (await site.stranger.post(path, data=form, headers={"Origin": site.url})).status_code == 401
+
+
+async def test_the_overview_lists_the_open_watches(site):
+    await site.start()
+    assert "Watching" not in words(await site.owner.get("/"))
+    site.rig.cli("watch", "--sender", "dana@acme.example", "--note", "the <b>lease</b>")
+    shown = words(await site.owner.get("/"))
+    assert "Watch 1 waits for the next item from dana@acme.example" in shown and "the <b>lease</b>" in shown

@@ -67,6 +67,12 @@ def erase_seat(db: Connection, seat: str) -> int:
         "DELETE FROM config_files WHERE NOT main AND seats = ?",
         (json.dumps([seat]),),
     )
+    db.execute(
+        """DELETE FROM marks WHERE seat = '' AND name IN (
+               SELECT 'last_push ' || name FROM sources WHERE seat = :seat
+               EXCEPT SELECT 'last_push ' || name FROM sources WHERE seat != :seat AND active)""",
+        {"seat": seat},
+    )
     search.forget(db, [id for (id,) in db.execute("SELECT id FROM items WHERE seat = ?", (seat,))])
     rows = [db.execute(f"DELETE FROM {table} WHERE seat = ?", (seat,)).rowcount for table in _SEAT_TABLES]
     labels = db.execute("DELETE FROM feedback WHERE its_seat = ?", (seat,))

@@ -34,6 +34,7 @@ async def ops(site):
     site.rig.cli("snooze", "--sender", "zebra@z.example", "--seat", "zebra")
     site.rig.cli("feedback", 1, "useful")
     assert site.rig.cli("mute", 1).status == 0
+    assert site.rig.cli("watch", "--sender", "zebra@z.example", "--seat", "zebra").status == 0
     site.rig.feeds["zebra"].outage = NeedsOperator("zebra trouble")
     await site.rig.run("2m")
     client = await site.client(headers=BROWSER | {"Origin": site.url}, follow_redirects=True)
@@ -127,3 +128,18 @@ def test_a_new_table_is_covered_without_being_named(tmp_path):
             db.execute("DELETE FROM loose")
         assert ids(db) == [[2], [2], [1]]
         db.execute("INSERT INTO loose VALUES (2)")
+
+
+async def test_erasing_a_seat_leaves_nothing_of_it_in_any_table(site, ops):
+    rig, hook = site.rig, {"kind": "webhook", "secret": "dummy-secret", "seat": "zebra"}
+    await rig.reload(daemon={"public_url": site.url}, sources={"zebra-hook": hook})
+    pushed = await site.stranger.post(
+        "/hooks/zebra-hook", json={"subject": "zebra push"}, headers={"Authorization": "Bearer dummy-secret"}
+    )
+    await rig.run("5m")
+    assert pushed.status_code == 202 and rig.db.execute("SELECT 1 FROM codes WHERE seat = 'zebra'").fetchone()
+    await rig.reload(seats={"zebra": None}, sources={"zebra-hook": None, "zebra-mail": None})
+    assert rig.cli("seat", "erase", "zebra", "--yes").status == 0
+    left = [line for line in contents(rig.db) if "zebra" in line]
+    assert [line for line in left if not line.startswith('INSERT INTO "config')] == []  # shared with others
+    assert [item["subject"] for item in rig.json("items", "--text", "text")] == ["ours"]

@@ -42,7 +42,7 @@ async def test_a_long_answer_of_the_agent_arrives_whole(rig, topic):
 async def test_a_storm_is_grouped_and_the_vip_behind_it_comes_first(rig, topic):
     await rig.start(notify={"urls": [topic.apprise_url]})
     rig.feeds["mail"].page = 5000
-    for n in range(3000):
+    for n in range(1, 3001):
         rig.publish("The disk is full. " * 9, subject=f"Alert {n} on db{n % 7}", sender="nagios@acme.example")
     rig.publish("Call me before three.", subject="The contract", sender=BOSS)
     await rig.run("10m")

@@ -35,7 +35,6 @@ _PAGE = 20
 _PATIENCE = 0.2
 _MAX_QUERY = 200
 _MAX_PATTERN = 100
-_RECENT_ITEMS = 5000
 _LISTED = ("id", "source", "seen_at", "sender", "sender_name", "subject", "became")
 _IN_FULL = (*_LISTED, "at", "unverified", "url", "attachments", "degraded", "feedback", "held_until")
 
@@ -242,7 +241,7 @@ none came; with no condition, a reminder."""
             raise ActionError(f"that {kind} would match everything; be more exact")
         if pattern.is_bare_name:
             with self._seat.reading() as db:
-                if not mutes.recent_matches(db, Mute(self._seat.name, pattern), _RECENT_ITEMS)[0]:
+                if not mutes.recent_matches(db, Mute(self._seat.name, pattern))[0]:
                     raise ActionError(matches_no_sender(text))
         return pattern
 

@@ -97,7 +97,10 @@ def _each(entries: Sequence[Entry]) -> list[Line]:
 
 def _sleeps(entries: Sequence[Entry], room: int, pointer: Line) -> list[Line]:
     """Return the fullest listing that fits in `room` rows. It ends in `pointer` if it counts any item."""
-    people = _threads([entry for entry in entries if not entry.bulk], _personal_kind)
+    personal = [entry for entry in entries if not entry.bulk]
+    people = _threads(personal, lambda e: _topic(e).casefold() or e.name)
+    if len(_fitting(people, room, _FULL)) < len(people):  # two invoices are no repeat while both fit
+        people = _threads(personal, _personal_kind)
     origins = _grouped((e for e in entries if e.bulk), lambda e: e.list_id or (e.source, e.sender))
     lists = [
         sorted(_threads(its, lambda e: template(_topic(e))), key=len, reverse=True)

@@ -104,10 +104,10 @@ async def test_building_a_digest_marks_nothing_as_told(rig):
 
 @pytest.mark.parametrize("bulk", [False, True])
 async def test_repeats_are_counted_whoever_sends_them_but_a_failure_is_no_repeat(rig, bulk):
-    for errors in (0, 0, 3, 0):
+    for errors in (0, 0, 3, *[0] * 57):
         subject = f"Backup {len(rig.feeds['mail'].items) + 1}: {errors} errors"
         rig.publish("noise", subject=subject, sender_name="Cron", bulk=bulk)
     assert lines(await digest(rig))[:2] == [
-        "• Cron: Backup 4: 0 errors (3 items, #4)",
+        "• Cron: Backup 60: 0 errors (59 items, #60)",
         "• Cron: Backup 3: 3 errors (#3)",
     ]

@@ -81,7 +81,7 @@ def _summary(found: Report) -> list[str]:
     counts = found.counts
     gate_audits = counted(found.gate_audited, "audit")
     return [
-        f"{counted(found.items, 'item')}: {counts['ignore']:,} ignored, {counts['sleep']:,} slept "
+        f"{counted(found.items, 'item')}: {counts['ignore']:,} ignored or muted, {counts['sleep']:,} slept "
         f"({found.audited:,} reviewed), {found.woke:,} woke ({counts['rule']:,} by rule, "
         f"{counts['triage']:,} by triage, {counts['fail_open']:,} failed open). "
         f"{counted(counts['empty'], 'poll')} found nothing.",

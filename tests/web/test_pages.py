@@ -34,7 +34,7 @@ async def test_the_overview_shows_what_report_says(site):
     assert lead.startswith("Of 3 items that needed you, 1 came at once and 2 came late, by ")
     assert lead == " ".join(site.rig.cli("report").out.split("\n\n")[1].split())
     assert "5.0% (95% interval 1.4% to 16.5%; 2 in 40 reviews)" in words(page, ".lead details")
-    assert "New items 41 0 ignored · 40 slept , of which 40 picked for review Woke 1" in words(
+    assert "New items 41 0 ignored or muted · 40 slept , of which 40 picked for review Woke 1" in words(
         page, ".funnel"
     )
     assert "Reached you 3" in words(page, ".funnel")

@@ -6,9 +6,10 @@ from heartbeatd.base.units import MINUTE
 from heartbeatd.config.model import Seat
 from heartbeatd.notify.notes import all_clear
 from heartbeatd.pipeline.runtime import Runtime
-from heartbeatd.store import outbox, problems, queue
+from heartbeatd.store import outbox, problems, queue, wakes
 
 _SOONEST = 2
+"""The shortest wait, in seconds, for a problem to be told. The wait grows with the all-clear's age."""
 
 
 async def send_all_clears(runtime: Runtime, name: str) -> float | None:
@@ -33,6 +34,7 @@ def _post(db: Connection, runtime: Runtime, seat: Seat, now: float) -> set[str]:
         if told := [queued for id in sorted(problem.told) if (queued := queue.get(db, id))]:
             note = all_clear(problem.all_clear, told, problem.cleared_at, now)
             problems.mark_posted(db, problem, outbox.post(db, note), runtime.destinations(seat, note.route))
+            wakes.remember_all_clear(db, told[-1], problem.all_clear.subject, now, seat.agent.cooldown)
             routes.add(note.route)
         else:
             problems.drop(db, problem)

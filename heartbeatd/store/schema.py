@@ -495,6 +495,7 @@ MIGRATIONS = (
     CREATE INDEX items_direct ON items (seat) WHERE direct AND state = 'wake';
     -- When the problem that the item reports ended.
     ALTER TABLE items ADD COLUMN cleared_at REAL;
+    ALTER TABLE threads ADD COLUMN cleared_at REAL;
     -- `all_clear` holds its words as JSON once the problem has ended, and `note` the note that has them.
     CREATE TABLE problems (
         item INTEGER PRIMARY KEY REFERENCES items ON DELETE CASCADE,

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from sqlite3 import Connection
 
+from heartbeatd.base.units import HOUR
 from heartbeatd.domain import OWNER, Outcome, Priority, QueuedItem, Wake
 from heartbeatd.store.access import BEYOND_THE_AGENT
 from heartbeatd.store.queue import PENDING, select
@@ -132,6 +133,22 @@ def remember_told(db: Connection, messages: Iterable[tuple[QueuedItem, str]], no
     db.executemany(
         "UPDATE threads SET told_at = ?, told = ? WHERE seat = ? AND source = ? AND thread = ?",
         [(now, message, q.seat, q.source, q.item.thread) for q, message in messages],
+    )
+
+
+def remember_all_clear(
+    db: Connection, problem: QueuedItem, message: str, now: float, cooldown: float
+) -> None:
+    """Make an all-clear the last word on its problem's thread, so that a relapse counts as news.
+
+    It ends the cooldown too, unless the thread is flapping: its last all-clear was within the hour.
+    """
+    db.execute(
+        """UPDATE threads SET told = :message, told_at = :now, cleared_at = :now,
+               woke_at = iif(cleared_at > :now - :hour, woke_at, min(woke_at, :now - :cooldown))
+           WHERE seat = :seat AND source = :source AND thread = :thread""",
+        {"seat": problem.seat, "source": problem.source, "thread": problem.item.thread}
+        | {"message": message, "now": now, "hour": HOUR, "cooldown": cooldown},
     )
 
 

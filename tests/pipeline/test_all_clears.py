@@ -6,7 +6,7 @@ import pytest
 
 from heartbeatd.adapter import Transient
 from tests.fakes.web import FakeWeb
-from tests.support.rig import PHONE
+from tests.support.rig import PHONE, judge
 
 TABLET = "test://tablet"
 
@@ -125,3 +125,36 @@ async def test_standing_output_is_repeated_and_then_cleared(rig, keys, times):
     web.serve("")
     await rig.run("3d")
     assert [sent.title for sent in rig.sent[times:]] == ["jobs is clear again"]
+
+
+@pytest.mark.parametrize("with_models", [False, True])
+async def test_a_relapse_is_told_at_once_and_flapping_waits_for_the_cooldown(rig, with_models):
+    if with_models:
+        rig.models()
+    await rig.start()
+    for _ in range(3):
+        problem(rig, thread="disk")
+        await rig.run("2m")
+        all_clear(rig)
+        await rig.run("2m")
+    assert heard(rig) == ["Disk full", "Disk fine"] * 2
+    await rig.run("10m")
+    assert heard(rig) == ["Disk full", "Disk fine"] * 3
+
+
+async def test_an_agent_that_repeats_nothing_still_tells_of_a_relapse(rig):
+    def answer(request, body):
+        verdicts = judge(request, body)["verdicts"]
+        for item, verdict in zip(request["items"], verdicts, strict=True):
+            if "Disk full" in str(item.get("last_told")):
+                verdict.update(needed=False, message="")
+        return {"verdicts": verdicts}
+
+    rig.models(answer)
+    await rig.start()
+    for _ in range(2):
+        problem(rig, thread="disk")
+        await rig.run("1h")
+        all_clear(rig)
+        await rig.run("1h")
+    assert heard(rig) == ["Disk full", "Disk fine"] * 2

@@ -48,10 +48,7 @@ def _alert(alert: Fields, body: Fields, title: str | None) -> Item:
     """Build an alert's item. Its labels and start identify it, so a repeat in any group has the same id."""
     labels, notes = alert["labels"], alert.get("annotations") or {}
     key, started = digest(json.dumps(labels, sort_keys=True)), field_text(alert, "startsAt")
-    where = field_text(labels, "instance")
-    name = filled(title, [labels | notes]) or (
-        field_text(labels, "alertname") or "alert"
-    ) + f" on {where}" * bool(where)
+    name = filled(title, [labels | notes]) or _name(labels)
     words = list(dict.fromkeys(filter(None, (field_text(notes, field) for field in _WORDS))))
     tags = fields_line({k: v for k, v in labels.items() if k not in ("alertname", "instance")})
     links = (*(field_text(alert, field) for field in _LINKS), field_text(body, "externalURL"))
@@ -62,7 +59,10 @@ def _alert(alert: Fields, body: Fields, title: str | None) -> Item:
         thread=key,
     )
     if alert["status"] == "resolved":
-        return replace(item, text=tags, resolves=key)
+        # Grafana also resolves an alert whose data went missing, or whose rule was paused, edited or deleted.
+        reason = field_text(notes, "grafana_state_reason")
+        subject = f"Ended ({reason}): {name}" if reason else item.subject
+        return replace(item, subject=subject, text=tags, resolves=key)
     values = alert["values"] if isinstance(alert.get("values"), dict) else {}
     details = [
         f"{k}: {decoded(v)}" for part in (labels, notes, values) for k, v in part.items() if v not in words
@@ -74,6 +74,11 @@ def _alert(alert: Fields, body: Fields, title: str | None) -> Item:
         severe=field_text(labels, "severity").lower() in _CRITICAL,
         problem=key,
     )
+
+
+def _name(labels: Fields) -> str:
+    name, instance = field_text(labels, "alertname") or "alert", field_text(labels, "instance")
+    return f"{name} on {instance}" if instance else name
 
 
 def _left_out(body: Fields) -> list[Item]:
@@ -93,13 +98,11 @@ def _kuma(body: Fields, title: str | None) -> list[Item]:
     """Read Uptime Kuma's push. Little of its monitor is kept, since that may hold passwords."""
     beat, monitor, message = body["heartbeat"], body["monitor"], field_text(body, "msg")
     status = beat.get("status") if isinstance(beat, dict) else None
-    if not isinstance(monitor, dict) or status not in (
-        _KUMA_DOWN,
-        _KUMA_UP,
-    ):  # a test, or a certificate's expiry
+    if not isinstance(monitor, dict) or status not in (_KUMA_DOWN, _KUMA_UP):
+        # It is a test, or a certificate's expiry.
         return [Item(id="", subject="Uptime Kuma", text=message)] if message else []
     name, url, at = field_text(monitor, "name"), field_text(monitor, "url"), field_text(beat, "time")
-    key = digest("kuma", field_text(monitor, "id"), name)
+    key = digest("kuma", field_text(monitor, "id") or name)
     item = Item(
         id=digest(key, at, str(status)) if at else "",
         subject=f"{'Up' if status == _KUMA_UP else 'Down'}: {filled(title, [monitor]) or name}",

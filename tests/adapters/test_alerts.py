@@ -79,6 +79,24 @@ async def test_uptime_kuma(ci, as_form):
     assert ci.stored()[-1]["text"] == "Testing"
 
 
+async def test_a_monitor_that_is_renamed_while_down_still_gets_its_all_clear(ci):
+    await ci.start()
+    up = kuma(1, "2027-03-01 12:09:00.000")
+    up["monitor"]["name"] = "Shop"
+    await ci.new(kuma(0))
+    await ci.new(up)
+    assert await heard(ci) == [("Down: Webshop", "high"), ("Up: Shop", "low")]
+
+
+async def test_an_alert_that_grafana_lost_sight_of_is_not_called_resolved(ci):
+    await ci.start()
+    ended = grafana("resolved")
+    ended["alerts"][0]["annotations"]["grafana_state_reason"] = "MissingSeries"
+    await ci.new(grafana())
+    await ci.new(ended)
+    assert (await heard(ci))[1:] == [("Ended (MissingSeries): Queue is long", "low")]
+
+
 @pytest.mark.parametrize(
     ("keys", "body", "subject"),
     [

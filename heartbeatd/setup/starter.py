@@ -37,6 +37,9 @@ daily_usd = 5.0                           # past this, what wakes is delivered a
 [notify]
 {urls}
 # quiet_hours = "22:00-07:00"
+
+[daemon]
+# listen = "127.0.0.1:8787"               # for the dashboard, and for alerts and check-ins that are pushed
 """
 _AUDIT = """\
 [audit]                                   # reviews what slept
@@ -114,6 +117,8 @@ def _sources(answers: Answers) -> Iterator[str]:
     others += [(at, _FILES if at.startswith("/") else _PAGE) for at in answers["watch"] if at not in starters]
     for place, keys in others:
         title = Path(place).name if keys is _FILES else urlsplit(place).hostname or ""
+        if keys is _SITE_CHECK:  # "nas-lan-2 is down" would not say which of a host's services it is
+            title += f" {urlsplit(place).port or ''}"
         name = free_name("-".join(re.findall(r"[a-z0-9]+", title.lower())) or "source", taken)
         taken.add(name)
         yield f"[sources.{name}]\n{keys.format(_toml(place))}\n"

@@ -173,7 +173,7 @@ def test_everything_at_once_passes_check_and_lacks_only_its_secrets(path):
     report = json.loads(heartbeatd("check", "--json", "-c", path).out)
     assert report["ok"] and len(report["sources"]) == len(STARTERS["watch"]) + 1  # Outlook is two
     lacking = {finding["name"] for finding in report["findings"] if finding["status"] == "warning"}
-    assert lacking >= {"imap", "ical", "outlook"} and "127-0-0-1" not in lacking
+    assert lacking >= {"imap", "ical", "outlook"} and "127-0-0-1-9" not in lacking
     path.write_text(re.sub(r"(?m)^# (?=\w+ = )", "", path.read_text()))  # its suggestions are valid too
     assert load_config(path).sources["imap"].settings.ca_file == path.with_name("ca.pem")
 
@@ -189,6 +189,18 @@ def test_a_mailbox_a_calendar_and_a_site_work_once_its_next_steps_are_done(path)
         path.with_name("ca.pem").write_bytes(mail.ca_file.read_bytes())
         path.write_text(path.read_text().replace("# ca_file", "ca_file"))
         assert "3 ok, 0 failed" in heartbeatd("check", "--live", "-c", path).out
+
+
+def test_sites_on_one_host_are_named_by_their_ports(path):
+    heartbeatd("init", "-y", "-c", path, "--site", "http://127.0.0.1:8", "--site", "http://127.0.0.1:9/a")
+    assert list(load_config(path).sources)[-2:] == ["127-0-0-1-8", "127-0-0-1-9"]
+
+
+def test_the_port_that_pushes_need_is_there_to_uncomment(path):
+    heartbeatd("init", "-y", "-c", path)
+    text = path.read_text().replace("# listen", "listen")
+    path.write_text(text + '[sources.hook]\nkind = "webhook"\nsecret = "dummy-hook-secret-of-some-length"\n')
+    assert "hook" in load_config(path).sources
 
 
 def test_on_a_terminal_it_asks_for_the_mailbox_and_the_sites_until_it_has_them(path):

@@ -17,6 +17,8 @@ from heartbeatd.store.sources import Progress
 _PROBLEM = "expect_by"
 _LISTED = 7
 _ON_TIME = 5 * MINUTE
+_MOMENT = 1e-3
+"""Added to the start of a period, it gives a time within that period."""
 
 
 def register(db: Connection, config: Config, stored: Mapping[str, Progress], now: float) -> None:
@@ -31,7 +33,8 @@ def register(db: Connection, config: Config, stored: Mapping[str, Progress], now
             push = pushes.last(db, name)
             last = before.last_arrival if before else push.at if push else stored[name].last_item
             is_met = last is not None and next_cron(line, last, config.zone) > now
-            expectations.save(db, stored[name].id, Expectation(schedule, now, [now + 1e-3] * is_met, last))
+            arrivals = [now + _MOMENT] if is_met else []
+            expectations.save(db, stored[name].id, Expectation(schedule, now, arrivals, last))
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,8 @@ class Deadlines:
         undated = max(self._passed(state, now), default=now)
         dated = {undated if at is None else min(at, now) for at in times}
         # What bears an earlier date was not there when that period was checked.
-        came = {max(at, state.checked_until + 1e-3) for at in dated}
-        by_period = {self.after(at - 1e-4): at for at in sorted({*state.arrivals, *came})}
+        came = {max(at, state.checked_until + _MOMENT) for at in dated}
+        by_period = {self._met_by(at): at for at in sorted({*state.arrivals, *came})}
         last = max(*dated, state.last_arrival or 0)
         expectations.save(db, self.row, state._replace(arrivals=list(by_period.values()), last_arrival=last))
         subject = f"{self.source.name} has been heard from again"
@@ -66,7 +69,7 @@ class Deadlines:
         """Return one item for the unchecked deadlines up to `polled_at` by which nothing came, if any."""
         if not (state := expectations.get(db, self.row)):
             return []
-        met = {self.after(at - 1e-4) for at in state.arrivals}
+        met = set(map(self._met_by, state.arrivals))
         if not (missed := [deadline for deadline in self._passed(state, polled_at) if deadline not in met]):
             return []
         name, last = self.source.name, state.last_arrival
@@ -92,9 +95,14 @@ class Deadlines:
         return [item]
 
     def mark_checked(self, db: Connection, polled_at: float) -> None:
+        """Close the periods that ended by `polled_at`, so that no miss is told twice."""
         if (state := expectations.get(db, self.row)) and (passed := list(self._passed(state, polled_at))):
             later = [at for at in state.arrivals if at > passed[-1]]
             expectations.save(db, self.row, state._replace(checked_until=passed[-1], arrivals=later))
+
+    def _met_by(self, arrival: float) -> float:
+        """Return the deadline that an arrival meets. One that comes exactly at a deadline is in time."""
+        return self.after(arrival - _MOMENT / 10)
 
     def _passed(self, state: Expectation, now: float) -> Iterator[float]:
         deadline = state.checked_until

@@ -43,7 +43,7 @@ def test_set_up_the_daemon_the_unit_and_the_dashboard_work(origin, tmp_path):
     heartbeatd("init", "--yes", "--watch", inbox)
     port = free_port()
     with (tmp_path / "home/.config/heartbeatd/config.toml").open("a") as config:
-        config.write(f"\n[daemon]\nlisten = {port}\n")
+        config.write(f"listen = {port}\n")  # it ends with [daemon]
     heartbeatd("run", "--once")
     (inbox / "note.txt").write_text("Hello.")
     heartbeatd("run", "--once")

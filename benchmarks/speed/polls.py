@@ -15,7 +15,7 @@ from statistics import median
 from benchmarks.speed.harness import bench, cpu_seconds, own_table, wait_until
 
 KINDS = (
-    *("http", "feed", "gmail", "calendar", "ical", "outlook", "outlook-calendar"),
+    *("http", "http-uptime", "feed", "gmail", "calendar", "ical", "outlook", "outlook-calendar"),
     *("drive", "github", "slack", "imap", "files", "sql", "command"),
 )
 SOURCES = 200
@@ -78,6 +78,10 @@ def main():
                 made.table = made.calendar_table
                 for day in range(MEETINGS):
                     made.schedule(f"Meeting {day}", datetime.now(UTC) + timedelta(days=day))
+            if kind == "http-uptime":
+                made.table = {key: made.table[key] for key in ("kind", "url", "headers")} | {
+                    "expect_status": 200
+                }
             made.publish("old news")
             if kind == "http" and args.urlwatch:
                 print(f"{'urlwatch':16} {urlwatch_ms(run, made, args.urlwatch):5.2f} ms", flush=True)

@@ -116,7 +116,8 @@ class Fetcher:
         return self._client.build_request(method, url, content=body, headers=headers)
 
     async def _follow(self, conditions: dict[str, str], target: Target) -> Reply:
-        url = httpx.URL(target.url).copy_with(userinfo=b"")
+        is_own = target.url == self._settings.url  # as in most polls, which then parse no URL
+        url = self._url if is_own else httpx.URL(target.url).copy_with(userinfo=b"")
         if not self._is_home(url):
             raise NeedsOperator(
                 f"{self._host} puts its next page at another origin, which gets no `headers`; "

@@ -53,7 +53,7 @@ class Tools:
         self,
         query: str = "",
         source: str = "",
-        became: Literal["", "told", "held", "dismissed", "slept", "handed_over"] = "",
+        became: Literal["", "told", "held", "dismissed", "slept", "handed_over", "dealt_with"] = "",
         since: str = "",
         before: int = 0,
     ) -> Answer:

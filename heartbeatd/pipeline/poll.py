@@ -18,6 +18,7 @@ from heartbeatd.base.secrets import learn
 from heartbeatd.base.text import span
 from heartbeatd.base.threads import in_thread
 from heartbeatd.base.units import MINUTE
+from heartbeatd.config.kinds import is_calendar
 from heartbeatd.config.model import Config, Source
 from heartbeatd.config.times import next_cron
 from heartbeatd.domain import Item
@@ -32,7 +33,7 @@ from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE, Stage
 from heartbeatd.pipeline.source import Gap, OpenSource
 from heartbeatd.pipeline.unanswered import raise_unanswered
-from heartbeatd.store import journal, pushes, sources, unanswered, watches
+from heartbeatd.store import journal, kv, pushes, sources, unanswered, watches
 from heartbeatd.store.sources import Progress
 
 _HURRY_GAP = 5
@@ -72,12 +73,14 @@ class PollStage:
         await in_thread(lambda: learn(config.secrets))
         edited: set[str] = set()
         pushed_to = [name for name, source in config.sources.items() if takes_pushes(source)]
+        calendars = sorted(filter(is_calendar, {source.keys.kind for source in config.sources.values()}))
 
         def commit(db: Connection) -> dict[str, Progress]:
             listings = places.listings(db, config)
             edited.update(listing.name for listing in listings if listing.edited)
             stored = sources.register(db, listings, self._runtime.clock.now())
             pushes.register(db, pushed_to)
+            kv.put(db, kv.DAEMON, "calendar_kinds", calendars)  # so that `brief` imports no other adapter
             deadlines.register(db, config, stored, self._runtime.clock.now())
             unanswered.keep_only(
                 db, [stored[s.name].id for s in config.sources.values() if s.keys.unanswered_after]

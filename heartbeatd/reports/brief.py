@@ -134,7 +134,8 @@ class _Reader:
         zone = self._config.zone
         start = datetime.combine(local(self._now, zone).date(), time(), zone)
         found, unread = list[tuple[Meeting, bool]](), []
-        for row in self._sources:
+        kinds = kv.get(self._db, kv.DAEMON, "calendar_kinds") or ()
+        for row in (row for row in self._sources if row["kind"] in kinds and not row["paused"]):
             name, agenda = row["name"], self._agenda(row["id"], row["kind"], start)
             if agenda is None:
                 unread.append(name)
@@ -200,8 +201,8 @@ class _Reader:
         return _section(found)
 
     def _agenda(self, row: int, kind: str, start: datetime) -> Sequence[Appointment] | None:
-        if not is_calendar(kind):
-            return ()
+        if not is_calendar(kind):  # it has been uninstalled since
+            return None
         try:
             cursor = cursor_codec(kind).validate_json(sources.cursor(self._db, row) or b"")
         except ValidationError:
@@ -257,4 +258,4 @@ def paragraphs(found: Brief, now: float) -> dict[str, list[Line]]:
 
 def _worded(section: Section[T], word: Callable[[T], Line]) -> list[Line]:
     rest = section.more + section.withheld
-    return [*map(word, section.entries), *[Line(f"and {rest:,} more")] * bool(rest)]
+    return [*map(word, section.entries), *[Line(f"{rest:,} not listed")] * bool(rest)]

@@ -72,7 +72,7 @@ def digest_of(
         lines = _each(its := sections[name])
         opening += lines[:most]
         if most and lines[most:]:
-            opening.append(pointer(f"All {len(its):,} {name}", its, verdict="woke"))
+            opening.append(pointer(f"All {len(its):,} {name}", its, outcome=name.replace(" ", "_")))
     closing = [pointer(f"{len(muted):,} muted", muted, outcome="muted")] if muted else []
     room = max(ROWS - _rows(opening + closing), _MIN_ROWS)
     sleeps = _sleeps(slept, room, pointer(f"All {len(slept):,}", slept, verdict="sleep")) if slept else []

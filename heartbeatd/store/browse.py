@@ -11,7 +11,7 @@ from heartbeatd.store import kv, outbox, search, totals
 from heartbeatd.store.queue import PENDING, Step
 from heartbeatd.store.wakes import SNOOZES_OF_ITEM
 
-Became = Literal["told", "held", "dismissed", "slept", "muted", "handed_over", "ignored"]
+Became = Literal["told", "held", "dismissed", "slept", "muted", "handed_over", "dealt_with", "ignored"]
 _UNSENT = """note IN (SELECT id FROM notes INDEXED BY notes_pending
                       WHERE done_at IS NULL AND NOT EXISTS (SELECT 1 FROM receipts WHERE note = notes.id))"""
 BECAME = f"iif(ending IS NULL OR {_UNSENT}, 'held', ending)"

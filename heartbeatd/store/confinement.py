@@ -17,7 +17,8 @@ from heartbeatd.store.database import open_for_command
 
 _OTHER_SEAT = "that row belongs to another seat"
 _SHARED = {
-    "marks": "seat = '' AND (name IN ('timezone', 'pushed_sources') OR name GLOB 'last_push *')",
+    "marks": """seat = '' AND (name IN ('timezone', 'pushed_sources', 'calendar_kinds')
+                               OR name GLOB 'last_push *')""",
     "search_partitions": "1",
 }
 """The daemon's own rows that a seat's reports need to read."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from heartbeatd.domain import FollowUp, Item, QueuedItem
 from heartbeatd.store import sources
-from heartbeatd.store.queue import Step, add_steps, select
+from heartbeatd.store.queue import Step, add_steps, get_each
 
 _NAMED = "source = :source AND name = :name"
 
@@ -72,8 +72,14 @@ def what_came_of(db: Connection, item: int) -> FollowUp | None:
 
 def standing(db: Connection, source: int, limit: int) -> list[QueuedItem]:
     """Return the latest item of each of a source's standing problems, unless a rule ignored it."""
-    ids = "SELECT max(item) FROM problems WHERE source = :source AND all_clear IS NULL GROUP BY name"
-    return select(db, f"id IN ({ids}) AND verdict IS NOT 'ignore'", {"source": source}, limit, "id DESC")
+    rows = db.execute(
+        """SELECT latest
+           FROM (SELECT max(item) AS latest FROM problems
+                 WHERE source = ? AND all_clear IS NULL GROUP BY name)
+           WHERE (SELECT verdict FROM items WHERE id = latest) IS NOT 'ignore' ORDER BY 1 DESC LIMIT ?""",
+        (source, limit),
+    )
+    return get_each(db, rows)
 
 
 def cleared(db: Connection, seat: str) -> list[Cleared]:

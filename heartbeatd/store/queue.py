@@ -94,6 +94,11 @@ def get(db: Connection, id: int) -> QueuedItem | None:
     return next(iter(select(db, "id = :id", {"id": id})), None)
 
 
+def get_each(db: Connection, rows: Iterable[Row]) -> list[QueuedItem]:
+    """Load items by the id that starts each row. Through a seat's view, `id IN (…)` would scan the seat."""
+    return [queued for row in list(rows) if (queued := get(db, row[0]))]
+
+
 def seats_with_work(db: Connection) -> list[str]:
     return [seat for (seat,) in db.execute("SELECT DISTINCT seat FROM items WHERE state != 'done'")]
 

@@ -4,7 +4,7 @@ from sqlite3 import Connection
 
 from heartbeatd.base.units import DAY
 from heartbeatd.domain import QueuedItem
-from heartbeatd.store.queue import select
+from heartbeatd.store.queue import get_each, select
 
 
 def add(db: Connection, source: int, item: int, asked_at: float) -> None:
@@ -25,8 +25,11 @@ def of_seat(db: Connection, seat: str, now: float, limit: int) -> list[QueuedIte
     waited_on = f"SELECT item FROM questions WHERE {its} ORDER BY asked_at DESC LIMIT :limit"
     told = f"""SELECT item FROM follow_ups WHERE {its} AND look_at NOT NULL AND asks AND told_at > :since
                ORDER BY told_at DESC LIMIT :limit"""
-    condition = f"id IN (SELECT * FROM ({waited_on}) UNION SELECT * FROM ({told})) AND +seat = :seat"
-    return select(db, condition, {"seat": seat, "since": now - 7 * DAY}, limit, order="id DESC")[::-1]
+    rows = db.execute(
+        f"SELECT * FROM ({waited_on}) UNION SELECT * FROM ({told}) ORDER BY 1 DESC LIMIT :limit",
+        {"seat": seat, "since": now - 7 * DAY, "limit": limit},
+    )
+    return [queued for queued in reversed(get_each(db, rows)) if queued.seat == seat]
 
 
 def drop(db: Connection, item: int) -> None:

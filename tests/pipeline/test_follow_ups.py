@@ -99,6 +99,7 @@ async def test_what_was_answered_in_quiet_hours_costs_no_call_and_is_in_the_dige
     await rig.run("4h")
     assert f"Dealt with: colleague@acme.example: {answered.subject}" in rig.sent[-1].body
     assert acted(rig)["dealt_with"] == 1
+    assert [item["subject"] for item in rig.json("items", "--outcome", "dealt_with")] == [answered.subject]
 
 
 async def test_a_snoozed_item_is_checked_when_its_snooze_ends(rig):

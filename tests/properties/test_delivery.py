@@ -99,7 +99,7 @@ class Story:
         rig = self.rig
         for item, at in self.published:
             told = [sent for sent in rig.sent if item.subject in sent.text]
-            asked = [call for call in rig.calls(OPUS) if item.subject in str(call.request)]
+            asked = [call for call in rig.calls(OPUS) if item.subject in str(call.request["items"])]
             if item.text == "dull" and asked:
                 assert not told
                 continue

@@ -105,12 +105,16 @@ class DeliverStage:
         return min(held.values()).until if held else None
 
     async def _being_checked(self, seat: Seat, ready: list[Notification]) -> dict[int, Hold]:
-        """Hold the notifications whose items have all waited, while those are checked for replies."""
-        ordinary = (note for note in ready if note.priority < Priority.URGENT and not note.released)
-        items = {note.id: {line.item for line in note.lines if line.item} for note in ordinary}
-        wait = await self._follow_ups.check(seat, set[int]().union(*items.values()))
-        waited = (id for id, its in items.items() if wait.until and its and its.isdisjoint(wait.fresh))
-        return dict.fromkeys(waited, Hold(wait.until, "a check for your reply"))
+        """Hold what is ready while its items are checked for replies, unless some of it must go at once.
+
+        All is held or none, since a part that went ahead could take the last token from the rest.
+        """
+        if any(note.priority >= Priority.URGENT or note.released for note in ready):
+            return {}
+        items = {line.item for note in ready for line in note.lines if line.item}
+        wait = await self._follow_ups.check(seat, items)
+        holding = ready if wait.until and not wait.fresh else ()
+        return {note.id: Hold(wait.until, "a check for your reply") for note in holding}
 
     async def _pacer(self, seat: Seat, to: _Destination) -> Pacer:
         runtime, now = self._runtime, self._runtime.clock.now()

@@ -54,7 +54,7 @@ def unsent(db: Connection, seat: str, route: str, others: Collection[str], limit
     """Return unsent notifications, those with the highest priority first.
 
     A notification that went to a URL is not sent again after that URL is edited. An all-clear is left out
-    until its problem has been sent.
+    until its problem has been sent, and then comes last, so that its title never hides other news.
     """
     is_unsent = """{0}.done_at IS NULL AND NOT EXISTS (SELECT 1 FROM receipts
         WHERE note = {0}.id AND destination NOT IN (SELECT value FROM json_each(:others)))"""
@@ -64,7 +64,7 @@ def unsent(db: Connection, seat: str, route: str, others: Collection[str], limit
                 AND (follows IS NULL OR NOT EXISTS (
                     SELECT 1 FROM json_each(notes.follows) CROSS JOIN notes problem ON problem.id = value
                     WHERE problem.route = :route AND {is_unsent.format("problem")}))
-            ORDER BY priority DESC, urgent DESC, id LIMIT :limit""",
+            ORDER BY priority DESC, follows NOT NULL, urgent DESC, id LIMIT :limit""",
         {"seat": seat, "route": route, "others": json.dumps(list(others)), "limit": limit},
     )
     notes = []

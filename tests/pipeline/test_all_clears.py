@@ -158,3 +158,15 @@ async def test_an_agent_that_repeats_nothing_still_tells_of_a_relapse(rig):
         all_clear(rig)
         await rig.run("1h")
     assert heard(rig) == ["Disk full", "Disk fine"] * 2
+
+
+async def test_it_never_heads_a_merged_message_that_holds_news(rig):
+    await rig.start(notify={"quiet_hours": "13:00-15:00"})
+    problem(rig)
+    await rig.run("70m")
+    all_clear(rig)
+    await rig.run("10m")
+    rig.publish(subject="No backup", direct=True)
+    await rig.run("3h")
+    _, merged = rig.sent
+    assert "No backup" in merged.title and "Disk fine" in merged.body

@@ -49,10 +49,17 @@ class Ledger:
     def repeats(self):
         """Calls whose items came again: those in flight at a kill or left unanswered, and any others."""
         excused, unexcused = Counter(), Counter()
+        noise = {id for mark, (_, matters) in self.published.items() if not matters for id in self._ids[mark]}
         for kind, calls in self.calls.items():
             in_flight, next_with = self.in_flight_at_kills(kind), {}
             for call in reversed(calls):
-                if lives := {next_with[id].life for id in call.items if id in next_with}:
+                again = {id: next_with[id] for id in call.items if id in next_with}
+                if kind == "agent" and len(call.items) > 1:
+                    # By design, an item that was dismissed in a batch may be asked about once more, alone.
+                    again = {
+                        id: later for id, later in again.items() if later.items != [id] or id not in noise
+                    }
+                if lives := {later.life for later in again.values()}:
                     killed = call in in_flight and call.life not in lives
                     (excused if call.spoiled or killed else unexcused)[kind] += 1
                 next_with |= dict.fromkeys(call.items, call)

@@ -26,3 +26,11 @@ def test_a_wake_may_be_repeated_only_if_it_was_in_flight(wakes, told, excused):
     ledger = Ledger()
     ledger.calls |= {"agent": wakes, "notification": told}
     assert ledger.repeats() == (({"agent": 1}, {}) if excused else ({}, {"agent": 1}))
+
+
+@pytest.mark.parametrize(("matters", "times", "repeats"), [(False, 1, 0), (False, 2, 1), (True, 1, 1)])
+def test_only_a_dismissed_item_may_be_asked_about_again_alone_and_only_once(matters, times, repeats):
+    ledger = Ledger()
+    ledger.identify(1, ledger.new_text("feed", matters))
+    ledger.calls["agent"] += [Call(0, [1, 2]), *(Call(0, [1]) for _ in range(times))]
+    assert ledger.repeats()[1]["agent"] == repeats

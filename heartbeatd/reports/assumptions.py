@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from heartbeatd.base.units import HOUR
 
 MONTH_DAYS = 30
+MEMORY_TOKENS = 120
+"""What a wake is shown of what the owner was lately told."""
 ITEM_FRAME_TOKENS = 35
 """What a request adds to each item's text: its id, sender and time, as JSON."""
 HEADLINE_TOKENS = 60

@@ -14,7 +14,7 @@ from heartbeatd.base.text import counted, dollars, span
 from heartbeatd.base.units import HOUR, MINUTE
 from heartbeatd.domain import WAKING
 from heartbeatd.reports import terms
-from heartbeatd.reports.assumptions import ITEM_FRAME_TOKENS, Assumptions
+from heartbeatd.reports.assumptions import ITEM_FRAME_TOKENS, MEMORY_TOKENS, Assumptions
 from heartbeatd.reports.cost_model import agent_context
 from heartbeatd.reports.costs import TALLIED
 from heartbeatd.reports.period import Period, local, zone_of
@@ -253,6 +253,7 @@ def _bill(db: Connection, period: Period, seats: dict[str, Terms]) -> Callable[[
     wakes_per_item = min(total["wakes"] / woken, 1) if total["wakes"] and woken else 1
     size = total["item_tokens"] / max(sum(total[verdict] for verdict in VERDICTS), 1)
     item = tariff.cold(size + ITEM_FRAME_TOKENS, Assumptions.audit_output_tokens) * (1 - reviewed)
+    item += wakes_per_item * tariff.cold(MEMORY_TOKENS)
     seat = Assumptions(
         prefix_tokens=first.prefix_tokens, audit_wait=first.audit_wait, keep_warm=first.keep_warm
     )

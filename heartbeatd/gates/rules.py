@@ -16,18 +16,18 @@ from heartbeatd.mail.quotes import without_context
 _AROUND_MATCH = 200
 
 
-def apply_rules(item: Item, source: Source, *, raised: bool = False, mute: str = "") -> Verdict | None:
-    """Return the rules' verdict, or None to leave it to triage. A `raised` item was checked before.
+def apply_rules(item: Item, source: Source, *, skip_rules: bool = False, mute: str = "") -> Verdict | None:
+    """Return the rules' verdict, or None to leave it to triage. `skip_rules` is for an item of our own.
 
     `mute` names a mute that covers the item.
     """
-    rules, keys = Rules() if raised else source.rules, source.keys
-    vip = _names(rules.vips, item.sender)
+    rules, keys = Rules() if skip_rules else source.rules, source.keys
+    vip = _matching_pattern(rules.vips, item.sender)
     if vip and not item.unverified:
         return Verdict("rule", "rules", f"from the VIP {item.sender}", vip=True)
     keyword, match_text = _find_keyword(rules.keywords, item)
     ignored = _ignored(rules.ignore, item)
-    claimed = next((sender for sender in item.claimed_senders if _names(rules.vips, sender)), None)
+    claimed = next((sender for sender in item.claimed_senders if _matching_pattern(rules.vips, sender)), None)
     if mute and (keys.urgent or may_be_vip(item, source)):
         mute = ""
     if (ignored or mute) and not (keyword or vip or claimed or item.severe):
@@ -51,7 +51,9 @@ def apply_rules(item: Item, source: Source, *, raised: bool = False, mute: str =
 
 def may_be_vip(item: Item, source: Source) -> bool:
     """Say whether any header names a VIP, verified or not."""
-    return any(_names(source.rules.vips, sender) for sender in (item.sender, *item.claimed_senders))
+    return any(
+        _matching_pattern(source.rules.vips, sender) for sender in (item.sender, *item.claimed_senders)
+    )
 
 
 def passes_noise(item: Item, source: Source) -> bool:
@@ -86,7 +88,7 @@ def _find_keyword(keywords: tuple[str, ...], item: Item) -> tuple[str, str]:
     return "", ""
 
 
-def _names(patterns: tuple[str, ...], sender: str) -> str | None:
+def _matching_pattern(patterns: tuple[str, ...], sender: str) -> str | None:
     return next((pattern for pattern in patterns if is_sender(pattern, sender)), None)
 
 

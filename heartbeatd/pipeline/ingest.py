@@ -74,7 +74,7 @@ async def ingest(
                 ended = problems.resolve(db, row, cleaned(raw, source.secrets), now)
                 follow_ups.mark_cleared(db, ended, now, day, has_digest=bool(seat.digest))
                 cleared |= bool(ended)
-            elif sources.see(db, row, str(raw.id)):
+            elif sources.mark_if_new(db, row, str(raw.id)):
                 item = cleaned(replace(raw, direct=False) if only_by_agent else raw, source.secrets)
                 queued = _enqueue(db, source, item, now)
                 if item.problem:
@@ -82,7 +82,7 @@ async def ingest(
                 back = None if ours else _came_back(db, queued)
                 if not (ours or back == "echo" or pushed):
                     arrivals.append(item.at.timestamp() if item.at else None)
-                verdict = ECHO if back == "echo" else first_verdict(db, source, queued, item, raised=ours)
+                verdict = ECHO if back == "echo" else first_verdict(db, source, queued, item, skip_rules=ours)
                 if not ours and back in (None, "reply"):
                     candidate = Candidate(item, now, read_before, quotes_us=bool(back))
                     verdict = apply_watches(db, source, queued, candidate, verdict)

@@ -10,7 +10,7 @@ from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.reports.privacy import may_reach_a_model
 from heartbeatd.store import memory
 
-_MOST = 4
+_MAX_MEMORIES = 4
 _LATELY = 7 * DAY
 
 
@@ -22,7 +22,7 @@ async def memories_for(runtime: Runtime, seat: Seat, batch: Sequence[QueuedItem]
     def read(db: Connection) -> list[Memory]:
         picked: dict[str, Memory] = {}
         for one in memory.related(db, batch, since, now):
-            if len(picked) == _MOST:
+            if len(picked) == _MAX_MEMORIES:
                 break
             if one.item in ids or (one.source, one.thread) in threads:
                 continue

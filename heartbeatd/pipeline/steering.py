@@ -15,7 +15,7 @@ from heartbeatd.store import feedback, mutes, watches
 
 
 def first_verdict(
-    db: Connection, source: Source, queued: QueuedItem, item: Item, *, raised: bool = False
+    db: Connection, source: Source, queued: QueuedItem, item: Item, *, skip_rules: bool = False
 ) -> Verdict | None:
     """Return what the rules, mutes and labels make of a new item. `item` is it with its whole text."""
     lesson = labels.deciding(feedback.on_its_like(db, queued))
@@ -26,7 +26,7 @@ def first_verdict(
         # It is the narrower wish, so only a later mute by the owner overrules it.
         covering = [mute for mute in covering if mute.made_by == OWNER and mute.made_at > lesson.given_at]
     mute = next(map(str, covering), "")
-    verdict = apply_rules(item, source, raised=raised, mute=mute)
+    verdict = apply_rules(item, source, skip_rules=skip_rules, mute=mute)
     return verdict or (labels.apply_label(lesson, item, source) if lesson else None)
 
 

@@ -411,7 +411,7 @@ MIGRATIONS = (
         WHEN state = 'audit' THEN 'slept'
         WHEN state != 'done' THEN NULL
         WHEN note IS NOT NULL THEN 'told'
-        WHEN outcome IN ('muted', 'handed_over') THEN outcome
+        WHEN outcome IN ('muted', 'handed_over', 'dealt_with') THEN outcome
         WHEN verdict = 'ignore' THEN 'ignored'
         WHEN outcome = 'dismissed' AND verdict IN ('rule', 'triage', 'fail_open') THEN 'dismissed'
         ELSE 'slept' END) VIRTUAL;
@@ -489,18 +489,6 @@ MIGRATIONS = (
     ALTER TABLE tallies ADD COLUMN unacted NUMERIC NOT NULL DEFAULT 0;
     ALTER TABLE tallies ADD COLUMN dealt_with NUMERIC NOT NULL DEFAULT 0;
     ALTER TABLE tallies ADD COLUMN unsent NUMERIC NOT NULL DEFAULT 0;
-    -- `ending` gains 'dealt_with'.
-    DROP INDEX items_by_ending;
-    ALTER TABLE items DROP COLUMN ending;
-    ALTER TABLE items ADD COLUMN ending TEXT GENERATED ALWAYS AS (CASE
-        WHEN state = 'audit' THEN 'slept'
-        WHEN state != 'done' THEN NULL
-        WHEN note IS NOT NULL THEN 'told'
-        WHEN outcome IN ('muted', 'handed_over', 'dealt_with') THEN outcome
-        WHEN verdict = 'ignore' THEN 'ignored'
-        WHEN outcome = 'dismissed' AND verdict IN ('rule', 'triage', 'fail_open') THEN 'dismissed'
-        ELSE 'slept' END) VIRTUAL;
-    CREATE INDEX items_by_ending ON items (ending) WHERE ending IS NOT NULL;
     """,
     """
     ALTER TABLE items ADD COLUMN direct INTEGER NOT NULL DEFAULT 0;

@@ -183,7 +183,7 @@ def unseen(db: Connection, source: int, keys: Sequence[str]) -> list[str]:
     return [key for key in keys if not db.execute(known, (source, _digest(key))).fetchone()]
 
 
-def see(db: Connection, source: int, key: str) -> bool:
+def mark_if_new(db: Connection, source: int, key: str) -> bool:
     """Remember an item's id, and say whether it is new."""
     return bool(db.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (source, _digest(key))).rowcount)
 

@@ -33,7 +33,7 @@ from heartbeatd.base.logs import set_up_logs
 from heartbeatd.base.units import DAY
 from heartbeatd.config.load import load_config
 from heartbeatd.daemon.accepted import remember
-from heartbeatd.pipeline import periodic
+from heartbeatd.pipeline.jobs import periodic
 from heartbeatd.pipeline.scheduler import AT_ONCE
 from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store import counters, kv, search

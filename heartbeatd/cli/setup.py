@@ -99,7 +99,7 @@ def check(
         raise typer.BadParameter("it needs --live", param_hint="--wake-agent")
     from heartbeatd.cli.findings import print_report
     from heartbeatd.config.load import load_config
-    from heartbeatd.pipeline.places import require_same_seats
+    from heartbeatd.pipeline.sources.places import require_same_seats
     from heartbeatd.setup.check import check
     from heartbeatd.store.database import StateError, open_for_command
 

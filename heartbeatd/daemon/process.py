@@ -19,7 +19,7 @@ from heartbeatd.daemon.listener import Listener
 from heartbeatd.daemon.outage import Outage
 from heartbeatd.daemon.reloader import Reloader, summary
 from heartbeatd.daemon.systemd import feed_watchdog, tell_systemd
-from heartbeatd.pipeline.places import require_same_seats
+from heartbeatd.pipeline.sources.places import require_same_seats
 from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store.connection import open_store
 from heartbeatd.store.database import StateError, claim

@@ -19,7 +19,7 @@ from heartbeatd.config.model import DEFAULT_SEAT, Config
 from heartbeatd.daemon.accepted import remember
 from heartbeatd.daemon.listener import Listener
 from heartbeatd.daemon.systemd import tell_systemd
-from heartbeatd.pipeline.places import require_same_seats
+from heartbeatd.pipeline.sources.places import require_same_seats
 from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store import kv
 from heartbeatd.store.failures import Subject

@@ -1,6 +1,6 @@
 """The scheduler, and one module for each stage that an item passes through.
 
-    poll      asks a source what changed (`pushes` receives what a source is sent)
+    poll      asks a source what changed
     ingest    drops duplicates and echoes, applies the rules and the owner's `steering`, and queues the rest
     triage    has the built-in triage or a small model judge what no rule decided; rule hits skip it
     screen    optionally has the reviewer read what woke, before an agent that can act does
@@ -10,20 +10,8 @@
     deliver   sends the outbox to each notification URL; `DeliverStage.run` retries a message
 
 Each stage is a job of the `scheduler`, except ingest, which poll calls. `wiring` connects them, and `runtime`
-holds what they share. `outcomes` fills the outbox as items end. `digest` (with `briefing`), `all_clears` and
-`health` also post to it, and `buttons` acts on what the owner presses.
+holds what they share. `outcomes` fills the outbox as items end, and `health` reports what is failing.
 
-The other modules support the stages:
-
-    source, places      hold an open adapter, and match a source to its stored cursor
-    poll_buffer         lets quiet polls share one write
-    checks              makes one message of an outage that several uptime checks share
-    deadlines, watches  find a missed `expect_by`, and end each watch at its deadline
-    unanswered          raises a question that the owner has not answered
-    follow_ups          asks a source what came of an item
-    orphans             finishes the work of a source or seat that has left the config
-    keep_warm           pings the prompt cache
-    periodic            prunes, indexes, and fetches `ping_url`
-
-docs/architecture.md has the promises and a glossary.
+`sources` holds what the poll stage needs, and `jobs` what runs beside the stages, such as the digest.
+docs/architecture.md has the whole map, the promises and a glossary.
 """

@@ -20,7 +20,7 @@ from heartbeatd.llm.budget import OverBudget
 from heartbeatd.llm.client import Answer, ModelClient
 from heartbeatd.llm.prompts import agent_prompt
 from heartbeatd.pipeline.health import Health
-from heartbeatd.pipeline.keep_warm import KeepWarm
+from heartbeatd.pipeline.jobs.keep_warm import KeepWarm
 from heartbeatd.pipeline.memory import memories_for
 from heartbeatd.pipeline.outcomes import add_step, count, finish
 from heartbeatd.pipeline.runtime import Runtime

@@ -8,7 +8,7 @@ from heartbeatd.config.model import Seat
 from heartbeatd.domain import Outcome, Priority, QueuedItem
 from heartbeatd.gates import agent
 from heartbeatd.pipeline.agent import AgentStage, conclude
-from heartbeatd.pipeline.follow_ups import FollowUps
+from heartbeatd.pipeline.jobs.follow_ups import FollowUps
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE, Stage
 from heartbeatd.store import holds, wakes

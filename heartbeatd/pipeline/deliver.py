@@ -20,9 +20,9 @@ from heartbeatd.notify.pacing import Message, Pacer
 from heartbeatd.notify.render import Post, extras_of, render, short_forms, title_of
 from heartbeatd.notify.send import Rejected, Send, Target, Unconfirmed, describe
 from heartbeatd.notify.services import Extras
-from heartbeatd.pipeline.buttons import Buttons
-from heartbeatd.pipeline.follow_ups import FollowUps
 from heartbeatd.pipeline.health import Health, subject_for
+from heartbeatd.pipeline.jobs.buttons import Buttons
+from heartbeatd.pipeline.jobs.follow_ups import FollowUps
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE
 from heartbeatd.store import holds, outbox

@@ -19,9 +19,9 @@ from heartbeatd.domain import WAKING, Item, QueuedItem, Verdict
 from heartbeatd.gates import agent, echo, triage
 from heartbeatd.gates.unanswered import asks_the_owner
 from heartbeatd.gates.watches import Candidate
-from heartbeatd.pipeline.deadlines import Deadlines
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import Stage
+from heartbeatd.pipeline.sources.deadlines import Deadlines
 from heartbeatd.pipeline.steering import apply_watches, first_verdict
 from heartbeatd.store import (
     counters,

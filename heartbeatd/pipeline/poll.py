@@ -22,17 +22,17 @@ from heartbeatd.config.kinds import is_calendar
 from heartbeatd.config.model import Config, Source
 from heartbeatd.config.times import next_cron
 from heartbeatd.domain import Item
-from heartbeatd.pipeline import deadlines, places
-from heartbeatd.pipeline.checks import Checks
-from heartbeatd.pipeline.follow_ups import FollowUps
 from heartbeatd.pipeline.health import Health, about
 from heartbeatd.pipeline.ingest import ingest, sample_gate
-from heartbeatd.pipeline.poll_buffer import PollBuffer
-from heartbeatd.pipeline.pushes import Pushes, takes_pushes
+from heartbeatd.pipeline.jobs.follow_ups import FollowUps
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE, Stage
-from heartbeatd.pipeline.source import Gap, OpenSource
-from heartbeatd.pipeline.unanswered import raise_unanswered
+from heartbeatd.pipeline.sources import deadlines, places
+from heartbeatd.pipeline.sources.checks import Checks
+from heartbeatd.pipeline.sources.poll_buffer import PollBuffer
+from heartbeatd.pipeline.sources.pushes import Pushes, takes_pushes
+from heartbeatd.pipeline.sources.source import Gap, OpenSource
+from heartbeatd.pipeline.sources.unanswered import raise_unanswered
 from heartbeatd.store import journal, kv, pushes, sources, unanswered, watches
 from heartbeatd.store.sources import Progress
 

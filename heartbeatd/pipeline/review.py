@@ -28,7 +28,7 @@ from heartbeatd.llm.client import Answer, ModelClient
 from heartbeatd.pipeline.agent import prompt_for
 from heartbeatd.pipeline.batch import WAIT_FOR_TRIAGE
 from heartbeatd.pipeline.health import Health
-from heartbeatd.pipeline.keep_warm import KeepWarm
+from heartbeatd.pipeline.jobs.keep_warm import KeepWarm
 from heartbeatd.pipeline.outcomes import add_step, count, finish
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE, Stage

@@ -14,27 +14,27 @@ from heartbeatd.llm.backends import open_backend
 from heartbeatd.llm.client import ModelClient
 from heartbeatd.llm.pool import BackendPool, OpenBackend
 from heartbeatd.notify.send import Send, send
-from heartbeatd.pipeline import periodic
 from heartbeatd.pipeline.agent import AgentStage
-from heartbeatd.pipeline.all_clears import send_all_clears
 from heartbeatd.pipeline.batch import BatchStage
-from heartbeatd.pipeline.briefing import Briefings
-from heartbeatd.pipeline.buttons import Buttons
 from heartbeatd.pipeline.deliver import DeliverStage
-from heartbeatd.pipeline.digest import send_digest
-from heartbeatd.pipeline.follow_ups import FollowUps
 from heartbeatd.pipeline.health import Health
-from heartbeatd.pipeline.keep_warm import KeepWarm
-from heartbeatd.pipeline.orphans import adopt_orphans
+from heartbeatd.pipeline.jobs import periodic
+from heartbeatd.pipeline.jobs.all_clears import send_all_clears
+from heartbeatd.pipeline.jobs.briefing import Briefings
+from heartbeatd.pipeline.jobs.buttons import Buttons
+from heartbeatd.pipeline.jobs.digest import send_digest
+from heartbeatd.pipeline.jobs.follow_ups import FollowUps
+from heartbeatd.pipeline.jobs.keep_warm import KeepWarm
+from heartbeatd.pipeline.jobs.watches import WatchStage
 from heartbeatd.pipeline.poll import PollStage
-from heartbeatd.pipeline.poll_buffer import PollBuffer
 from heartbeatd.pipeline.review import ReviewStage
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import Job, Scheduler, Stage
 from heartbeatd.pipeline.screen import ScreenStage
+from heartbeatd.pipeline.sources.orphans import adopt_orphans
+from heartbeatd.pipeline.sources.poll_buffer import PollBuffer
 from heartbeatd.pipeline.steering import apply_new_mutes
 from heartbeatd.pipeline.triage import TriageStage
-from heartbeatd.pipeline.watches import WatchStage
 from heartbeatd.store import ledger, outbox, queue, wakes
 from heartbeatd.store.connection import Store
 from heartbeatd.store.database import StateError

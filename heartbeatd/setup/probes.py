@@ -25,7 +25,7 @@ from heartbeatd.llm.prices import Prices
 from heartbeatd.llm.prompts import agent_prompt, triage_prompt
 from heartbeatd.notify.ntfy import new_reply_topic
 from heartbeatd.notify.send import describe, send
-from heartbeatd.pipeline.source import OpenSource, trial_context
+from heartbeatd.pipeline.sources.source import OpenSource, trial_context
 from heartbeatd.setup.needs import Gate
 
 Status = Literal["ok", "untried", "warning", "failed"]

@@ -22,7 +22,7 @@ from heartbeatd.domain import Item
 from heartbeatd.gates import triage
 from heartbeatd.gates.rules import apply_rules
 from heartbeatd.pipeline.ingest import cleaned
-from heartbeatd.pipeline.source import OpenSource, trial_context
+from heartbeatd.pipeline.sources.source import OpenSource, trial_context
 from heartbeatd.trial.unstable import Unstable, unstable_between
 
 PAUSE = 1.1  # so that a clock that shows seconds has moved

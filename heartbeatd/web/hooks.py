@@ -11,7 +11,7 @@ from heartbeatd.base.logs import log
 from heartbeatd.config.kinds import adapter_type
 from heartbeatd.config.model import Source
 from heartbeatd.domain import Item
-from heartbeatd.pipeline.pushes import takes_pushes
+from heartbeatd.pipeline.sources.pushes import takes_pushes
 from heartbeatd.store import browse, sources
 from heartbeatd.web import access
 from heartbeatd.web.request import Refusal, RequestContext

@@ -9,7 +9,7 @@ import sqlite3
 import pytest
 
 from heartbeatd.config.files import ConfigError
-from heartbeatd.pipeline.places import require_same_seats
+from heartbeatd.pipeline.sources.places import require_same_seats
 from tests.worlds import world
 from tests.worlds.sql import execute
 

@@ -22,7 +22,7 @@ from heartbeatd.domain import FollowUp, QueuedItem
 from heartbeatd.gates.unanswered import original_id
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import Stage
-from heartbeatd.pipeline.source import OpenSource
+from heartbeatd.pipeline.sources.source import OpenSource
 from heartbeatd.store import follow_ups, problems
 from heartbeatd.store.follow_ups import FRESH
 

@@ -17,8 +17,8 @@ from heartbeatd.config.model import Source
 from heartbeatd.domain import Item
 from heartbeatd.pipeline.health import Health, about
 from heartbeatd.pipeline.ingest import ingest
-from heartbeatd.pipeline.poll_buffer import PollBuffer
 from heartbeatd.pipeline.runtime import Runtime
+from heartbeatd.pipeline.sources.poll_buffer import PollBuffer
 from heartbeatd.store import journal, kv, pushes, watches
 from heartbeatd.store.pushes import LastPush
 from heartbeatd.store.sources import Progress

@@ -10,7 +10,7 @@ from heartbeatd.config.model import Source
 from heartbeatd.gates.unanswered import reminder
 from heartbeatd.pipeline.ingest import ingest
 from heartbeatd.pipeline.runtime import Runtime
-from heartbeatd.pipeline.source import OpenSource
+from heartbeatd.pipeline.sources.source import OpenSource
 from heartbeatd.store import unanswered
 
 _MAX_A_POLL = 100

@@ -14,11 +14,11 @@ from heartbeatd.gates import agent
 from heartbeatd.llm import protocol
 from heartbeatd.llm.client import ModelClient
 from heartbeatd.llm.prompts import OPENING, agent_prompt
-from heartbeatd.pipeline.follow_ups import FollowUps
-from heartbeatd.pipeline.keep_warm import KeepWarm
-from heartbeatd.pipeline.poll_buffer import PollBuffer
+from heartbeatd.pipeline.jobs.follow_ups import FollowUps
+from heartbeatd.pipeline.jobs.keep_warm import KeepWarm
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE, Stage
+from heartbeatd.pipeline.sources.poll_buffer import PollBuffer
 from heartbeatd.reports.brief import NOTHING, brief, paragraphs
 from heartbeatd.reports.digest import Digest
 from heartbeatd.store import kv, unanswered

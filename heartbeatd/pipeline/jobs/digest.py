@@ -5,7 +5,7 @@ from sqlite3 import Connection
 from heartbeatd.config.model import Config, Seat
 from heartbeatd.config.times import next_time_of_day
 from heartbeatd.domain import Notification
-from heartbeatd.pipeline.briefing import Briefings, briefing_note
+from heartbeatd.pipeline.jobs.briefing import Briefings, briefing_note
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE
 from heartbeatd.reports.digest import build_digests

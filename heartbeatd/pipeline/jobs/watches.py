@@ -12,8 +12,8 @@ from heartbeatd.gates.watches import deadline_item
 from heartbeatd.pipeline.health import Health, about
 from heartbeatd.pipeline.ingest import announce_verdicts, cleaned
 from heartbeatd.pipeline.poll import PollStage
-from heartbeatd.pipeline.pushes import takes_pushes
 from heartbeatd.pipeline.runtime import Runtime
+from heartbeatd.pipeline.sources.pushes import takes_pushes
 from heartbeatd.store import counters, queue, watches
 
 _PARTLY = "was not read for all of that time"

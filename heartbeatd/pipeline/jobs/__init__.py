@@ -1,0 +1,1 @@
+"""The jobs that run beside the stages, and that no item has to pass through."""

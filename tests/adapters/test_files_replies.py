@@ -57,6 +57,7 @@ async def test_what_is_not_the_owners_reply_settles_nothing(rig):
     await ask(rig, "Mail/INBOX")
     deliver(rig, "Mail/Sent", "It mentions ask@acme.example.", "References: <other@acme.example>\n")
     deliver(rig, "Mail/Sent", "I am away.", "In-Reply-To: <ask@acme.example>\nAuto-Submitted: auto-replied\n")
+    deliver(rig, "Mail/Sent", "Away too.", "In-Reply-To: <ask@acme.example>\nX-Autoreply: yes\n")
     deliver(rig, "Mail/Drafts", "Not sent.")
     deliver(rig, "Mail/INBOX", "A colleague.")
     assert await outcome(rig) == (1, "")

@@ -91,6 +91,16 @@ async def test_gmail_dates_the_first_reply_and_takes_deleting_for_no_action(open
         assert await source._adapter.follow_up(item) == FollowUp("replied", first)
 
 
+async def test_gmail_is_not_certain_of_incoming_mail_from_the_owners_address(open_world, tmp_path):
+    with open_world("gmail") as seat:
+        gmail = seat.server
+        source, _, item = await polled(
+            seat, seat.table, tmp_path, lambda: gmail.deliver("Sign?", thread="deal")
+        )
+        gmail.deliver("Forged", labels=["SENT", "INBOX"], thread="deal")
+        assert not (await source._adapter.follow_up(item)).certain
+
+
 @pytest.mark.parametrize("in_thread", [True, False])
 async def test_slack_is_certain_only_of_a_reply_to_the_message(open_world, tmp_path, in_thread):
     with open_world("slack") as seat:

@@ -91,3 +91,16 @@ async def test_report_dates_a_reply_or_says_that_it_cannot_tell(rig, server, fol
     acted = rig.json("report")["acted"]
     assert [acted["share"], round((acted["mean_seconds"] or 0) / 3600)] == [share, share or 0]
     assert not rig.logged("source_failing")
+
+
+@pytest.mark.parametrize(
+    ("folder", "headers", "told"),
+    [("Sent", {}, False), ("INBOX", {}, True), ("Sent", {"X_Autoreply": "yes"}, True)],
+    ids=["a reply", "from the owner's address, maybe forged", "an automatic reply"],
+)
+async def test_only_sent_mail_that_the_owner_wrote_holds_an_item_back(rig, server, folder, headers, told):
+    rig.write_config(notify={"digest": "18:00", "quiet_hours": "11:00-15:00"})
+    await ask(rig, server, "Sent", unanswered_after="9d")
+    server.deliver("Yes.", folder, **REPLY, **headers)
+    await rig.run("3h")
+    assert any("Can we sign?" in sent.text for sent in rig.sent) == told

@@ -25,8 +25,8 @@ def reply_time(path: Path, sent: Path | None, thread: str, asked: datetime) -> d
     try:
         for folder in folders:
             for mail in _mentioning(folder, thread, asked - _CLOCK_SLACK):
-                # An out-of-office reply is bulk.
-                if mail.thread == thread and not mail.bulk and mail.at and mail.at >= asked:
+                automatic = mail.bulk or mail.auto_reply
+                if mail.thread == thread and not automatic and mail.at and mail.at >= asked:
                     times.append(mail.at)
     except Failure:
         if not times:

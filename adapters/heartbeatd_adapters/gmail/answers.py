@@ -24,9 +24,11 @@ async def what_came_of(api: Api, item: Item) -> FollowUp:
     except (Rejected, TooLarge) as error:  # a retry would not help; if unsure, count it as unanswered
         return FollowUp("moot" if isinstance(error, Rejected) and error.status == 404 else "unknown")
     messages = {message["id"]: message for message in thread.get("messages", ())}
-    written = (received(message) for id, message in messages.items() if id != item.id and _is_owners(message))
-    if replies := [at for at in written if at and item.at and at > item.at]:
-        return FollowUp("replied", min(replies))
+    written = [(received(one), one) for id, one in messages.items() if id != item.id and _is_owners(one)]
+    if replies := [(at, one) for at, one in written if at and item.at and at > item.at]:
+        # Incoming mail that only claims the owner's address can be labelled SENT as well.
+        certain = any(not {"INBOX", "SPAM"} & set(one["labelIds"]) for _, one in replies)
+        return FollowUp("replied", min(at for at, _ in replies), certain)
     gone = item.id not in messages or {"SENT", "SPAM", "TRASH"} & set(messages[item.id].get("labelIds", ()))
     return FollowUp("moot" if gone else "nothing")
 

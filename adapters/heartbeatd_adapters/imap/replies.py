@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from heartbeatd.adapter import Item, NeedsOperator
+from heartbeatd.adapter import FollowUp, Item, NeedsOperator
 from heartbeatd_adapters.imap.message import MAX_HEADER_BYTES, to_item
 from heartbeatd_adapters.imap.session import Session
 from heartbeatd_adapters.imap.settings import ImapSettings
@@ -17,16 +17,21 @@ _BATCH = 100
 @dataclass(frozen=True)
 class Replies:
     since: datetime
-    written: dict[str, list[datetime]]
-    """The times of the owner's messages in each thread."""
+    sent: dict[str, list[datetime]]
+    """The times of the owner's sent mail in each thread."""
+    received: dict[str, list[datetime]]
+    """The same for mail from their address in a watched folder, which anybody could have forged."""
     complete: bool
     """Whether the folder of sent mail was found."""
 
-    def first(self, thread: str, asked: datetime) -> datetime | None:
-        return min((at for at in self.written.get(thread, ()) if at >= asked), default=None)
+    def what_came_of(self, thread: str, asked: datetime) -> FollowUp:
+        for threads, certain in ((self.sent, True), (self.received, False)):
+            if times := [at for at in threads.get(thread, ()) if at >= asked]:
+                return FollowUp("replied", min(times), certain)
+        return FollowUp("nothing" if self.complete else "unknown")
 
     def answer(self, thread: str, asked: datetime) -> bool:
-        if self.first(thread, asked):
+        if self.what_came_of(thread, asked).acted:
             return True
         if not self.complete:
             raise NeedsOperator(
@@ -40,7 +45,7 @@ def read_replies(session: Session, settings: ImapSettings, since: datetime) -> R
     """Read the owner's recent mail. Threads are matched locally, since servers search headers differently."""
     sent = [settings.sent] if settings.sent else _sent_folders(session)
     complete = bool(sent)
-    written: list[Item] = []
+    written, received = list[Item](), list[Item]()
     for folder in sent:
         if session.examine(folder, key="sent").count:
             written += _headers(session, settings, session.search("UNDRAFT", since=since))
@@ -49,14 +54,18 @@ def read_replies(session: Session, settings: ImapSettings, since: datetime) -> R
             continue
         for me in settings.me:
             mails = _headers(session, settings, session.search("UNDRAFT", "FROM", me, since=since))
-            written += (mail for mail in mails if mail.sender == me and not mail.unverified)
+            received += (mail for mail in mails if mail.sender == me and not mail.unverified)
             # Mail to others shows that sent mail is kept here. A note to oneself does not.
             complete = complete or bool(session.search("UNDRAFT", "FROM", me, "NOT", "TO", me))
+    return Replies(since, _by_thread(written), _by_thread(received), complete)
+
+
+def _by_thread(mails: list[Item]) -> dict[str, list[datetime]]:
     threads: dict[str, list[datetime]] = {}
-    for mail in written:
-        if mail.at and not mail.bulk:  # an out-of-office reply is bulk
+    for mail in mails:
+        if mail.at and not (mail.bulk or mail.auto_reply):
             threads.setdefault(mail.thread, []).append(mail.at)
-    return Replies(since, threads, complete)
+    return threads
 
 
 def _sent_folders(session: Session) -> list[str]:

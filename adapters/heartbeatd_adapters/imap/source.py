@@ -53,10 +53,7 @@ class Imap(Adapter[ImapSettings, Cursor]):
             return FollowUp("unknown")
         if self._replies and self.context.now() - self._replies_read_at > _REPLIES_FRESH_FOR:
             self._replies = None
-        replies = await self._replies_since(item.at)
-        if at := replies.first(item.thread, item.at):
-            return FollowUp("replied", at)
-        return FollowUp("nothing" if replies.complete else "unknown")
+        return (await self._replies_since(item.at)).what_came_of(item.thread, item.at)
 
     async def _replies_since(self, asked: datetime) -> Replies:
         if not self._replies or asked < self._replies.since:

@@ -25,6 +25,7 @@ from heartbeatd.store import browse, digests, journal, kv, problems, sources, to
 
 T = TypeVar("T")
 NOTHING = "Nothing is planned, nothing waits for you, and nothing was held back."
+WATCHING = "Watching"
 _LISTED = 10
 _APPOINTMENTS = 20
 _EXAMINED = 1000
@@ -163,12 +164,11 @@ class _Reader:
         for row in (row for row in self._sources if not row["paused"]):
             name, zone = row["name"], self._config.zone
             if not (last := journal.last_reading(self._db, self._seat, name)):
-                for queued in problems.standing(self._db, row["id"], _EXAMINED):
+                standing = problems.standing(self._db, row["id"], _EXAMINED)
+                for queued in (queued for queued in standing if queued.seat == self._seat):
                     detail, at = queued.item.title or queued.item.subject, local(queued.seen_at, zone)
                     shown = self._shows(name, queued.item)
-                    found += [(Threshold(name, 0, one_line(detail, _TEXT), at), shown)] * (
-                        queued.seat == self._seat
-                    )
+                    found.append((Threshold(name, 0, one_line(detail, _TEXT), at), shown))
             elif last.decision in journal.HOLDING:
                 rows, at = int(last.numbers.get("matched", 0)), local(last.last_at, zone)
                 shown = self._shows(name, Item(id="", subject=last.detail))
@@ -251,7 +251,7 @@ def paragraphs(found: Brief, now: float) -> dict[str, list[Line]]:
         "Today": _worded(found.calendar, meeting) + unread,
         "Unanswered": _worded(found.unanswered, question),
         "Standing": _worded(found.thresholds, threshold),
-        "Watching": _worded(found.watches, lambda one: Line(without_links(one.describe()))),
+        WATCHING: _worded(found.watches, lambda one: Line(without_links(one.describe()))),
     }
     return {heading: lines for heading, lines in parts.items() if lines}
 

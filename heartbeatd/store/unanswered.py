@@ -3,7 +3,7 @@
 from sqlite3 import Connection
 
 from heartbeatd.base.units import DAY
-from heartbeatd.domain import QueuedItem
+from heartbeatd.domain import WAKING, QueuedItem
 from heartbeatd.store.queue import get_each, select
 
 
@@ -19,10 +19,14 @@ def asked_before(db: Connection, source: int, time: float, limit: int) -> list[Q
 def of_seat(db: Connection, seat: str, now: float, limit: int) -> list[QueuedItem]:
     """Return a seat's latest questions that have no known reply, oldest first.
 
-    They are those that `unanswered_after` waits on, and those of the last week that the owner was told of.
+    They are those that woke and that `unanswered_after` waits on, and those told in the last week.
+    One that slept or was muted is left to the digest.
     """
     its = "source IN (SELECT id FROM sources WHERE seat = :seat AND active)"
-    waited_on = f"SELECT item FROM questions WHERE {its} ORDER BY asked_at DESC LIMIT :limit"
+    woke = f"SELECT 1 FROM items WHERE id = item AND verdict IN {WAKING} AND outcome IS NOT 'muted'"
+    waited_on = (
+        f"SELECT item FROM questions WHERE {its} AND EXISTS ({woke}) ORDER BY asked_at DESC LIMIT :limit"
+    )
     told = f"""SELECT item FROM follow_ups WHERE {its} AND look_at NOT NULL AND asks AND told_at > :since
                ORDER BY told_at DESC LIMIT :limit"""
     rows = db.execute(

@@ -195,3 +195,28 @@ async def test_an_empty_briefing_costs_no_call_and_another_route_keeps_its_own_d
     slept = rig.publish("noise", feed="team")
     await rig.run("1d")
     assert [rig.times_told(slept), rig.times_told(slept, "test://team")] == [0, 1]
+
+
+async def test_a_question_that_slept_or_was_muted_does_not_wait_for_the_owner(rig):
+    rig.models()
+    await rig.start(sources={"mail": {"unanswered_after": "2d"}})
+    asked = rig.publish("Can you sign it?", thread="a")
+    rig.publish("Want some noise?", thread="b")
+    await rig.run("10m")
+    rig.cli("snooze", "--source", "mail")
+    rig.publish("Can you?", thread="c", sender="loud@x.example")
+    await rig.run("10m")
+    rig.cli("mute", "--sender", "loud@x.example")
+    await rig.pipeline.resume()
+    await rig.run("1m")
+    assert [one["subject"] for one in rig.json("brief")["unanswered"]["entries"]] == [asked.subject]
+
+
+async def test_long_watch_notes_do_not_push_the_digest_out(rig):
+    pushover = f"pover://{'u' * 30}@{'t' * 30}"  # its posts are short, and the rig sends nothing
+    await rig.start(notify={"urls": [pushover], "briefing": "13:00"})
+    for letter in "abcdefghij":
+        rig.cli("watch", "--words", letter * 3, "--note", f"{letter}word " * 49)
+    slept = rig.publish(bulk=True)
+    await rig.run("2h")
+    assert rig.times_told(slept, pushover) == 1

@@ -19,7 +19,7 @@ from heartbeatd.pipeline.jobs.keep_warm import KeepWarm
 from heartbeatd.pipeline.runtime import Runtime
 from heartbeatd.pipeline.scheduler import AT_ONCE, Stage
 from heartbeatd.pipeline.sources.poll_buffer import PollBuffer
-from heartbeatd.reports.brief import NOTHING, brief, paragraphs
+from heartbeatd.reports.brief import NOTHING, WATCHING, brief, paragraphs
 from heartbeatd.reports.digest import Digest
 from heartbeatd.store import kv, unanswered
 
@@ -135,9 +135,11 @@ def briefing_note(
 ) -> Notification:
     """Build the briefing, with the digest of the seat's own route inside it."""
     found = brief(db, config, seat, now)
-    lines = _labelled(paragraphs(found, now))
-    if digest:
-        lines += [Line(f"Held back: {digest.summary}"), *digest.lines]
+    parts = paragraphs(found, now)
+    # A short message loses its end. The watches are listed again tomorrow, and the digest is not.
+    watching = _labelled({WATCHING: parts.pop(WATCHING, [])})
+    held_back = [Line(f"Held back: {digest.summary}"), *digest.lines] if digest else []
+    lines = _labelled(parts) + held_back + watching
     return Notification(
         seat=seat,
         kind="digest",

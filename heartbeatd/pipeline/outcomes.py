@@ -23,8 +23,8 @@ def finish(db: Connection, outcomes: Sequence[Outcome], now: float, day: str) ->
         wakes.finish(db, outcome, posted[outcome.queued.route] if outcome.told else None, now)
     said = [(o.queued, cut(o.reason, 500)) for o in outcomes if o.decision == "needed"]
     wakes.remember_told(db, said, now)
-    reached = [o.queued for o in first if o.told or o.decision == "handed_over"]
-    for outcome in (o for o in first if o.told or o.decision == "handed_over"):
+    reached = [o for o in first if o.told or o.decision == "handed_over"]
+    for outcome in reached:
         queued, item = outcome.queued, outcome.queued.item
         follow_ups.add(db, queued, now, day, asks=not item.requested and asks_the_owner(item))
         # A plain item may have been kept from models, and a forged one must not speak for its sender.
@@ -32,8 +32,8 @@ def finish(db: Connection, outcomes: Sequence[Outcome], now: float, day: str) ->
             memory.add(db, queued, cut(outcome.reason, 500) * (outcome.decision == "needed"), now)
     count(db, day, "notified", ((o.queued, 1) for o in first if o.told))
     # An item that the owner had to fetch did not come at once.
-    late = {q.id: q for q in reached if q.caught_late or q.why == WOKEN_BY_HAND}
-    count(db, day, "at_once", ((queued, 1) for queued in reached if queued.id not in late))
+    late = {o.queued.id: o.queued for o in reached if o.queued.caught_late or o.queued.why == WOKEN_BY_HAND}
+    count(db, day, "at_once", ((o.queued, 1) for o in reached if o.queued.id not in late))
     for queued in late.values():
         delay = max(now - queued.seen_at, 0)
         for name, amount in (("late", 1), ("late_seconds", delay), (counters.LONGEST_DELAY, delay)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from heartbeatd.base.text import counted, span
 from heartbeatd.domain import DEALT_WITH
 
-COUNTERS = ("followed", "acted", "acted_seconds", "unacted", "unsent", DEALT_WITH)
+COUNTERS = ("followed", "acted", "acted_seconds", "unacted", DEALT_WITH)
 MIN_UNACTED = 5
 """So many items must each have been left for a day before a source is named as never acted on."""
 

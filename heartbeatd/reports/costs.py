@@ -161,7 +161,7 @@ def report(
         unreviewed = needed.unreviewed(totals.reviewed(db, scope))
         # A source that is too quiet to have a line is named all the same.
         idle = any(day["unacted"] for day in days.values())
-        follow_ups = totals.sums_by(db, "source", scope, ("at_once", "late", *acted.COUNTERS)) if idle else {}
+        follow_ups = totals.sums_by(db, "source", scope, (*needed.COUNTERS, *acted.COUNTERS)) if idle else {}
     total = {name: sum(day[name] for day in days.values()) for name in (*TALLIED, *_DERIVED)}
     total[LONGEST_DELAY] = max((day[LONGEST_DELAY] for day in days.values()), default=0)
     return Report(

@@ -12,7 +12,9 @@ from heartbeatd.reports.rates import MIN_AUDITS, predict
 from heartbeatd.store.counters import LONGEST_DELAY
 from heartbeatd.store.totals import Reviewed
 
-COUNTERS = ("at_once", "late", "late_untimed", "late_seconds", LONGEST_DELAY)
+_UNSENT = ("unsent", "unsent_late", "unsent_late_seconds")
+"""What was counted as told, and then taken out of the outbox. Metrics need counters that never fall."""
+COUNTERS = ("at_once", "late", "late_untimed", "late_seconds", LONGEST_DELAY, *_UNSENT)
 
 
 @dataclass(frozen=True)
@@ -84,12 +86,13 @@ class Unreviewed:
 
 
 def needed(total: Mapping[str, float]) -> Needed:
-    at_once, late, untimed = (round(total[name]) for name in ("at_once", "late", "late_untimed"))
-    timed = late - untimed
-    mean = round(total["late_seconds"] / timed) if timed else None
-    return Needed(
-        at_once + late, at_once, late, untimed, mean, round(total[LONGEST_DELAY]) if timed else None
-    )
+    items = round(total["at_once"] + total["late"] - total["unsent"])
+    late, untimed = round(total["late"] - total["unsent_late"]), round(total["late_untimed"])
+    if not (timed := late - untimed):
+        return Needed(items, items - late, late, untimed, None, None)
+    seconds = total["late_seconds"] - total["unsent_late_seconds"]
+    longest = min(total[LONGEST_DELAY], seconds)  # the longest may have been unsent
+    return Needed(items, items - late, late, untimed, round(seconds / timed), round(longest))
 
 
 def unreviewed(sources: Sequence[Reviewed]) -> Unreviewed:

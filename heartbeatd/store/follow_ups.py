@@ -132,10 +132,12 @@ def withdraw(db: Connection, queued: QueuedItem, found: FollowUp, now: float, da
     if state == "done":
         outbox.remove_line(db, note, queued.id, now)
         memory.forget(db, queued)
-        for (told_on,) in db.execute(
-            "DELETE FROM follow_ups WHERE item = ? RETURNING day", (queued.id,)
-        ).fetchall():
-            counters.add(db, told_on, {(*its, "unsent"): 1})
+        told = db.execute("DELETE FROM follow_ups WHERE item = ? RETURNING day, told_at", (queued.id,))
+        for told_on, told_at in told.fetchall():
+            amounts: dict[str, float] = {"unsent": 1}
+            if queued.caught_late:
+                amounts |= {"unsent_late": 1, "unsent_late_seconds": max(told_at - queued.seen_at, 0)}
+            counters.add(db, told_on, {(*its, name): amount for name, amount in amounts.items()})
     db.execute(
         """UPDATE items SET state = 'done', outcome = ?, note = NULL, screen = NULL, digest_at = ?
            WHERE id = ?""",

@@ -482,13 +482,16 @@ MIGRATIONS = (
     CREATE INDEX memories_of_sender ON memories (seat, route, sender, at);
     CREATE INDEX memories_of_topic ON memories (seat, route, topic, at);
     -- Of the told items: those whose source could tell what came of them, those acted on, the sum of their
-    -- delays, and those left for a day. `unsent` is the part of `dealt_with` that had counted as told.
+    -- delays, and those left for a day. `unsent` is the part of `dealt_with` that had counted as told,
+    -- and `unsent_late` the part of that which had counted as late.
     ALTER TABLE tallies ADD COLUMN followed NUMERIC NOT NULL DEFAULT 0;
     ALTER TABLE tallies ADD COLUMN acted NUMERIC NOT NULL DEFAULT 0;
     ALTER TABLE tallies ADD COLUMN acted_seconds NUMERIC NOT NULL DEFAULT 0;
     ALTER TABLE tallies ADD COLUMN unacted NUMERIC NOT NULL DEFAULT 0;
     ALTER TABLE tallies ADD COLUMN dealt_with NUMERIC NOT NULL DEFAULT 0;
     ALTER TABLE tallies ADD COLUMN unsent NUMERIC NOT NULL DEFAULT 0;
+    ALTER TABLE tallies ADD COLUMN unsent_late NUMERIC NOT NULL DEFAULT 0;
+    ALTER TABLE tallies ADD COLUMN unsent_late_seconds NUMERIC NOT NULL DEFAULT 0;
     """,
     """
     ALTER TABLE items ADD COLUMN direct INTEGER NOT NULL DEFAULT 0;

@@ -120,7 +120,9 @@ async def test_a_late_catch_that_was_answered_is_not_sent(rig):
     reply(rig, "a")
     await rig.run("6h")
     assert [interruptions(rig, answered), interruptions(rig, left), rig.times_told(answered)] == [0, 1, 1]
-    assert rig.json("report")["notified"] == 1
+    report = rig.json("report")
+    assert [report["notified"], report["needed"]["at_once"], report["needed"]["late"]] == [1, 0, 1]
+    assert report["needed"]["mean_delay_s"] == report["needed"]["longest_delay_s"]
 
 
 async def test_an_item_in_the_outbox_is_taken_out_and_the_agent_is_not_told_that_it_was_sent(rig):
@@ -136,6 +138,7 @@ async def test_an_item_in_the_outbox_is_taken_out_and_the_agent_is_not_told_that
     await rig.run("6h")
     assert [interruptions(rig, item), rig.times_told(item)] == [0, 1]
     assert item.subject not in str(rig.calls(OPUS)[-1].request)
+    assert "Of 1 item that needed you, 1 came at once" in rig.cli("report").out
 
 
 CASES = {

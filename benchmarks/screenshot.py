@@ -5,6 +5,7 @@ python -m benchmarks.screenshot
 
 import sys
 from contextlib import aclosing
+from datetime import timedelta
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -46,7 +47,10 @@ async def live_a_month(site):
             (text,) = random.choices(list(TEXTS), list(TEXTS.values()))
             (sender,) = random.choices(("colleague@acme.example", "ads@shop.example", BOSS), (86, 13, 1))
             (feed,) = random.choices(list(KINDS), (5, 3, 2))
-            rig.publish((text * 300)[:1500], feed=feed, sender=sender)
+            thread = str(number := len(rig.feeds[feed].items))
+            rig.publish((text * 300)[:1500], feed=feed, sender=sender, thread=thread)
+            if number % 4:
+                rig.feeds[feed].replies[thread] = rig.clock.utc() + timedelta(minutes=30)
         await rig.run("1h")
     rig.db.executemany("UPDATE sources SET kind = ? WHERE name = ?", [pair[::-1] for pair in KINDS.items()])
 

@@ -148,3 +148,16 @@ async def test_the_seat_and_period_are_kept_and_every_page_fits_320_pixels(site,
         assert await page.evaluate("document.documentElement.scrollWidth") == 320, place
         inner = "[...document.querySelectorAll('.scroll')].every(one => one.scrollWidth <= one.clientWidth)"
         assert await page.evaluate(inner), place
+
+
+async def test_the_share_that_was_acted_on_fits_320_pixels(site, page):
+    rig = site.rig
+    await site.start(sources={"support-mail": {"kind": "scripted", "feed": "support", "every": "10m"}})
+    rig.publish(feed="support", thread="a")
+    await rig.run("1h")
+    rig.feeds["support"].replies["a"] = rig.clock.utc()
+    await rig.run("3h")
+    await page.set_viewport_size({"width": 320, "height": 640})
+    await page.goto(site.link())
+    table = page.locator(".scroll", has_text="100% in 3h")
+    assert await table.evaluate("one => one.scrollWidth <= one.clientWidth")

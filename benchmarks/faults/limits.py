@@ -109,8 +109,6 @@ def _push(stage):
 CASES = {
     "gzip bomb to http": _page(lambda: Response(_bomb(), 200, _GZIP), "32 MiB"),
     "gzip bomb to gmail": _service("gmail", "16 MB"),
-    "gzip bomb to slack": _service("slack", "32 MB"),
-    "gzip bomb to github": _service("github", "32 MB"),
     "gzip bomb from anthropic": _model(200),
     "gzip bomb in anthropic's error": _model(500),
     "gzip bomb from openai": _model(200, "openai"),

@@ -1,5 +1,6 @@
 """Runs the pipeline as a process: it takes the lock, handles signals and reports to systemd."""
 
+import ctypes
 import gc
 import os
 import resource
@@ -24,6 +25,7 @@ from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store.connection import open_store
 from heartbeatd.store.database import StateError, claim
 
+_M_ARENA_MAX = -8  # from <malloc.h>
 _GRACE = 3
 _EXIT_TIMEOUT = 4.5
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1)
@@ -32,6 +34,7 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1)
 def run(config: Config, *, once: bool) -> bool:
     """Run the daemon, and return whether all went well. Raises `StateError`."""
     _raise_file_limit()
+    _use_one_malloc_arena()
     gc.set_threshold(10_000)  # the default costs 1,000 seats over a tenth more CPU
     with claim(config.state_dir) as lock:
         try:
@@ -116,3 +119,9 @@ def _raise_file_limit() -> None:
     with suppress(OSError, ValueError):
         most_files = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 65536)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+
+
+def _use_one_malloc_arena() -> None:
+    """Keep memory flat. glibc would give each thread an arena, and each keeps the most that it ever held."""
+    with suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

@@ -16,6 +16,7 @@ import anyio
 from heartbeatd.base.clock import Timer
 from heartbeatd.base.errors import MAX_RATE_LIMIT, Failure, RetryAt, Transient
 from heartbeatd.base.logs import log
+from heartbeatd.base.units import DAY
 from heartbeatd.config.kinds import follows_up
 from heartbeatd.config.model import Seat, Source
 from heartbeatd.domain import FollowUp, QueuedItem
@@ -44,6 +45,8 @@ class _Check(NamedTuple):
     valid: Timer
     """Each holds four times as long as the last, which bounds the checks of an item that is stuck."""
     patience: Timer
+    kept: Timer
+    """A day longer than `valid`. An item that is still stuck has had its next check by then."""
 
 
 class FollowUps:
@@ -71,14 +74,21 @@ class FollowUps:
             last = self._checks.pop(id, None)
             if not (last and last.valid.remaining):
                 number = last.number + 1 if last else 0
-                last = _Check(number, *(Timer(runtime.clock, s) for s in (FRESH * 4**number, _PATIENCE)))
+                valid = FRESH * 4**number
+                last = _Check(number, *(Timer(runtime.clock, s) for s in (valid, _PATIENCE, valid + DAY)))
                 self.ask(source.name, id)
             self._checks[id] = last
             if id in self._asked.get(source.name, ()):
                 until = max(until, last.patience.ends_at)
-        while len(self._checks) > _MAX_REMEMBERED:
-            del self._checks[next(iter(self._checks))]
+        self._forget_old_checks()
         return Wait(until, fresh)
+
+    def _forget_old_checks(self) -> None:
+        while self._checks:
+            id, oldest = next(iter(self._checks.items()))
+            if oldest.kept.remaining and len(self._checks) <= _MAX_REMEMBERED:
+                break
+            del self._checks[id]
 
     def ask(self, source: str, id: int) -> None:
         """Have an item looked at now, whether or not a look is due."""

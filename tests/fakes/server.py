@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
+from weakref import WeakSet
 
 
 @dataclass
@@ -57,7 +58,7 @@ class FakeServer:
         self.lock = threading.RLock()
         self._closing = threading.Event()
         self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.fake = self
+        self._server.fake, self._server.connections = self, WeakSet()
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def handle(self, request):
@@ -71,6 +72,9 @@ class FakeServer:
         self._closing.set()
         self._server.shutdown()
         self._server.server_close()
+        for connection in self._server.connections:  # a shared pool would carry one into the next test
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
 
     def _answer(self, request):
         with self.lock:
@@ -84,6 +88,10 @@ class FakeServer:
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 1024
+
+    def process_request(self, request, client_address):
+        self.connections.add(request)
+        super().process_request(request, client_address)
 
 
 class _Handler(BaseHTTPRequestHandler):

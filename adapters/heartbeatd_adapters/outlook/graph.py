@@ -1,5 +1,6 @@
 """Reads one mailbox through Microsoft Graph, one request at a time, with retries."""
 
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 NEXT, DELTA = "@odata.nextLink", "@odata.deltaLink"
 MAX_MAIL_BYTES = 4 * MIB
+END_OF_HEADERS = re.compile(rb"\n\r?\n")
 _MAX_BYTES = 32 * MIB
 _MAX_PAGES = 100
 _RENEW_EARLY = 300
@@ -105,6 +107,8 @@ class Graph:
         async def attempt() -> bytes:
             _, headers, body = await self._get(self.link("messages", id, "$value"), MAX_MAIL_BYTES)
             if headers.get("Content-Type", "").startswith(("text/html", "application/json")):
+                raise garbled()
+            if not END_OF_HEADERS.search(body):  # it is empty or cut off
                 raise garbled()
             return body
 

@@ -8,7 +8,7 @@ from typing import Self
 from heartbeatd.adapter import FollowUp, Item, read_mail, scrub
 from heartbeatd_adapters.outlook.errors import Json
 from heartbeatd_adapters.outlook.folders import received
-from heartbeatd_adapters.outlook.graph import MAX_MAIL_BYTES, Graph
+from heartbeatd_adapters.outlook.graph import END_OF_HEADERS, MAX_MAIL_BYTES, Graph
 from heartbeatd_adapters.times import instant
 
 _AUTHENTICATED_AS = re.compile(rb"(?im)^x-ms-exchange-organization-authas:\s*+(\S*+)")
@@ -73,7 +73,7 @@ def to_item(message: Waiting, raw: bytes | None, account: str, aliases: tuple[st
 
 def _is_internal(raw: bytes) -> bool:
     """Return whether Exchange authenticated the sender itself. It strips this header from outside mail."""
-    headers = re.split(rb"\n\r?\n", raw, maxsplit=1)[0]
+    headers = END_OF_HEADERS.split(raw, maxsplit=1)[0]
     return {value.lower() for value in _AUTHENTICATED_AS.findall(headers)} == {b"internal"}
 
 

@@ -175,6 +175,15 @@ async def test_a_message_that_cannot_be_fetched_blocks_none_and_is_told_in_the_e
     assert (item.subject, item.claimed_senders) == ("A question", ("boss@acme.example",)) and item.degraded
 
 
+@pytest.mark.parametrize("length", [0, 30])
+async def test_a_message_that_ends_in_its_headers_is_fetched_again(graph, source, length):
+    id = graph.deliver("The roof is leaking.")
+    whole, graph.raw[id] = graph.raw[id], graph.raw[id][:length]
+    assert isinstance(await failure_of(source), Transient)
+    graph.raw[id] = whole
+    assert await news(source) == ["The roof is leaking."]
+
+
 async def test_a_sign_in_that_ends_during_a_backlog_ends_the_poll(graph, source):
     graph.page_size = 40
     for n in range(100):

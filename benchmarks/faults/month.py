@@ -9,7 +9,7 @@ from heartbeatd.base.units import DAY, MINUTE
 _MAX_GROWTH = {"tasks": 2, "files": 6, "threads": 8, "mb": 1, "blocks": 3000}
 """Bounded caches take about 1,700 of the blocks. A leak of one object an item would add 2,700."""
 
-_LISTED_WHOLE = {"feed", "http", "command", "files", "sql"}
+_LISTED_WHOLE = {"feed", "http", "command", "files", "sql", "ical"}
 _LISTED = 25
 """The daemon must remember all that these sources list, and each coming meeting, so neither may pile up."""
 
@@ -25,8 +25,8 @@ def run(seed, size=30, kinds=KINDS, steps_a_day=48, **most_growth):
             notify={"digest": "08:00"},
             sources={kind: {"every": "5m"} for kind in stage.worlds},
         )
-        if "calendar" in stage.worlds:
-            stage.worlds["calendar"].notice = timedelta(days=2)
+        for kind in {"calendar", "ical"} & stage.worlds.keys():
+            stage.worlds[kind].notice = timedelta(days=2)
         stage.begin()
         days, polled = [], list(stage.worlds)
         for day in range(size):

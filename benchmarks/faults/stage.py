@@ -23,8 +23,10 @@ from tests.fakes.phone import FakePhone
 from tests.support.rig import judge, merged
 from tests.worlds import world
 
-POLLED = ("gmail", "calendar", "drive", "github", "slack", "imap", "feed", "http", "command", "files", "sql")
-KINDS = (*POLLED, "webhook")
+KINDS = (
+    *("gmail", "calendar", "drive", "outlook", "ical", "github", "slack", "imap"),
+    *("feed", "http", "command", "files", "sql", "webhook"),
+)
 HOOK_SECRET = "dummy-hook-secret-of-some-length"
 _VIP = "chief@acme.example"
 

@@ -1,5 +1,6 @@
 """A calendar file behind a password."""
 
+import itertools
 from base64 import b64encode
 from datetime import timedelta
 
@@ -10,14 +11,18 @@ OWNER = "owner@acme.example"
 
 
 class World(ServedWorld):
+    notice = timedelta(days=30)
+    """How long before a meeting its invitation comes."""
+
     def __init__(self, folder, clock):
         self.server = FakeIcal(clock)
         login = {"user": "owner", "password": "dummy-password", "addresses": OWNER}
         self.table = self.calendar_table = self.server.table | login
+        self._serial = itertools.count()
         self.restore()
 
     def publish(self, marker):
-        self.schedule("Planning", self.server.clock() + timedelta(days=30), lines=[f"DESCRIPTION:{marker}"])
+        self.schedule("Planning", self.server.clock() + self.notice, lines=[f"DESCRIPTION:{marker}"])
 
     def schedule(self, title, start, place="", declined=False, daily=False, lines=()):
         lines = [
@@ -28,7 +33,10 @@ class World(ServedWorld):
             f"ATTENDEE;PARTSTAT={'DECLINED' if declined else 'NEEDS-ACTION'}:mailto:{OWNER}",
             *["RRULE:FREQ=DAILY"] * daily,
         ]
-        self.server.add(event(f"event-{len(self.server.parts)}", title, start, *lines))
+        self.server.add(event(f"event-{next(self._serial)}", title, start, *lines))
+
+    def keep_newest(self, count):
+        self.server.show(*self.server.parts[-count:])
 
     def revoke(self):
         self.server.token = "Basic another"

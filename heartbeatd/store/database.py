@@ -86,7 +86,10 @@ def open_for_command(
         db = _connect(f"{path.as_uri()}?mode=rw", factory) if path.exists() else open_in_memory()
         with closing(db):
             if 0 < (version := _version(db, path)) < len(MIGRATIONS):
-                raise StateError(f"{path} is in an older format; restart the daemon, which upgrades it")
+                raise StateError(
+                    f"{path} is in an older format; restart the daemon, which upgrades it,"
+                    " or wait if its log says that it is upgrading"
+                )
             db.execute("PRAGMA busy_timeout = 10000")
             yield db if version else open_in_memory()
 
@@ -178,6 +181,10 @@ def _migrate(db: sqlite3.Connection, version: int) -> None:
     """
     if not (scripts := MIGRATIONS[version:]):
         return
+    if version:
+        from heartbeatd.base.logs import log  # commands start faster without it
+
+        log.info("upgrading", from_format=version, to_format=len(MIGRATIONS))
     db.create_function("casefold", 1, str.casefold)
     db.create_function("likeness", 4, likeness)
     db.execute("PRAGMA foreign_keys = OFF")  # It has no effect inside a transaction.

@@ -9,6 +9,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from heartbeatd.config.kinds import adapter_type
+from heartbeatd.store.schema import MIGRATIONS
 from tests.released.scene import HERE, KINDS, STOPPED, Scene, marks, needs_proc
 
 pytestmark = needs_proc
@@ -52,6 +53,14 @@ def test_the_database_is_of_format_1_and_has_work_in_every_state():
     }
     kinds = {kind for (kind,) in released("SELECT kind FROM sources JOIN cursors ON id = source")}
     assert kinds == {*KINDS, "webhook", "scripted"}
+
+
+async def test_the_log_tells_of_the_upgrade_once(rig, scene):
+    await rig.start()
+    await rig.start()
+    assert [(entry["from_format"], entry["to_format"]) for entry in rig.logged("upgrading")] == [
+        (1, len(MIGRATIONS))
+    ]
 
 
 async def test_the_owner_gets_what_was_pending_and_what_came_since_exactly_once(rig, scene):

@@ -19,6 +19,7 @@ from heartbeatd.daemon.accepted import remember
 from heartbeatd.daemon.listener import Listener
 from heartbeatd.daemon.outage import Outage
 from heartbeatd.daemon.reloader import Reloader, summary
+from heartbeatd.daemon.signals import receiving
 from heartbeatd.daemon.systemd import feed_watchdog, tell_systemd
 from heartbeatd.pipeline.sources.places import require_same_seats
 from heartbeatd.pipeline.wiring import Pipeline
@@ -45,7 +46,7 @@ def run(config: Config, *, once: bool) -> bool:
 
 
 async def _run(config: Config, lock: TextIO, once: bool) -> bool:
-    with anyio.open_signal_receiver(*_SIGNALS) as signals:
+    with receiving(*_SIGNALS) as signals:
         async with open_store(config.state_dir) as store:
             pipeline = Pipeline(config, store, once=once)
             listener = Listener(pipeline)
@@ -94,7 +95,7 @@ def _announce(config: Config, lock: TextIO | None) -> None:
 
 
 async def _handle_signals(
-    signals: AsyncIterator[signal.Signals], pipeline: Pipeline, reloader: Reloader, work: anyio.CancelScope
+    signals: AsyncIterator[int], pipeline: Pipeline, reloader: Reloader, work: anyio.CancelScope
 ) -> None:
     runtime = pipeline.runtime
     async for received in signals:

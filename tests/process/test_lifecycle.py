@@ -44,6 +44,26 @@ def test_sigterm_during_hung_calls_ends_the_process_and_loses_nothing(home):
     assert [agent.runs[0] == agent.runs[1], home.phone.times_told("news")] == [True, 1]
 
 
+SIGNAL_AMID_CALLBACKS = """
+import asyncio, os, signal
+
+def flood():
+    for _ in range(100_000):
+        asyncio.get_running_loop().call_soon_threadsafe(int)
+    os.kill(os.getpid(), signal.{name})
+
+signal.signal(signal.SIGUSR2, lambda *_: asyncio.get_running_loop().call_soon_threadsafe(flood))
+"""
+
+
+@pytest.mark.parametrize(("name", "event"), [("SIGTERM", "stopped"), ("SIGHUP", "reloaded")])
+def test_a_signal_is_heard_while_the_results_of_many_threads_wait_for_the_loop(home, name, event):
+    (home.folder / "sitecustomize.py").write_text(SIGNAL_AMID_CALLBACKS.format(name=name))
+    daemon = home.start(env={"PYTHONPATH": str(home.folder)})
+    daemon.process.send_signal(signal.SIGUSR2)
+    assert daemon.wait_for(event)
+
+
 def test_a_single_run_exits_1_and_keeps_what_it_could_not_deliver(home):
     assert home.once().status == 0
     home.mail("news")

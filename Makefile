@@ -9,8 +9,9 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/pytest -q -n auto
 
+# Its files are in memory where that is possible, so that no test waits for a disk.
 test-fast: .venv/installed
-	$(BIN)/pytest -q -n auto -m 'not slow and not opt_in'
+	TMPDIR=$(or $(wildcard /dev/shm),/tmp) $(BIN)/pytest -q -n auto --dist worksteal -m 'not slow and not opt_in'
 
 test-agents: .venv/installed
 	unshare --map-root-user --net --pid --fork --kill-child --mount-proc \

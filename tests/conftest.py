@@ -1,3 +1,4 @@
+import gc
 import inspect
 import os
 from contextlib import aclosing
@@ -34,6 +35,12 @@ def pytest_collection_modifyitems(items):
         values = item.callspec.params.values() if hasattr(item, "callspec") else ()
         if any(map(is_slow, [item.function, *fixtures, *filter(is_code, values)])):
             item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    """Spare the collector the loaded modules, as the daemon does."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def is_code(thing):
@@ -77,7 +84,7 @@ def anyio_backend():
 
 
 @pytest.fixture(autouse=True)
-def isolated_environment(monkeypatch, tmp_path):
+def isolated_environment(tmp_path, monkeypatch):
     """No test may find a proxy, a model credential or the owner's files."""
     for name in list(os.environ):
         if name.upper().endswith("_PROXY") or name.startswith(("ANTHROPIC", "OPENAI", "CLAUDE", "XDG_")):

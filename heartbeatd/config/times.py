@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta, tzinfo
 from difflib import get_close_matches
+from functools import cache
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -73,6 +74,7 @@ def _deadline(value: object) -> str:
     return f"{when.minute} {when.hour} * * *"
 
 
+@cache  # listing the zones reads hundreds of files
 def _zone_name(name: str) -> str:
     zones = {zone.lower(): zone for zone in available_timezones()}
     if name.lower() in zones:

@@ -104,7 +104,7 @@ def sqlite(tmp_path):
     return db
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def db(request):
     return request.getfixturevalue(request.param)
 

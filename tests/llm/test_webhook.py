@@ -30,7 +30,9 @@ def hermes():
         yield server
 
 
-@pytest.fixture(params=["plain", "openclaw", "hermes"])
+@pytest.fixture(
+    params=[pytest.param(style, marks=pytest.mark.slow) for style in ("plain", "openclaw", "hermes")]
+)
 def any_style(request):
     return request.getfixturevalue(request.param)
 
@@ -106,6 +108,7 @@ async def test_a_plain_receiver_that_crashed_may_have_called_its_model(plain):
     await failure(plain.config(), MaybeBilled, "500")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["openclaw", "hermes"])
 async def test_a_retry_starts_no_second_run_and_the_items_arrive_whole(request, style):
     agent = request.getfixturevalue(style)

@@ -7,6 +7,7 @@ import time
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from random import Random
 from unittest.mock import patch
 
@@ -21,7 +22,7 @@ from heartbeatd.notify.send import send
 from heartbeatd.notify.services import Extras
 from heartbeatd.pipeline.wiring import Pipeline
 from heartbeatd.store.connection import Store
-from heartbeatd.store.database import open_for_daemon
+from heartbeatd.store.database import DATABASE, open_for_daemon, open_in_memory
 from tests.fakes.messages import FakeMessages
 from tests.support.cli import heartbeatd
 from tests.support.scripted import feeds
@@ -52,6 +53,13 @@ def triage_verdict(item):
 def agent_verdict(item):
     needed = "that matters" in item["text"] or not ("noise" in item["text"] or "dull" in item["text"])
     return {"id": item["id"], "needed": needed, "message": f"See to {item['subject']}" * needed}
+
+
+@cache
+def empty_database():
+    """Running every migration for each test would take a tenth of the suite's time."""
+    with closing(open_in_memory()) as db:
+        return db.serialize()
 
 
 def merged(base, changes):
@@ -114,6 +122,8 @@ class Rig:
         await self._running.aclose()
         config = self.write_config(**tables)
         config.state_dir.mkdir(exist_ok=True)
+        if not (database := config.state_dir / DATABASE).exists():
+            database.write_bytes(empty_database())
         self.db = self._running.enter_context(closing(open_for_daemon(config.state_dir)))
         store = Store(self.db)
         self.pipeline = Pipeline(
